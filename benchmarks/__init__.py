@@ -1,0 +1,1 @@
+"""Benchmarks and studies. Run one with `python -m benchmarks.NAME --help`."""

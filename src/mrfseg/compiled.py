@@ -1,0 +1,44 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+Pointer = Any
+"""What `flat` returns: indexed like a 1-D array, with no length and no negative indices."""
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first call, and cache on disk where a folder is writable."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that only kernels call. Keep it in their file: the cache watches no other."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def flat(typing_context: Any, array: Any) -> Any:
+    """Inside a kernel: the elements of a C-contiguous array argument, by flat index.
+
+    This is a bare pointer, which spares hot loops the reference counts and negative-index tests
+    that stop them vectorising. Under NUMBA_BOUNDSCHECK it is a 1-D view, so indices are checked.
+    """
+    if not isinstance(array, numba.types.Array) or array.layout != "C":
+        return None
+    if numba.config.BOUNDSCHECK:
+        signature = array.copy(ndim=1)(array)
+        return signature, lambda context, builder, _, values: context.compile_internal(
+            builder, lambda whole: whole.reshape(whole.size), signature, values
+        )
+    return numba.types.CPointer(array.dtype)(array), lambda context, builder, _, values: (
+        context.make_array(array)(context, builder, values[0]).data
+    )

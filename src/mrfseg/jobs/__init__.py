@@ -1,0 +1,1 @@
+"""Short compositions of class models and priors: what the public functions run."""

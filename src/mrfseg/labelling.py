@@ -1,0 +1,25 @@
+"""What a prior hands back to the loop."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Labelling(NamedTuple):
+    labels: np.ndarray
+    """Shape `grid`, int32: an index into the cost planes, or -1 where masked."""
+    energy: float
+    posteriors: np.ndarray | None = None
+    """Shape `(K, *grid)`, float32, from priors that have them."""
+
+
+class Prior(Protocol):
+    """Turns costs into labels. It may keep state between calls, such as flows or its beta."""
+
+    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
+        """Refit the prior's own parameters to `labels`, then improve on them.
+
+        `costs` is C-contiguous float32 of shape `(K, *grid)`. Infinity forbids a label, and every
+        pixel has one finite cost. `labels` is -1 where masked. Neither array is changed.
+        """
+        ...

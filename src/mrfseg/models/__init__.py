@@ -1,0 +1,1 @@
+"""Class models: pixels into costs."""

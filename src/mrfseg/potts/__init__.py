@@ -1,0 +1,1 @@
+"""The Potts prior: costs into labels."""

@@ -1,0 +1,105 @@
+"""The cores and memory that this process may use."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from mrfseg.errors import InputError, TooLargeError
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+_CGROUP_FILES = (
+    ("memory.max", "memory.stat", "anon"),
+    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+)
+_NEVER_REFUSED_BYTES = 64 << 20
+
+
+def thread_count() -> int:
+    """The limit from `threads`, else MRFSEG_THREADS, else the cores that we may run on."""
+    if limit := _thread_limit.get():
+        return limit
+    if setting := os.environ.get("MRFSEG_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"MRFSEG_THREADS must be a positive whole number, not {setting!r}")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def threads(limit: int) -> Iterator[None]:
+    """Cap the threads of the calls made in this block, from this thread."""
+    token = _thread_limit.set(limit)
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="mrfseg")
+
+
+def in_parallel(work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    """Map `work` over `items` on the shared pool. The caller works too; nested calls are serial."""
+    helpers = min(thread_count(), len(items)) - 1
+    if helpers < 1:
+        return [work(item) for item in items]
+    waiting = list(enumerate(items))[::-1]
+    values: dict[int, Value] = {}
+
+    def drain() -> None:
+        try:
+            with threads(1):
+                while True:
+                    try:
+                        index, item = waiting.pop()
+                    except IndexError:
+                        return
+                    values[index] = work(item)
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads start nothing new.
+
+    futures = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
+    drain()
+    started = [future for future in futures if not future.cancel()]
+    wait(started)
+    for future in started:
+        future.result()
+    return [values[index] for index in range(len(items))]
+
+
+def available_memory() -> int:
+    """Bytes that can still be allocated, within container and address-space limits."""
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    root = Path("/sys/fs/cgroup")
+    for limit_file, usage_file, key in _CGROUP_FILES:
+        with suppress(OSError, ValueError, KeyError):
+            usage = dict(line.split() for line in (root / usage_file).read_text().splitlines())
+            limits.append(int((root / limit_file).read_text()) - int(usage[key]))
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        address_limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_limit != psutil.RLIM_INFINITY:
+            limits.append(address_limit - process.memory_info().vms)
+    return max(min(limits), 0)
+
+
+def check_memory(needed: int, job: str) -> None:
+    """Refuse `job` at once if it needs more bytes than are available."""
+    if needed > _NEVER_REFUSED_BYTES and needed > (available := available_memory()):
+        raise TooLargeError(
+            f"{job} needs about {needed / 1e9:.1f} GB of memory, "
+            f"and {available / 1e9:.1f} GB is available"
+        )
