@@ -1,0 +1,89 @@
+"""The sparse contingency table of two or more label images."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.errors import InputError
+
+_CHUNK_PIXELS = 1 << 18
+_ROUNDING_SLACK = 0.1  # Scaled integer files store 1, 2, 3 as 0.988, 2.024, 3.012.
+
+
+class Table(NamedTuple):
+    codes: np.ndarray
+    """Shape `(images, cells)`, int64: each combination of labels that occurs, in rising order."""
+    counts: np.ndarray
+    """Shape `(cells,)`, int64: the pixels that have it."""
+
+    def where(self, keep: np.ndarray) -> "Table":
+        return Table(self.codes[:, keep], self.counts[keep])
+
+
+def contingency(images: Mapping[str, ArrayLike]) -> Table:
+    """Count the combinations of labels in images of one shape. Their names are for messages.
+
+    Works a chunk at a time on runs of equal labels, so it needs little memory and any layout does.
+    """
+    arrays = {name: np.ma.filled(image, 0) for name, image in images.items()}
+    first_name, first = next(iter(arrays.items()))
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{name} must hold whole numbers, not {array.dtype}")
+        if array.shape != first.shape:
+            raise InputError(
+                f"{first_name} has shape {first.shape}, and {name} has shape {array.shape}"
+            )
+    if first.size == 0:
+        raise InputError(f"{first_name} has no pixels")
+    parts = []
+    for chunks in np.nditer(
+        list(arrays.values()), ["external_loop", "buffered"], buffersize=_CHUNK_PIXELS
+    ):
+        begins_run = np.zeros(len(chunks[0]) + 1, bool)
+        begins_run[[0, -1]] = True
+        for chunk in chunks:
+            begins_run[1:-1] |= chunk[1:] != chunk[:-1]
+        bounds = np.flatnonzero(begins_run)
+        codes = [
+            _whole_numbers(chunk[bounds[:-1]], name)
+            for name, chunk in zip(arrays, chunks, strict=True)
+        ]
+        parts.append(tally(codes, np.diff(bounds)))
+    if len(parts) == 1:
+        return parts[0]
+    all_codes, all_counts = zip(*parts, strict=True)
+    return tally(list(np.hstack(all_codes)), np.hstack(all_counts))
+
+
+def tally(codes: Sequence[np.ndarray], counts: np.ndarray) -> Table:
+    """Add up the counts of equal combinations of codes."""
+    lows = np.array([code.min() for code in codes])
+    spans = [int(code.max()) - int(low) + 1 for code, low in zip(codes, lows, strict=True)]
+    if math.prod(spans) > 8 * len(counts) + 4096:
+        order = np.lexsort(codes[::-1])
+        ordered = np.stack(codes)[:, order]
+        starts = np.flatnonzero(np.r_[True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
+        return Table(ordered[:, starts], np.add.reduceat(counts[order], starts))
+    keys = codes[0] - lows[0]
+    for code, low, span in zip(codes[1:], lows[1:], spans[1:], strict=True):
+        keys *= span
+        keys += code - low
+    dense = np.bincount(keys, counts)
+    cells = np.flatnonzero(dense)
+    offsets = np.stack(np.unravel_index(cells, spans))
+    return Table(offsets + lows[:, None], dense[cells].astype(np.int64))
+
+
+def _whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values.astype(np.int64)
+    values = np.nan_to_num(values.astype(np.float64), nan=0.0)  # NaN is a float file's "no data".
+    rounded = np.rint(values)
+    wrong = (np.abs(values - rounded) > _ROUNDING_SLACK) | (np.abs(values) > 2.0**62)
+    if wrong.any():
+        raise InputError(f"{name} must hold whole-number labels, and holds {values[wrong][0]:g}")
+    return rounded.astype(np.int64)
