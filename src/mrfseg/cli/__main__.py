@@ -1,0 +1,3 @@
+from mrfseg.cli import main
+
+main()

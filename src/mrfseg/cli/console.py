@@ -1,0 +1,82 @@
+"""What commands print: results on stdout; notes, warnings and one-line errors on stderr."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+
+import typer
+
+from mrfseg.errors import InputError, MissingExtraError, SegmentationWarning
+
+FAILURES = (InputError, MissingExtraError, OSError, MemoryError)
+"""What an input can cause, as opposed to a fault in this program."""
+
+current_input: ContextVar[str] = ContextVar("current_input", default="")
+
+
+class WrongCall(Exception):
+    """Options that cannot work, whatever the inputs hold. The exit status is 2."""
+
+
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one-line warnings and errors, and its exit status."""
+
+    @wraps(command)
+    def reported(**options: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", SegmentationWarning)
+            warnings.showwarning = lambda message, *_, **__: warn(message)
+            try:
+                command(**options)
+            except BrokenPipeError:
+                raise
+            except (WrongCall, *FAILURES) as error:
+                tell(f"error: {explain(error)}")
+                raise typer.Exit(2 if isinstance(error, WrongCall) else 1) from error
+
+    return reported
+
+
+def explain(problem: object) -> str:
+    """One line, which names the input that this thread is working on."""
+    text = " ".join(str(problem).split("\n")) or type(problem).__name__
+    name = current_input.get()
+    return text if text.startswith(name) else f"{name}: {text}"
+
+
+def warn(problem: object) -> None:
+    tell(f"warning: {explain(problem)}")
+
+
+def tell(line: str) -> None:
+    sys.stderr.write(_plain(line) + "\n")
+
+
+def show(line: str = "") -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_plain(line).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
+    """Right-aligned columns. The first row is the heading."""
+    cells = [[_plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        show(indent + "  ".join(map(str.rjust, row, widths)))
+
+
+def show_json(value: object) -> None:
+    import json
+
+    # Once round, to turn NaN and infinity, which JSON lacks, into null.
+    finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
+
+
+def _plain(text: str) -> str:
+    """Names from files must not steer the terminal."""
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)

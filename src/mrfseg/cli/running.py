@@ -1,0 +1,152 @@
+"""Working through a plan: in parallel, with progress, and stopping at once on Ctrl-C."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import cache
+from math import prod
+from typing import Any, TypeVar
+
+import typer
+
+from mrfseg import io, resources
+from mrfseg.cli.console import FAILURES, current_input, explain, show_json, tell
+from mrfseg.cli.planning import Job, Plan
+from mrfseg.io import atomic
+
+Value = TypeVar("Value")
+Record = dict[str, Any]
+
+_SECONDS_BEFORE_BAR = 0.5
+_WORKING_BYTES_PER_VALUE = 200
+
+
+def run(plan: Plan, work: Callable[[Job, io.Scan], Record]) -> list[Record]:
+    """Call `work` on each input. One failure is reported, and does not stop the others.
+
+    Each record is what `work` returned, with "input" and "outputs"; or "input" and "error".
+    """
+
+    def attempt(job: Job) -> Record:
+        if job.header is None:
+            return {"input": job.name, "error": job.error}
+        token = current_input.set(job.name)
+        try:
+            scan = job.header.read()
+            announce_compiling()
+            with atomic.staging() as job.stage:
+                record = work(job, scan)
+            outputs = {kind: str(path) for kind, path in job.outputs.items()}
+            return {"input": job.name, "outputs": outputs, **record}
+        except Exception as error:
+            if not plan.is_batch and not isinstance(error, FAILURES):
+                raise
+            tell(f"error: {explain(error)}")
+            return {"input": job.name, "error": explain(error)}
+        finally:
+            job.share_done = 1
+            current_input.reset(token)
+
+    def attempt_all() -> list[Record]:
+        if plan.is_batch and _fit_side_by_side(plan.jobs):
+            return resources.in_parallel(attempt, plan.jobs)
+        return [attempt(job) for job in plan.jobs]
+
+    for folder in plan.new_folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    records = watched(attempt_all, plan)
+    if all("error" in record for record in records):
+        _remove_empty_folders(plan)
+    return records
+
+
+def finish(
+    plan: Plan, records: list[Record], as_json: bool, describe: Callable[[Record], None]
+) -> None:
+    """Print the records, as a JSON list for a batch, and exit with 1 if any input failed."""
+    failed = sum("error" in record for record in records)
+    if as_json:
+        show_json(records if plan.is_batch else records[0])
+    else:
+        for record in records:
+            if "error" not in record:
+                describe(record)
+    if failed and plan.is_batch:
+        tell(f"{len(records) - failed} of {len(records)} inputs done, {failed} failed")
+    if failed:
+        raise typer.Exit(1)
+
+
+def watched(work: Callable[[], Value], plan: Plan) -> Value:
+    """Run `work` on another thread: Python cannot hear Ctrl-C while inside a compiled kernel."""
+    outcome: Future[Value] = Future()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        threading.Thread(target=settle, daemon=True).start()
+        while not wait([outcome], _SECONDS_BEFORE_BAR).done:
+            if sys.stderr.isatty():
+                _show_progress(outcome, plan.jobs)
+    except KeyboardInterrupt:
+        atomic.abandon()
+        _remove_empty_folders(plan)
+        tell("interrupted")
+        os._exit(128 + signal.SIGINT)  # A normal exit would wait for the kernels to return.
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return outcome.result()
+
+
+def _show_progress(outcome: Future[Any], jobs: list[Job]) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
+        task = bar.add_task("Working", total=len(jobs))
+        while not wait([outcome], 0.1).done:
+            finished = sum(job.share_done >= 1 for job in jobs)
+            text = f"{finished} of {len(jobs)}" if len(jobs) > 1 else "Working"
+            bar.update(task, completed=sum(job.share_done for job in jobs), description=text)
+
+
+@cache
+def announce_compiling() -> None:
+    """Say so, once, if Numba has to compile. It does not when it finds its cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                tell("Compiling for this computer. That happens once; later runs start at once.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+def _fit_side_by_side(jobs: list[Job]) -> bool:
+    headers = [job.header for job in jobs if job.header]
+    largest = max((prod(each.geometry.shape) * each.channels for each in headers), default=0)
+    needed = largest * _WORKING_BYTES_PER_VALUE * resources.thread_count()
+    return needed < resources.available_memory()
+
+
+def _remove_empty_folders(plan: Plan) -> None:
+    for folder in reversed(plan.new_folders):
+        with suppress(OSError):
+            folder.rmdir()

@@ -1,0 +1,173 @@
+"""DICOM files, multi-frame files and series folders, through pydicom.
+
+Only the elements that describe pixels and their place are ever looked at.
+"""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.formats.dicom_codecs import decode_frames
+from mrfseg.io.formats.dicom_layout import Frame, lay_out
+from mrfseg.io.scan import Pixels, Stored, naming
+
+pydicom = require("pydicom", "medical")
+
+_PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    files = _dicom_files(path) if path.is_dir() else [path]
+    datasets = _one_series(files, request.series)
+    frames = []
+    for file, dataset in datasets.items():
+        with naming(file):
+            count = int(dataset.get("NumberOfFrames") or 1)
+            if count > file.stat().st_size:
+                raise InputError(f"the file is truncated or damaged: it claims {count} frames")
+            frames += [Frame.of(file, dataset, index) for index in range(count)]
+    first = frames[0].dataset
+    if "MOSAIC" in first.get("ImageType", ()):
+        raise InputError("its slices are tiled into a Siemens mosaic; convert it with dcm2niix")
+    frames, times, letter, geometry = lay_out(frames)
+    palette = first.PhotometricInterpretation == "PALETTE COLOR" and not request.painted
+    channels = 3 if palette else int(first.get("SamplesPerPixel") or 1)
+    plane = (int(first.Rows), int(first.Columns), channels)
+    shape = (times, len(frames) // times, *plane)
+    dtype = _dtype(frames, palette)
+
+    def decode() -> Pixels:
+        volume = np.empty((len(frames), *plane), dtype)
+        valid = None
+        places = defaultdict(list)
+        for place, frame in enumerate(frames):
+            places[frame.path].append(place)
+        for file, dataset in datasets.items():
+            with naming(file):
+                stored = decode_frames(dataset).reshape(-1, *plane[:2], 1 if palette else channels)
+                for place in places[file]:
+                    values = stored[frames[place].index]
+                    _convert(values, frames[place], palette, volume[place])
+                    if (padding := _padding(values, dataset)) is not None:
+                        if valid is None:
+                            valid = np.ones(volume.shape, bool)
+                        valid[place] = ~padding
+        return Pixels(volume.reshape(shape), None if valid is None else valid.reshape(shape))
+
+    # The axes that a user counts for --channel-axis are only those that are there.
+    kept = [axis for axis in range(5) if shape[axis] > 1 or axis in (2, 3)]
+    axes = "".join(f"T{letter}YXC"[axis] for axis in kept)
+    shape = tuple(shape[axis] for axis in kept)  # type: ignore[assignment]
+    return Stored(shape, dtype, axes, decode, geometry, companions=tuple(files))
+
+
+def _dicom_files(folder: Path) -> list[Path]:
+    dicom, files = formats.FORMATS["DICOM"], formats.files_in(folder)
+    found = {file for file in files if dicom in (formats.by_suffix(file), formats.by_content(file))}
+    # A slice cut short of its signature must not pass for a stray file.
+    patterns = {re.sub(r"\d+", "", file.name) for file in found}
+    return [file for file in files if file in found or re.sub(r"\d+", "", file.name) in patterns]
+
+
+def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
+    groups: dict[tuple[Any, ...], dict[Path, Any]] = defaultdict(dict)
+    seen = set()
+    for file in files:
+        with naming(file):
+            if (dataset := _image(file)) is None:
+                continue
+            frame = Frame.of(file, dataset, 0)
+            # A copy of a file, as a second download leaves it.
+            identity = (dataset.get("SOPInstanceUID"), frame.position, frame.order)
+            if identity[0] and frame.position and identity in seen:
+                continue
+            seen.add(identity)
+            key = (
+                int(dataset.get("SeriesNumber") or 0),
+                str(dataset.get("SeriesInstanceUID")),
+                (dataset.Rows, dataset.Columns),
+            )
+            like = (k for k in groups if k[:3] == key and frame.is_parallel_to(k[3]))
+            groups[next(like, (*key, frame.orientation))][file] = dataset
+    if not groups:
+        raise InputError("it holds DICOM data but no image")
+    keys = sorted(groups, key=lambda key: key[:3])
+    descriptions = [
+        f"series number {key[0]}, {len(groups[key])} files of {key[2][0]} x {key[2][1]}"
+        for key in keys
+    ]
+    return groups[keys[formats.choose_series(descriptions, series)]]
+
+
+def _image(file: Path) -> Any:
+    """The header of an image, or None for a report, a DICOMDIR or the like."""
+    if not file.stat().st_size:
+        raise InputError("the file is empty")
+    try:
+        dataset = pydicom.dcmread(file, defer_size=4096, force=True)
+    except PermissionError:
+        raise
+    except Exception:
+        # pydicom's own message may quote an element, and so a patient's name.
+        raise InputError("the file is truncated or damaged, or is not DICOM") from None
+    if any(name in dataset for name in _PIXEL_ELEMENTS):
+        dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+        return dataset
+    kind = dataset.file_meta.get("MediaStorageSOPClassUID")
+    if (
+        kind is None
+        or "Rows" in dataset
+        or "Image" in kind.name
+        or "TransferSyntaxUID" not in dataset.file_meta
+    ):
+        raise InputError("it holds no pixels: the file is truncated, or is not DICOM")
+    return None
+
+
+def _dtype(frames: list[Frame], palette: bool) -> np.dtype:
+    """The smallest type that holds every frame's rescaled values."""
+    first = frames[0].dataset
+    if palette:
+        return np.dtype(
+            np.uint8 if first.RedPaletteColorLookupTableDescriptor[2] == 8 else np.uint16
+        )
+    if "PixelData" not in first:
+        return np.dtype(np.float32 if "FloatPixelData" in first else np.float64)
+    if "ModalityLUTSequence" in first:
+        return np.dtype(np.uint16)
+    scalings = {(frame.slope, frame.intercept) for frame in frames}
+    kinds = {(f.dataset.PixelRepresentation, f.dataset.BitsAllocated) for f in frames}
+    if scalings == {(1, 0)}:
+        return np.result_type(*(f"{'ui'[signed]}{max(bits // 8, 1)}" for signed, bits in kinds))
+    if not all(number.is_integer() for scaling in scalings for number in scaling):
+        return np.dtype(np.float32)
+    bits = max(frame.dataset.BitsStored for frame in frames)
+    reach = max(abs(slope) * 2**bits + abs(intercept) for slope, intercept in scalings)
+    return np.dtype(np.int16 if reach < 2**15 else np.int32 if reach < 2**31 else np.float64)
+
+
+def _convert(values: np.ndarray, frame: Frame, palette: bool, out: np.ndarray) -> None:
+    if palette:
+        out[...] = pydicom.pixels.apply_color_lut(values[..., 0], frame.dataset)[..., :3]
+    elif "ModalityLUTSequence" in frame.dataset:
+        out[...] = pydicom.pixels.apply_modality_lut(values, frame.dataset)
+    else:
+        out[...] = values
+        if frame.slope != 1:
+            out *= out.dtype.type(frame.slope)
+        if frame.intercept:
+            out += out.dtype.type(frame.intercept)
+
+
+def _padding(values: np.ndarray, dataset: Any) -> np.ndarray | None:
+    """The pixels outside a scanner's field of view, if there are any."""
+    if not isinstance(value := dataset.get("PixelPaddingValue"), int):
+        return None
+    limits = np.array([value, dataset.get("PixelPaddingRangeLimit", value)]).astype(values.dtype)
+    padding = (values >= limits.min()) & (values <= limits.max())
+    return padding if padding.any() else None

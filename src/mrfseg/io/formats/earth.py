@@ -1,0 +1,189 @@
+"""GeoTIFF, ENVI and JPEG 2000, through rasterio."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from math import hypot
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.colours import label_colour, without_alpha
+from mrfseg.io.geometry import Geometry, arrange
+from mrfseg.io.scan import Pixels, Stored
+
+rasterio = require("rasterio", "geo")
+# Whether a file is georeferenced is found out here, and is no cause for a warning.
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
+_DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "WebP": "WEBP"}
+_ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
+_CLASS_TAG = "CLASS_"
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[Any]:
+    # With its driver named, a file cannot pass as a VRT, which may point anywhere.
+    with rasterio.open(path.absolute(), driver=_DRIVERS.get(name, name)) as dataset:
+        yield dataset
+
+
+def geometry_beside(path: Path, name: str) -> Geometry:
+    """The place that sidecar files give to a picture."""
+    with _opened(path, name) as dataset:
+        return _geometry(dataset)
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    form = formats.by_content(path)
+    name = form.name if form and form.name in _DRIVERS else "ENVI"
+    if path.suffix.lower() == ".hdr":
+        path = _envi_pixels(path)
+    with _opened(path, name) as dataset:
+        count, dtype = dataset.count, np.dtype(dataset.dtypes[0].replace("complex_int16", "c8"))
+        shape, names = (count, *dataset.shape), dataset.descriptions
+        geometry, files, tags = _geometry(dataset), dataset.files, dataset.tags(1)
+        if name == "ENVI":
+            start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
+            # GDAL would fill in the rest with zeros.
+            if path.stat().st_size < start + count * shape[1] * shape[2] * dtype.itemsize:
+                raise InputError("the file is truncated: it is shorter than its header says")
+
+    def decode_bands(bands: list[int]) -> Pixels:
+        with _opened(path, name) as dataset:
+            return _decode(dataset, bands)
+
+    return Stored(
+        shape,
+        dtype,
+        "CYX",
+        lambda: decode_bands(list(range(count))),
+        geometry,
+        names if all(names) and len(set(names)) == count else None,
+        decode_bands,
+        class_names={
+            int(code): text
+            for key, text in tags.items()
+            if (code := key.removeprefix(_CLASS_TAG)).isdecimal()
+        },
+        companions=tuple(map(Path, files)),
+    )
+
+
+def _envi_pixels(header: Path) -> Path:
+    for suffix in _ENVI_SUFFIXES:
+        for cased in (suffix, suffix.upper()):
+            if (path := header.with_name(header.stem + cased)).is_file():
+                return path
+    raise InputError("this ENVI header has no file of pixels beside it")
+
+
+def _decode(dataset: Any, bands: list[int]) -> Pixels:
+    data = dataset.read([band + 1 for band in bands])
+    roles = [role.name for role in dataset.colorinterp]
+    masks = []
+    last = dataset.count - 1
+    if roles[last] == "alpha" and last > 0 and (len(bands) == dataset.count or last not in bands):
+        if last not in bands:
+            masks.append(without_alpha(dataset.read([last + 1]), 0).valid)
+        elif bands[-1] == last:
+            data, opaque = without_alpha(data, 0)
+            masks.append(opaque)
+    flags = {flag.name for flag in dataset.mask_flag_enums[bands[0]]}
+    if flags == {"per_dataset"}:
+        masks.append(dataset.read_masks([1]) > 0)
+    if dataset.nodata is not None:
+        filled = _filled(data, dataset.nodata)
+        # In a photograph one band may well reach the no-data value: black, or white.
+        photograph = data.dtype == np.uint8 and roles[:3] == ["red", "green", "blue"]
+        masks.append((filled.any if photograph else filled.all)(0, keepdims=True))
+    scales, offsets = (
+        np.float32(values)[bands[: len(data)], None, None]
+        for values in (dataset.scales, dataset.offsets)
+    )
+    if (scales != 1).any() or offsets.any():
+        data = data * scales + offsets
+    known = [mask for mask in masks if mask is not None]
+    return Pixels(data, reduce(np.logical_and, known) if known else None)
+
+
+def _filled(data: np.ndarray, nodata: float) -> np.ndarray:
+    if data.dtype.kind != "f":
+        return data != (int(nodata) if nodata.is_integer() else nodata)
+    if np.isnan(nodata):
+        return ~np.isnan(data)
+    # Programs round the largest float32 to differing numbers of digits.
+    return np.abs(data) < 3.3e38 if abs(nodata) > 3.3e38 else data != data.dtype.type(nodata)
+
+
+def _geometry(dataset: Any) -> Geometry:
+    points, points_crs = dataset.gcps
+    earth = {
+        "crs": dataset.crs or points_crs,
+        "transform": None if dataset.transform.is_identity else dataset.transform,
+        "gcps": points,
+        "rpcs": dataset.rpcs,
+    }
+    earth = {key: value for key, value in earth.items() if value}
+    if earth and dataset.tags().get("AREA_OR_POINT") == "Point":
+        earth["area_or_point"] = "Point"
+    geometry = Geometry(earth=earth)
+    if "transform" not in earth:
+        return geometry
+    across, down, _ = dataset.transform.column_vectors
+    unit = None
+    if crs := dataset.crs:
+        unit = "degree" if crs.is_geographic else crs.linear_units
+    unit = {"metre": "m", "meter": "m", "unknown": None}.get((unit or "").lower(), unit)
+    return replace(geometry, steps={"X": hypot(*across), "Y": hypot(*down)}, unit=unit)
+
+
+def write(path: Path, result: formats.Result) -> None:
+    array = arrange(result.array, result.axes, "CYX")
+    place = dict(result.geometry.earth)
+    area_or_point = place.pop("area_or_point", None)
+    if "gcps" in place:
+        place.setdefault("crs", rasterio.crs.CRS())
+    rgb = array.dtype == np.uint8 and len(array) == 3
+    coloured = result.is_labels and array.dtype in (np.uint8, np.uint16)
+    with rasterio.open(
+        path.absolute(),
+        "w",
+        driver="GTiff",
+        count=len(array),
+        height=array.shape[1],
+        width=array.shape[2],
+        dtype=array.dtype,
+        nodata=0 if result.is_labels else None,
+        photometric="palette" if coloured else "rgb" if rgb else "minisblack",
+        interleave="pixel" if rgb else "band",
+        **place,
+    ) as dataset:
+        if area_or_point:
+            dataset.update_tags(AREA_OR_POINT=area_or_point)
+        if coloured:
+            codes = range(256 if array.dtype == np.uint8 else int(array.max()) + 1)
+            dataset.write_colormap(1, {code: label_colour(code) for code in codes})
+        names = result.class_names
+        dataset.update_tags(1, **{f"{_CLASS_TAG}{code}": name for code, name in names.items()})
+        for band, name in enumerate(result.band_names, 1):
+            dataset.set_band_description(band, name)
+        dataset.write(array)
+    if coloured and names:
+        _write_categories(path, names)
+
+
+def _write_categories(path: Path, names: dict[int, str]) -> None:
+    """GDAL, and so QGIS's legend, takes class names from this sidecar. rasterio cannot set them."""
+    from xml.etree.ElementTree import Element, ElementTree, SubElement
+
+    root = Element("PAMDataset")
+    categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
+    for code in range(max(names) + 1):
+        SubElement(categories, "Category").text = names.get(code, "")
+    ElementTree(root).write(path.with_name(path.name + ".aux.xml"), encoding="utf-8")

@@ -1,0 +1,116 @@
+"""NRRD and MetaImage, through SimpleITK."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.colours import label_colour
+from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange
+from mrfseg.io.scan import Pixels, Stored
+
+sitk = require("SimpleITK", "medical")
+
+_READERS = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}
+_stderr_lock = threading.Lock()
+
+
+@contextmanager
+def _complaints_raised() -> Iterator[None]:
+    """MetaIO reports damage only on the C-level stderr, and may then return garbage."""
+    with _stderr_lock, tempfile.TemporaryFile() as log:
+        stderr, failure = os.dup(2), ""
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            failure = str(error).strip().splitlines()[-1]
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        log.seek(0)
+        lines = log.read().decode(errors="replace").splitlines()
+        own = [line for line in lines if re.match("Meta|MET_|Uncompress|.*required and not", line)]
+        if others := [line for line in lines if re.match("error:|warning:|mrfseg", line)]:
+            os.write(2, "".join(f"{line}\n" for line in others).encode())
+    if own or failure:
+        raise InputError(f"the file is truncated or damaged ({own[0] if own else failure})")
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    form = formats.by_content(path)
+    assert form is not None
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(_READERS[form.name])
+    reader.SetFileName(str(path))
+    with _complaints_raised():
+        reader.ReadImageInformation()
+    rank, channels = reader.GetDimension(), reader.GetNumberOfComponents()
+    notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    axes = "".join(
+        "T" if notes.get(f"NRRD_kinds[{axis}]") == "time" else "XYZTQ"[axis] for axis in range(rank)
+    )
+    shape = reader.GetSize()[::-1] + (channels,) * (channels > 1)
+
+    def decode() -> Pixels:
+        with _complaints_raised():
+            return Pixels(sitk.GetArrayFromImage(reader.Execute()))
+
+    return Stored(
+        shape,
+        sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype,
+        axes[::-1] + "C" * (channels > 1),
+        decode,
+        _geometry(reader),
+        class_names={
+            int(code): notes.get(key.replace("LabelValue", "Name"), code)
+            for key, code in notes.items()
+            if re.fullmatch(r"Segment\d+_LabelValue", key)
+        },
+    )
+
+
+def _geometry(reader: Any) -> Geometry:
+    rank = reader.GetDimension()
+    space = min(rank, 3)
+    steps = np.array(reader.GetSpacing()[:space])
+    lps = np.eye(4)
+    lps[:space, :space] = np.reshape(reader.GetDirection(), (rank, rank))[:space, :space] * steps
+    lps[:space, 3] = reader.GetOrigin()[:space]
+    return Geometry(
+        steps=dict(zip("XYZ", np.abs(steps).tolist(), strict=False)),
+        unit="mm",
+        affine=SWAP_RAS_AND_LPS @ lps,
+    )
+
+
+def write(path: Path, result: formats.Result) -> None:
+    geometry, vector = result.geometry, "C" in result.axes
+    lps = np.diag([*geometry.scaled("mm"), 1])
+    if geometry.affine is not None:
+        lps = SWAP_RAS_AND_LPS @ geometry.affine
+    # A single slice stays 3-D if that is what it takes to say where it lies.
+    flat = "Z" not in geometry.axes and np.array_equal(lps[2], [0, 0, 1, 0])
+    rank = 2 if flat else 3
+    array = arrange(result.array, result.axes, "ZYX"[-rank:] + "C" * vector)
+    image = sitk.GetImageFromArray(array, isVector=vector)
+    steps = np.linalg.norm(lps[:rank, :rank], axis=0)
+    image.SetSpacing(steps.tolist())
+    image.SetDirection((lps[:rank, :rank] / steps).ravel().tolist())
+    image.SetOrigin(lps[:rank, 3].tolist())
+    if formats.suffix(path) == ".nrrd":
+        # The fields of 3D Slicer's segmentations.
+        for number, (code, name) in enumerate(result.class_names.items()):
+            colour = " ".join(f"{part / 255:.4f}" for part in label_colour(code))
+            segment = {"ID": f"Segment_{code}", "Name": " ".join(name.split()), "Color": colour}
+            for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
+                image.SetMetaData(f"Segment{number}_{key}", str(value))
+    sitk.WriteImage(image, str(path), imageIO=_READERS[formats.for_output(path, geometry).name])

@@ -1,0 +1,124 @@
+"""NIfTI-1 and NIfTI-2, through nibabel."""
+
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from mrfseg.errors import InputError
+from mrfseg.io import formats
+from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange
+from mrfseg.io.scan import Pixels, Stored
+
+# Only these are copied: descriptions and extensions can name the patient.
+_SPATIAL_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
+_UNITS = {1: "m", 3: "um"}
+_SPACE_BITS = 7
+_CHANNELS = "channels"
+_LONGEST_NIFTI1_AXIS = 32767
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if path.suffix.lower() in (".hdr", ".img"):
+        yield nibabel.load(path, mmap=False)
+        return
+    # nibabel goes by the suffix, which is often wrong about compression.
+    with path.open("rb") as file:
+        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        start = stream.read(540)
+        for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
+            if kind.header_class.may_contain_header(start):
+                stream.seek(0)
+                yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
+                return
+    raise InputError("it holds no whole NIfTI header: the file is truncated, or something else")
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    with _opened(path) as image:
+        header, shape, dtype = image.header, image.shape, image.get_data_dtype()
+        scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
+        geometry = _geometry(image)
+    ours = "intent_name" in header and header["intent_name"] == _CHANNELS.encode()
+    axes = ("XYZCQQQ" if ours else "XYZTCQQ")[: len(shape)]
+    colours = len(dtype.names or ())
+
+    def decode() -> Pixels:
+        with _opened(path) as image:
+            data = np.asarray(image.dataobj)
+            if isinstance(stream := image.dataobj.file_like, gzip.GzipFile):
+                stream.read(1)  # Reaching the end verifies the checksum.
+        if not colours:
+            return Pixels(data)
+        rgb = structured_to_unstructured(data)
+        return Pixels(rgb[..., :3], rgb[..., 3:] > 0 if colours == 4 else None)
+
+    pair = path.suffix.lower() in (".hdr", ".img")
+    return Stored(
+        (*shape, 3) if colours else shape,
+        np.dtype(np.uint8 if colours else np.float64 if scaled else dtype),
+        axes + "C" * bool(colours),
+        decode,
+        geometry,
+        companions=(path.with_suffix(".hdr"), path.with_suffix(".img")) if pair else (),
+    )
+
+
+def _geometry(image: Any) -> Geometry:
+    header = image.header
+    fields = {name: header[name].copy() for name in _SPATIAL_FIELDS if name in header}
+    unit = _UNITS.get(int(fields.get("xyzt_units", 0)) & _SPACE_BITS, "mm")
+    steps = np.abs(header["pixdim"][1:4])
+    affine = None
+    if "sform_code" not in fields or fields["sform_code"] or fields["qform_code"]:
+        affine = np.diag([MILLIMETRES[unit]] * 3 + [1]) @ image.affine
+        lengths = np.linalg.norm(image.affine[:3, :3], axis=0)
+        if lengths.all() and not np.allclose(lengths, steps, rtol=1e-4):
+            steps = lengths
+    return Geometry(
+        # Through text, so that a float32 2.2 stays 2.2.
+        steps={a: float(str(s)) for a, s in zip("XYZ", steps, strict=True) if 0 < s < np.inf},
+        unit=unit,
+        affine=affine,
+        nifti=fields | {"rank": min(len(image.shape), 3)} if "sform_code" in fields else {},
+    )
+
+
+def write(path: Path, result: formats.Result) -> None:
+    geometry, fields = result.geometry, dict(result.geometry.nifti)
+    rank = fields.pop("rank", 2 if geometry.affine is None else 3)
+    axes = "XYZC" if "C" in result.axes else "XYZ"[: max(rank, len(result.axes))]
+    array = arrange(result.array, result.axes, axes)
+    wide = max(array.shape) > _LONGEST_NIFTI1_AXIS or (fields and fields["pixdim"].itemsize == 8)
+    image = (nibabel.Nifti2Image if wide else nibabel.Nifti1Image)(array, None, dtype=array.dtype)
+    header = image.header
+    if fields:
+        for name, value in fields.items():
+            header[name] = value
+        header["pixdim"][4:] = 1
+        header["xyzt_units"] &= _SPACE_BITS
+    else:
+        affine = (
+            np.diag([*geometry.scaled("mm"), 1]) if geometry.affine is None else geometry.affine
+        )
+        header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
+        header.set_xyzt_units("mm" if geometry.unit in MILLIMETRES else None)
+        if geometry.affine is not None:
+            header.set_sform(affine, "scanner")
+            header.set_qform(affine, "scanner")
+            if not np.allclose(header.get_qform(), affine, atol=1e-3):
+                header["qform_code"] = 0  # It cannot hold the shear of a tilted gantry.
+    if result.is_labels:
+        header.set_intent("label")
+    elif "C" in axes:
+        header.set_intent("none", name=_CHANNELS)
+    image.to_filename(path)

@@ -1,0 +1,116 @@
+"""PNG, JPEG, BMP and WebP, through Pillow."""
+
+import json
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from mrfseg.errors import InputError
+from mrfseg.io import formats
+from mrfseg.io.colours import is_grey, is_label_table, label_colours, through_palette
+from mrfseg.io.geometry import Geometry, arrange
+from mrfseg.io.scan import Pixels, Stored
+
+_PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "BMP": "Bmp", "WebP": "WebP"}
+_CLASS_NAMES = "Class names"
+# By EXIF orientation: the steps along rows and columns. From 5 on, the axes are then swapped.
+_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    form = formats.by_content(path)
+    assert form is not None
+    # `Image.open` would load every plugin, and apply a size limit of its own in place of ours.
+    plugin = _PLUGINS[form.name]
+    opened = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+    with opened(path) as image:
+        if getattr(image, "n_frames", 1) > 1:
+            raise InputError("it is an animation; save the frame that you want as a picture")
+        mode, info, shape = image.mode, image.info, image.size[::-1]
+        # PNG's own `getexif` decodes the pixels, to look behind them.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        palette = _palette(image) if mode == "P" else None
+        deep = form.name == "PNG" and ";16" in image.tile[0].args
+    # Pillow cuts 16-bit colour to 8 bits, and leaves a transparent colour to the caller.
+    use_libpng = (deep and mode != "I;16") or ("transparency" in info and palette is None)
+    indexed = palette is not None and (request.painted or is_label_table(palette))
+    grey = mode in ("1", "L", "LA", "I;16") or (
+        palette is not None and (indexed or is_grey(palette))
+    )
+    geometry = Geometry(dpi=_dpi(info))
+    if formats.has_map_sidecar(path):
+        geometry = formats.FORMATS["GeoTIFF"].module.geometry_beside(path, form.name)
+        orientation = 1 if geometry.earth else orientation
+    swapped = orientation in (5, 6, 7, 8)
+
+    def upright(array: np.ndarray) -> np.ndarray:
+        rows, columns = _STEPS.get(orientation, (1, 1))
+        return array[::rows, ::columns].swapaxes(0, int(swapped))
+
+    def decode() -> Pixels:
+        if use_libpng:
+            import imagecodecs
+
+            data = imagecodecs.png_decode(path.read_bytes())
+        else:
+            with opened(path) as image:
+                data = np.asarray(image.convert("RGB") if mode == "CMYK" else image)
+        data = upright(data.view(np.uint8) > 0 if data.dtype == bool else data)
+        if palette is not None:
+            return Pixels(data) if indexed else through_palette(data, palette)
+        if data.ndim == 2 or data.shape[2] == 3:
+            return Pixels(data)
+        if grey:
+            return Pixels(data[..., 0], data[..., -1] > 0)
+        return Pixels(data[..., :-1], data[..., -1:] > 0)
+
+    if swapped:
+        shape, geometry = shape[::-1], replace(geometry, dpi=geometry.dpi and geometry.dpi[::-1])
+    return Stored(
+        shape if grey else (*shape, 3),
+        np.dtype(np.uint16 if deep else bool if mode == "1" else np.uint8),
+        "YX" if grey else "YXC",
+        decode,
+        geometry,
+        palette=palette if indexed else None,
+        class_names={int(c): n for c, n in json.loads(info.get(_CLASS_NAMES, "{}")).items()},
+        lossy=form.name == "JPEG",
+    )
+
+
+def _palette(image: Any) -> np.ndarray:
+    holder = Image.new("P", (1, 1))  # Asking the file itself would decode it.
+    holder.putpalette(image.palette.palette, image.palette.rawmode or image.palette.mode)
+    if "transparency" in image.info:
+        holder.info["transparency"] = image.info["transparency"]
+        holder.apply_transparency()
+    return np.array(holder.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+
+
+def _dpi(info: dict[str, Any]) -> tuple[float, float] | None:
+    across, down = map(float, info.get("dpi", (0, 0)))
+    return (across, down) if 0 < across < 1e7 and 0 < down < 1e7 else None
+
+
+def write(path: Path, result: formats.Result) -> None:
+    from PIL.PngImagePlugin import PngInfo
+
+    array = arrange(result.array, result.axes, "YX" if result.is_labels else "YXC")
+    wide = result.is_labels and array.dtype == np.uint16 and formats.suffix(path) == ".png"
+    if not (wide or (array.dtype == np.uint8 and array.shape[2:] in ((), (3,), (4,)))):
+        raise InputError(
+            f"{path.name}: this format cannot hold values from {array.min()} to {array.max()} "
+            f"in shape {array.shape}; use .tif"
+        )
+    image = Image.fromarray(array)
+    if image.mode == "L":
+        image.putpalette(label_colours().tobytes())
+    notes = PngInfo()
+    if result.class_names:
+        notes.add_text(_CLASS_NAMES, json.dumps(result.class_names))
+    resolution = {"dpi": result.geometry.dpi} if result.geometry.dpi else {}
+    image.save(path, None, pnginfo=notes, compress_level=3, **resolution)

@@ -1,0 +1,113 @@
+"""A folder of pictures as the slices of one volume, in natural order."""
+
+import re
+import warnings
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.io import formats
+from mrfseg.io.axes import settle
+from mrfseg.io.scan import Header, Pixels, Stored, naming
+from mrfseg.resources import in_parallel
+
+_BATCH_HINT = "to segment its files one by one, name them (FOLDER/*)"
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    files = _in_order(path)
+    slices = [_slice(file, request) for file in files]
+    first = slices[0]
+    for other in slices:
+        if other.geometry.shape != first.geometry.shape or other.channels != first.channels:
+            raise InputError(
+                f"{other.path.name} has shape {other.stored.shape} and {first.path.name} has "
+                f"{first.stored.shape}, so they are not slices of one volume; {_BATCH_HINT}"
+            )
+    if depths := {each.stored.dtype.newbyteorder("=") for each in slices} - {
+        first.stored.dtype.newbyteorder("=")
+    }:
+        raise InputError(f"its slices mix the types {first.stored.dtype} and {depths.pop()}")
+    shape = (len(slices), *first.geometry.shape, first.channels)
+    dtype = first.stored.dtype.newbyteorder("=")
+
+    def decode() -> Pixels:
+        top = first.read()
+        volume = np.empty((len(slices), *top.channels_last.shape), top.data.dtype)
+
+        def fill(depth: int) -> np.ndarray | None:
+            scan = slices[depth].read() if depth else top
+            volume[depth] = scan.channels_last
+            return scan.mask
+
+        masks = in_parallel(fill, range(len(slices)))
+        if all(mask is None for mask in masks):
+            return Pixels(volume)
+        whole = np.ones(first.geometry.shape, bool)
+        return Pixels(volume, np.stack([whole if m is None else m for m in masks])[..., None])
+
+    # A single slice's own depth is a default, not the distance to the next one.
+    steps = {axis: step for axis, step in first.geometry.steps.items() if axis != "Z" or step != 1}
+    return replace(
+        first.stored,
+        shape=shape,
+        dtype=dtype,
+        axes=f"Z{first.geometry.axes}C",
+        decode=decode,
+        decode_bands=None,
+        geometry=replace(first.geometry, steps=steps),
+        companions=tuple(files),
+    )
+
+
+def _slice(file: Path, request: formats.Request) -> Header:
+    with naming(file):
+        stored = formats.identify(file, request).module.inspect(file, request)
+        header = settle(file, stored, "")
+    if len(header.geometry.shape) != 2:
+        raise InputError(f"{file.name} is a volume, not a slice; {_BATCH_HINT}")
+    if header.geometry.earth:
+        raise InputError(
+            f"{file.name} is a map, not a slice; {_BATCH_HINT}, and add --stack if they are bands"
+        )
+    return header
+
+
+def _in_order(folder: Path) -> list[Path]:
+    families = defaultdict(list)
+    for file in formats.files_in(folder):
+        if formats.by_suffix(file):
+            families[re.sub(r"\d+", "#", formats.stem(file).lower()) + formats.suffix(file)].append(
+                file
+            )
+    if not families:
+        raise InputError("the folder holds no images (folders within it are not searched)")
+    runs = [name for name, files in families.items() if len(files) > 1]
+    if len(runs) > 1 or (not runs and len(families) > 1):
+        listed = ", ".join((runs or list(families))[:4])
+        raise InputError(f"its files are not one numbered run of slices ({listed}); {_BATCH_HINT}")
+    files = families.pop(runs[0] if runs else next(iter(families)))
+    if families:
+        strays = ", ".join(each[0].name for each in families.values())
+        message = f"{folder}: left out, as not numbered like the slices: {strays}"
+        warnings.warn(message, SegmentationWarning, stacklevel=2)
+    numbers = {file: [int(n) for n in re.findall(r"\d+", formats.stem(file))] for file in files}
+    files.sort(key=numbers.__getitem__)
+    if len(files) == 1:
+        return files
+    columns = zip(*(numbers[file] for file in files), strict=True)
+    counter = next((column for column in columns if len(set(column)) == len(files)), None)
+    if counter is None:
+        raise InputError(
+            f"no one number in its names counts the slices ({files[0].name} to {files[-1].name}); "
+            "give each channel or time point its own folder"
+        )
+    gaps = [after - before for before, after in pairwise(counter)]
+    if max(gaps) != min(gaps):
+        at = gaps.index(max(gaps))
+        raise InputError(f"slices are missing between {files[at].name} and {files[at + 1].name}")
+    return files

@@ -1,0 +1,126 @@
+"""Where an image's pixels lie, and whether two images share a grid."""
+
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError
+
+MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "inch": 25.4, "m": 1e3}
+SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_ROUNDING_IN_PIXELS = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """A grid and every way in which its file located it. It holds nothing about the subject."""
+
+    shape: tuple[int, ...] = ()
+    axes: str = ""
+    """The name of each axis of `shape`: "XYZ" for NIfTI, "YX" or "ZYX" for the rest."""
+    bare: bool = False
+    """The file did not name its axes, so they are never transposed to suit another format."""
+    steps: dict[str, float] = field(default_factory=dict)
+    """Pixel size by axis name, in `unit`, for the axes on which it is known."""
+    unit: str | None = None
+    origin: dict[str, float] = field(default_factory=dict)
+    """A microscope's position of the first pixel by axis name, in `unit`."""
+    affine: np.ndarray | None = None
+    """From (x, y, z, 1) indices to a scanner's RAS millimetres."""
+    nifti: dict[str, Any] = field(default_factory=dict)
+    """NIfTI's own spatial fields, so that qform and sform both survive."""
+    earth: dict[str, Any] = field(default_factory=dict)
+    """Any of rasterio's `crs`, `transform`, `gcps`, `rpcs`, and `area_or_point`."""
+    dpi: tuple[float, float] | None = None
+    orientation: int = 1
+    """TIFF's Orientation tag, which some viewers apply and others ignore."""
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        known = self.steps and all(axis in self.steps for axis in self.axes)
+        return tuple(self.steps[axis] for axis in self.axes) if known else None
+
+    def scaled(self, unit: str) -> list[float]:
+        """The x, y and z steps in `unit`, with 1 for each unknown one."""
+        scale = MILLIMETRES.get(self.unit or "", MILLIMETRES[unit]) / MILLIMETRES[unit]
+        return [self.steps[axis] * scale if axis in self.steps else 1.0 for axis in "XYZ"]
+
+    def named_like(self, order: str) -> "Geometry":
+        """A bare grid with its axes named in this order. Any other is returned as it is."""
+        if not self.bare:
+            return self
+        axes = "".join(axis for axis in order if axis in self.axes)
+        names = dict(zip(self.axes, axes, strict=True))
+        return replace(self, axes=axes, steps={names[a]: s for a, s in self.steps.items()})
+
+    def __str__(self) -> str:
+        parts = [" x ".join(map(str, self.shape)) + " pixels"]
+        if self.spacing:
+            parts[0] += f" of {' x '.join(f'{s:.6g}' for s in self.spacing)} {self.unit or ''}"
+        if (matrix := self._matrix()) is not None:
+            rows = (" ".join(f"{value + 0:.9g}" for value in row) for row in matrix)
+            parts.append(f"affine [{'; '.join(rows)}]")
+        if crs := self.earth.get("crs"):
+            parts.append(f"CRS {crs.to_string()[:80]}")
+        return ", ".join(part.strip() for part in parts)
+
+    def _matrix(self) -> np.ndarray | None:
+        if "transform" in self.earth:
+            return np.reshape(self.earth["transform"][:6], (2, 3))
+        return None if self.affine is None else self.affine[:3]
+
+
+def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:
+    """A view with its axes in the order `want`. Axes that it lacks get length 1."""
+    missing = "".join(axis for axis in want if axis not in have)
+    padded = array.reshape(array.shape + (1,) * len(missing))
+    return padded.transpose([(have + missing).index(axis) for axis in want])
+
+
+def axes_on(grid: Geometry, reference: Geometry, names: tuple[object, object]) -> str:
+    """How to name `grid`'s axes so that it lies on `reference`; an error if it cannot."""
+    lengths = dict(zip(reference.axes, reference.shape, strict=True))
+    by_name = dict(zip(grid.axes, grid.shape, strict=True)) == lengths
+    ours, theirs = grid._matrix(), reference._matrix()
+    if ours is not None and theirs is not None:
+        if by_name and _same_crs(grid, reference) and _same_corners(ours, theirs, lengths):
+            return grid.axes
+    elif by_name and not (grid.bare or reference.bare):
+        if _same_steps(grid, reference):
+            return grid.axes
+    elif grid.shape == reference.shape:
+        return reference.axes
+    raise InputError(
+        f"{names[0]}: its grid ({grid}) is not that of {names[1]} ({reference}); "
+        "resample it onto that grid"
+    )
+
+
+def _same_crs(first: Geometry, second: Geometry) -> bool:
+    ours, theirs = first.earth.get("crs"), second.earth.get("crs")
+    if not ours or not theirs or ours == theirs:
+        return True
+    return ours.to_epsg() is not None and ours.to_epsg() == theirs.to_epsg()
+
+
+def _same_corners(ours: np.ndarray, theirs: np.ndarray, lengths: dict[str, int]) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    ends = [(0, lengths.get(axis, 0)) for axis in "XYZ"[: len(ours)]]
+    corners = np.array(list(product(*ends, [1]))).T
+    drift = np.linalg.pinv(theirs[:, :-1]) @ (ours - theirs) @ corners
+    return bool(np.abs(drift).max() <= _ROUNDING_IN_PIXELS)
+
+
+def _same_steps(first: Geometry, second: Geometry) -> bool:
+    # A paint program stamps its own print resolution on a file, which says nothing of the grid.
+    if any(grid.unit not in MILLIMETRES or grid.dpi for grid in (first, second)):
+        return True
+    pairs = zip("XYZ", first.scaled("mm"), second.scaled("mm"), strict=True)
+    return all(
+        abs(ours - theirs) <= 1e-3 * theirs
+        for axis, ours, theirs in pairs
+        if axis in first.steps and axis in second.steps
+    )

@@ -1,0 +1,199 @@
+"""Masks, seeds, truth and priors, as people paint them, laid on an image's grid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError
+from mrfseg.io import formats
+from mrfseg.io.axes import settle
+from mrfseg.io.colours import is_grey
+from mrfseg.io.geometry import arrange, axes_on
+from mrfseg.io.reading import Location, inspect
+from mrfseg.io.scan import Header, Scan, naming
+
+_POLYGON_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+_MOST_COLOURS = 64
+_ROUNDING = 0.1
+_WHITE = 0xFFFFFF
+
+
+def read_labels(
+    path: Location,
+    like: Scan | None = None,
+    *,
+    class_field: str | None = None,
+    layer: str | None = None,
+) -> Scan:
+    """Whole-number codes in `.data`, 0 where unmarked, and any names in `.class_names`.
+
+    Grey values and palette indices are the codes. Colours are numbered in the order of their hex
+    values, which become their names. With `like`, the grids are checked and the axes put in its
+    order; polygons need it, and take their classes from `class_field` of `layer`.
+    """
+    return _painted(Path(path), like, "labels", class_field, layer)
+
+
+def read_seeds(
+    path: Location,
+    like: Scan | None = None,
+    *,
+    class_field: str | None = None,
+    layer: str | None = None,
+) -> Scan:
+    """As `read_labels`, but coloured strokes may also lie on a white canvas."""
+    return _painted(Path(path), like, "seeds", class_field, layer)
+
+
+def read_mask(path: Location, like: Scan | None = None) -> np.ndarray:
+    """True wherever the file is marked: not zero, black, transparent or no-data."""
+    mask = _painted(Path(path), like, "mask", None, None).data != 0
+    if not mask.any():
+        raise InputError(f"{path}: the mask is empty")
+    return mask
+
+
+def read_planes(path: Location | Sequence[Location], like: Scan | None = None) -> Scan:
+    """Values for each class, such as priors, with classes last and 0 where there is no data.
+
+    They come from one file with an axis of classes, or from one file for each class.
+    """
+    paths = [path] if isinstance(path, str | Path) else path
+    assert isinstance(paths, Sequence)
+    header = _inspect_on(Path(paths[0]), like, planes=True) if len(paths) == 1 else inspect(paths)
+    scan = header.read()
+    data = scan.channels_last
+    if scan.mask is not None:
+        data = np.where(scan.mask[..., None], data, 0)
+    return _laid_on(replace(scan, data=data, channel_axis=data.ndim - 1, mask=None), like)
+
+
+def _painted(
+    path: Path, like: Scan | None, role: str, field: str | None, layer: str | None
+) -> Scan:
+    if path.suffix.lower() in _POLYGON_SUFFIXES:
+        from mrfseg.io.polygons import rasterize
+
+        with naming(path):
+            return rasterize(path, like, field, layer, classed=role != "mask")
+    header = _inspect_on(path, like, planes=False)
+    scan = header.read()
+    with naming(path):
+        codes, names = _codes(scan, header, role)
+    labels = replace(scan, data=codes, channel_axis=None, mask=None, band_names=None)
+    return _laid_on(replace(labels, class_names=scan.class_names or names), like)
+
+
+def _inspect_on(path: Path, like: Scan | None, planes: bool) -> Header:
+    """The image's grid settles what the file's own axes leave open."""
+    request = formats.Request(painted=not planes)
+    with naming(path):
+        form = formats.identify(path, request)
+        stored = form.module.inspect(path, request)
+        long = [axis for axis, length in enumerate(stored.shape) if length > 1]
+        channel_axis: Any = "auto"
+        if not planes and "C" not in stored.axes and "T" not in stored.axes:
+            channel_axis = None
+        if planes and not any(stored.axes[axis] == "C" for axis in long):
+            spare = [axis for axis in long if stored.axes[axis] not in "XY"]
+            if like and len(long) > len(like.geometry.shape):
+                grid = sorted(like.geometry.shape)
+                fits = [a for a in long if sorted(stored.shape[b] for b in long if b != a) == grid]
+                spare = [axis for axis in fits if axis in spare] or fits
+            elif like:
+                spare = []
+            if spare:
+                timed = [axis for axis in spare if stored.axes[axis] == "T"]
+                first = stored.axes.count("Q") == 1 and stored.axes[spare[0]] == "Q"
+                channel_axis = (timed or spare)[0 if first else -1]
+        return settle(path, stored, form.result_suffix(path), channel_axis=channel_axis)
+
+
+def _laid_on(scan: Scan, like: Scan | None) -> Scan:
+    if like is None or not like.geometry.shape:
+        return scan
+    order = axes_on(scan.geometry, like.geometry, (scan.sources[0], like.sources[0]))
+    channels = "" if scan.channel_axis is None else "C"
+    data = arrange(scan.data, order + channels, like.geometry.axes + channels)
+    return replace(scan, data=data, geometry=like.geometry)
+
+
+def _codes(scan: Scan, header: Header, role: str) -> tuple[np.ndarray, dict[int, str]]:
+    values, marked, palette = scan.channels_last, scan.mask, header.stored.palette
+    if palette is not None:
+        indices = values[..., 0]
+        if _indices_are_codes(indices, palette):
+            return indices * (palette[:, 3] > 0)[indices], {}
+        values, marked = palette[indices, :3], palette[indices, 3] > 0
+        marked = None if marked.all() else marked
+    if values.shape[-1] not in (1, 3):
+        raise InputError(f"it has {values.shape[-1]} channels, and must have one, or RGB colours")
+    if header.stored.lossy:
+        return _two_tones(values.max(-1)), {}
+    if values.shape[-1] == 3 and not is_grey(values):
+        return _numbered_colours(values, marked, role)
+    grey = values[..., 0]
+    if marked is not None:
+        grey = np.where(marked, grey, grey.dtype.type(0))
+        if not grey.any() and not header.geometry.earth and grey.dtype.kind == "u":
+            return marked.astype(np.uint8), {}  # Black strokes on a transparent layer.
+    return _whole_numbers(grey), {}
+
+
+def _indices_are_codes(indices: np.ndarray, palette: np.ndarray) -> bool:
+    """False where an optimiser has moved the background away from index 0."""
+    used = np.flatnonzero(np.bincount(indices.ravel()))
+    entries = palette[used]
+    if used[0] != 0 or palette[0, 3] == 0 or not palette[0, :3].any():
+        return True
+    clear, black = entries[:, 3] == 0, ~entries[:, :3].any(1)
+    return not (clear.any() or (black.any() and is_grey(entries)))
+
+
+def _two_tones(grey: np.ndarray) -> np.ndarray:
+    if np.count_nonzero((grey > 64) & (grey < 192)) > 0.2 * np.count_nonzero(grey > 64):
+        raise InputError("lossy compression has blurred its codes; save it as PNG or TIFF")
+    if grey.any() and grey.max() < 192:
+        raise InputError("lossy compression has blurred its codes; save it as PNG or TIFF")
+    return (grey > 127) * np.uint8(255)
+
+
+def _numbered_colours(
+    rgb: np.ndarray, marked: np.ndarray | None, role: str
+) -> tuple[np.ndarray, dict[int, str]]:
+    if rgb.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"it has 3 channels of {rgb.dtype}, and must have one, or RGB colours")
+    rgb = rgb >> 8 if rgb.dtype == np.uint16 else rgb
+    packed = rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]
+    if marked is not None:
+        packed[~marked] = -1
+    colours, counts = np.unique(packed, return_counts=True)
+    if len(colours) > _MOST_COLOURS:
+        raise InputError(
+            f"it has {len(colours)} colours, too many for painted classes: paint with a hard "
+            "pencil on an empty layer, and save that layer alone as PNG"
+        )
+    on_white = role == "seeds" and marked is None and colours[counts.argmax()] == _WHITE
+    canvas = -1 if marked is not None else _WHITE if on_white else 0
+    painted = colours != canvas
+    codes = (np.cumsum(painted) * painted).astype(np.uint8)
+    names = {code: f"#{colour:06x}" for code, colour in enumerate(colours[painted], 1)}
+    return codes[np.searchsorted(colours, packed)], names
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values.astype(np.uint8) if values.dtype == bool else values
+    values = np.where(np.isfinite(values), values, 0)
+    whole = np.rint(values)
+    errors = np.abs(values - whole)
+    if errors.max() > _ROUNDING or np.abs(whole).max() >= 2**31:
+        worst = values.flat[errors.argmax() if errors.max() > _ROUNDING else np.abs(whole).argmax()]
+        raise InputError(
+            f"it holds values such as {worst:.4g}, and must hold whole numbers; "
+            "class probabilities belong in --priors (priors=)"
+        )
+    return whole.astype(np.int32)

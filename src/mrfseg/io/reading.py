@@ -1,0 +1,130 @@
+"""From a path, or several, to a `Scan`."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from itertools import takewhile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.io import formats
+from mrfseg.io.axes import ChannelAxis, settle
+from mrfseg.io.geometry import arrange, axes_on
+from mrfseg.io.scan import Header, Pixels, Scan, Stored, naming
+
+Location = str | PathLike[str]
+
+
+def read(path: Location | Sequence[Location], **options: Any) -> Scan:
+    """Read a file, a folder of slices, or a list of files as the channels of one image.
+
+    The options are those of `inspect`.
+    """
+    return inspect(path, **options).read()
+
+
+def inspect(
+    path: Location | Sequence[Location],
+    *,
+    time: int | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: Sequence[int | str] | None = None,
+    spacing: Sequence[float] | None = None,
+    series: int | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    offset: int = 0,
+    painted: bool = False,
+) -> Header:
+    """Find an image's shape, axes and geometry without decoding it.
+
+    time: the time point to take, from 0.
+    channel_axis: the stored axis that holds channels, or None if none does.
+    bands: the channels to keep, by name or by number from 1.
+    spacing: the pixel size along each spatial axis, in place of the file's.
+    series: which image to take from a DICOM folder or TIFF with several, from 0.
+    shape, dtype, offset: the layout of a raw file, slowest axis first, and the bytes before it.
+    painted: keep palette indices and stored values, as labels need.
+    """
+    request = formats.Request(series, shape and tuple(shape), dtype, offset, painted)
+
+    def one(path: Path, *choices: Any) -> Header:
+        with naming(path):
+            form = formats.identify(path, request)
+            stored = form.module.inspect(path, request)
+            suffix = ".tif" if stored.geometry.earth else form.result_suffix(path)
+            return settle(path, stored, suffix, time, channel_axis, *choices)
+
+    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
+    if not paths:
+        raise InputError("there is no file to read")
+    if len(paths) == 1:
+        header = one(paths[0], bands, spacing)
+    else:
+        parts = [one(each) for each in paths]
+        stack = _as_channels(parts)
+        with naming(paths[0]):
+            header = settle(paths[0], stack, parts[0].label_suffix, bands=bands, spacing=spacing)
+    geometry = header.geometry
+    if geometry.steps and not geometry.spacing and not painted:
+        unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)
+        warnings.warn(
+            f"{header.path}: it gives no pixel size along {unknown}, so sizes are in pixels; "
+            "--spacing (spacing=) supplies it",
+            SegmentationWarning,
+            stacklevel=2,
+        )
+    return header
+
+
+def _as_channels(parts: list[Header]) -> Stored:
+    first = parts[0]
+    grid = first.geometry
+    orders = [axes_on(part.geometry, grid, (part.path, first.path)) for part in parts]
+    names: list[str] = []
+    for part, stem in zip(parts, _distinct_stems([part.path for part in parts]), strict=True):
+        numbered = [f"{stem} {band + 1}" for band in range(part.channels)]
+        names += [stem] if part.channels == 1 else numbered
+    own_names = [name for part in parts for name in part.band_names or ()]
+    if len(set(own_names)) == len(names):
+        names = own_names
+
+    def decode() -> Pixels:
+        planes, valid = [], np.ones(grid.shape, bool)
+        for part, order in zip(parts, orders, strict=True):
+            scan = part.read()
+            planes.append(arrange(scan.channels_last, order + "C", "C" + grid.axes))
+            if len(planes[-1]) != part.channels:
+                raise InputError(f"{part.path} has an alpha band; save it without one")
+            if scan.mask is not None:
+                valid &= arrange(scan.mask, order, grid.axes)
+        return Pixels(np.concatenate(planes), valid[None])
+
+    return Stored(
+        (len(names), *grid.shape),
+        np.result_type(*(part.stored.dtype for part in parts)),
+        "C" + grid.axes,
+        decode,
+        grid,
+        tuple(names) if len(set(names)) == len(names) else None,
+        companions=tuple(source for part in parts for source in part.sources),
+    )
+
+
+def shared_start(names: Sequence[Sequence[str]]) -> int:
+    """How many leading parts all these names have in common."""
+    columns = zip(*names, strict=False)
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, columns)))
+
+
+def _distinct_stems(paths: list[Path]) -> list[str]:
+    """T1 and T2 from sub07_T1.nii and sub07_T2.nii, so that a model suits the next subject."""
+    words = [re.split(r"[-_. ]", formats.stem(path)) for path in paths]
+    start = shared_start(words)
+    end = shared_start([each[::-1] for each in words])
+    return ["_".join(each[start : len(each) - end] or each) for each in words]

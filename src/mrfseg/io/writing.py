@@ -1,0 +1,104 @@
+"""From an array to a file that lies on its input."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.io import formats
+from mrfseg.io.atomic import check_target, identities, staging
+from mrfseg.io.geometry import MILLIMETRES, Geometry
+from mrfseg.io.reading import Location
+from mrfseg.io.scan import Scan
+
+
+def write(
+    path: Location,
+    array: np.ndarray,
+    like: Scan | None = None,
+    *,
+    class_names: Mapping[int, str] | None = None,
+    band_names: Sequence[str] | None = None,
+) -> None:
+    """Write whole or not at all, in the format that the suffix names, with `like`'s geometry.
+
+    `array` has the shape of `like`'s grid, plus an optional last axis of channels, or the shape of
+    `like.data`. Integers without channels are labels: they get the smallest type that holds them
+    and a colour table. Floats are written as float32. A file at `path` is replaced, unless `like`
+    was read from it.
+    """
+    path = Path(path)
+    check_target(path, identities(like.sources if like else ()))
+    array, geometry = _on_grid(path, np.asarray(array), like)
+    planes = array.ndim > len(geometry.shape)
+    form = writer(path, geometry, floats=array.dtype.kind == "f")
+    if lost := _lost_geometry(form, geometry):
+        better = ".tif" if geometry.affine is None else ".nii.gz or .nrrd"
+        message = f"{path.name}: {form.name} cannot hold the input's {lost}; {better} can"
+        warnings.warn(message, SegmentationWarning, stacklevel=2)
+    geometry = geometry.named_like(form.axis_order)
+    result = formats.Result(
+        _narrowed(path, array),
+        geometry.axes + "C" * planes,
+        geometry,
+        {int(code): str(name) for code, name in (class_names or {}).items()},
+        tuple(band_names or ()),
+    )
+    with staging() as stage:
+        try:
+            form.module.write(stage(path), result)
+        except (OSError, RuntimeError) as error:
+            raise OSError(f"{path.name}: could not be written ({error})") from error
+
+
+def writer(path: Path, geometry: Geometry, floats: bool = False) -> formats.Format:
+    """The format for this output, or an error if it cannot take such an array."""
+    form = formats.for_output(path, geometry)
+    if "volumes" not in form.holds and len(geometry.shape) > 2:
+        raise InputError(f"{path}: {form.name} cannot hold a volume; use .tif, .nii.gz or .nrrd")
+    if "floats" not in form.holds and floats:
+        raise InputError(f"{path}: {form.name} cannot hold fractions; use .tif, .nii.gz or .npy")
+    return form
+
+
+def _on_grid(path: Path, array: np.ndarray, like: Scan | None) -> tuple[np.ndarray, Geometry]:
+    if like and like.geometry.shape:
+        grid = like.geometry.shape
+        if grid in (array.shape, array.shape[:-1]):
+            return array, like.geometry
+        if array.shape == like.data.shape and like.channel_axis is not None:
+            return np.moveaxis(array, like.channel_axis, -1), like.geometry
+        raise InputError(f"{path}: an array of shape {array.shape} does not lie on the grid {grid}")
+    if array.ndim not in (2, 3, 4) or not array.size:
+        raise InputError(f"{path}: an array of shape {array.shape} is not an image")
+    colour = array.shape[2:] == (3,) and array.dtype == np.uint8
+    grid = array.shape[: 2 if colour else 3]
+    return array, Geometry(grid, "ZYX"[-len(grid) :], bare=True)
+
+
+def _narrowed(path: Path, array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind == "f":
+        return array.astype(np.float32, copy=False)
+    if array.dtype.kind not in "biu":
+        raise InputError(f"{path}: an array of {array.dtype} cannot be written as an image")
+    if array.dtype in (bool, np.uint8):
+        return array.astype(np.uint8, copy=False)
+    low, high = int(array.min()) if array.dtype.kind == "i" else 0, int(array.max())
+    for dtype in (np.uint8, np.uint16, np.int16, np.int32, np.uint32):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return array.astype(dtype, copy=False)
+    raise InputError(f"{path}: values from {low} to {high} do not fit in 32 bits")
+
+
+def _lost_geometry(form: formats.Format, geometry: Geometry) -> str | None:
+    located = {
+        "map position": bool(geometry.earth),
+        "scanner position": geometry.affine is not None,
+        "pixel size": bool(geometry.steps),
+        "stage position": bool(geometry.origin),
+        "unit": geometry.unit not in (None, *MILLIMETRES) and not geometry.earth,
+        "orientation tag": geometry.orientation != 1,
+    }
+    return next((kind for kind, has in located.items() if has and kind not in form.holds), None)
