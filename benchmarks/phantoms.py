@@ -33,7 +33,7 @@ def two_circles(discs: tuple[Disc, ...] = DISCS) -> np.ndarray:
     rows, columns = np.ogrid[:SIZE, :SIZE]
     truth = np.full((SIZE, SIZE), 2, np.uint8)
     for row, column, radius in discs:
-        truth[np.hypot(rows - row, columns - column) <= radius] = 1
+        truth[np.hypot(rows - row, columns - column) < radius] = 1
     return truth
 
 
@@ -75,3 +75,23 @@ def noisy(truth: np.ndarray, setting: Setting, rng: int | np.random.Generator = 
     """Fill each class with white Gaussian noise."""
     means, deviations = (np.take(values, truth - 1) for values in setting)
     return np.random.default_rng(rng).normal(means, deviations)
+
+
+def with_clustered_errors(
+    truth: np.ndarray, rate: float, blur: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Swap the classes in patches. Each pixel is wrong with probability `rate`."""
+    from scipy import ndimage, special
+
+    impulse = np.zeros(truth.shape)
+    impulse.flat[0] = 1
+    deviation = np.linalg.norm(ndimage.gaussian_filter(impulse, blur, mode="wrap"))
+    field = ndimage.gaussian_filter(rng.normal(size=truth.shape), blur, mode="wrap")
+    return np.where(field < special.ndtri(rate) * deviation, 3 - truth, truth)
+
+
+def expected_kappa(truth: np.ndarray, rate: float) -> float:
+    """The kappa that `with_clustered_errors` has in the long run."""
+    share = float(np.mean(truth == 1))
+    labelled_share = share * (1 - rate) + (1 - share) * rate
+    return 1 - rate / (share * (1 - labelled_share) + (1 - share) * labelled_share)

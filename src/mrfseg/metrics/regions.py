@@ -44,8 +44,8 @@ def _score(table: Table) -> RegionScores:
     true_regions, regions = (np.unique(code, return_inverse=True)[1] for code in table.codes)
     true_areas = np.bincount(true_regions, overlaps)
     true_area, area = true_areas[true_regions], np.bincount(regions, overlaps)[regions]
-    pixels = overlaps.sum()
-    disputed_pairs = overlaps @ (true_area + area - 2 * overlaps)
+    pixels = float(overlaps.sum())
+    disputed_pairs = float(overlaps @ (true_area + area - 2 * overlaps))
     best_overlap = np.zeros(len(true_areas))
     np.maximum.at(best_overlap, true_regions, overlaps / (true_area + area - overlaps))
     return RegionScores(

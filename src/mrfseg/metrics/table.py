@@ -19,14 +19,12 @@ class Table(NamedTuple):
     counts: np.ndarray
     """Shape `(cells,)`, int64: the pixels that have it."""
 
-    def where(self, keep: np.ndarray) -> "Table":
-        return Table(self.codes[:, keep], self.counts[keep])
 
-
-def contingency(images: Mapping[str, ArrayLike]) -> Table:
+def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) -> Table:
     """Count the combinations of labels in images of one shape. Their names are for messages.
 
-    Works a chunk at a time on runs of equal labels, so it needs little memory and any layout does.
+    Pixels are left out where the first image is `unscored`. The work goes a chunk at a time, on
+    runs of equal labels, so it needs little memory.
     """
     arrays = {name: np.ma.filled(image, 0) for name, image in images.items()}
     first_name, first = next(iter(arrays.items()))
@@ -52,14 +50,21 @@ def contingency(images: Mapping[str, ArrayLike]) -> Table:
             _whole_numbers(chunk[bounds[:-1]], name)
             for name, chunk in zip(arrays, chunks, strict=True)
         ]
-        parts.append(tally(codes, np.diff(bounds)))
+        lengths = np.diff(bounds)
+        if unscored is not None:
+            kept = np.flatnonzero(codes[0] != unscored)
+            codes, lengths = [code[kept] for code in codes], lengths[kept]
+        if len(lengths):
+            parts.append(_tally(codes, lengths))
+    if not parts:
+        raise InputError(f"{first_name} has only the value {unscored}, which is not scored")
     if len(parts) == 1:
         return parts[0]
     all_codes, all_counts = zip(*parts, strict=True)
-    return tally(list(np.hstack(all_codes)), np.hstack(all_counts))
+    return _tally(list(np.hstack(all_codes)), np.hstack(all_counts))
 
 
-def tally(codes: Sequence[np.ndarray], counts: np.ndarray) -> Table:
+def _tally(codes: Sequence[np.ndarray], counts: np.ndarray) -> Table:
     """Add up the counts of equal combinations of codes."""
     lows = np.array([code.min() for code in codes])
     spans = [int(code.max()) - int(low) + 1 for code, low in zip(codes, lows, strict=True)]
