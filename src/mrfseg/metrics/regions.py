@@ -21,10 +21,13 @@ class RegionScores(NamedTuple):
     """Each true region's best intersection over union, weighted by its area."""
 
 
-def region_scores(truths: ArrayLike | Iterable[ArrayLike], labels: ArrayLike) -> RegionScores:
+def region_scores(
+    truths: ArrayLike | Iterable[ArrayLike], labels: ArrayLike, *, unscored: int | None = None
+) -> RegionScores:
     """Score `labels` against one truth of the same shape, or several.
 
-    Every value is a region, 0 included, whether or not its pixels are connected.
+    Every value is a region, 0 included, whether or not its pixels are connected. Pixels are left
+    out where a truth is `unscored`.
 
     >>> region_scores([[[1, 1, 2, 2]]], [[7, 7, 7, 7]])
     RegionScores(pri=0.333..., voi=1.0, covering=0.5)
@@ -35,7 +38,9 @@ def region_scores(truths: ArrayLike | Iterable[ArrayLike], labels: ArrayLike) ->
         raise InputError("there is no truth to score against")
     if np.ndim(several[0]) == labels.ndim - 1:
         several = [truths]
-    scores = [_score(contingency({"the truth": truth, "labels": labels})) for truth in several]
+    scores = [
+        _score(contingency({"the truth": truth, "labels": labels}, unscored)) for truth in several
+    ]
     return RegionScores(*np.mean(scores, axis=0).tolist())
 
 
@@ -50,6 +55,6 @@ def _score(table: Table) -> RegionScores:
     np.maximum.at(best_overlap, true_regions, overlaps / (true_area + area - overlaps))
     return RegionScores(
         pri=1 - disputed_pairs / max(pixels * (pixels - 1), 1),
-        voi=overlaps @ np.log2(true_area * area / overlaps**2) / pixels,
-        covering=true_areas @ best_overlap / pixels,
+        voi=float(overlaps @ np.log2(true_area * area / overlaps**2)) / pixels,
+        covering=float(true_areas @ best_overlap) / pixels,
     )
