@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -72,6 +72,9 @@ def _files(
     spacing: Annotated[
         str | None, Option(metavar="Z,Y,X", help="Pixel size along each axis (NIfTI: X,Y,Z).")
     ] = None,
+    unit: Annotated[
+        Literal["nm", "um", "mm", "cm", "m"] | None, Option(help="The unit of --spacing.")
+    ] = None,
     shape: Annotated[str | None, Option(metavar="Z,Y,X", help="The shape of a raw file.")] = None,
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="The type of a raw file, as uint16 or '>f4'.")
@@ -95,6 +98,7 @@ def _files(
         "bands": listed("--bands", bands, str.strip),
         "spacing": listed("--spacing", spacing, positive),
         "shape": listed("--shape", shape, int),
+        "unit": unit,
         "time": time,
         "series": series,
         "dtype": dtype,

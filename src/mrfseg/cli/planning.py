@@ -51,11 +51,6 @@ class Plan(NamedTuple):
     is_batch: bool
 
 
-def is_folder(place: str, inputs: list[Path], files: Files) -> bool:
-    several = len(inputs) > 1 and not files.stack
-    return several or place.endswith(("/", os.sep)) or Path(place).is_dir()
-
-
 def plan(
     inputs: list[Path],
     targets: Mapping[str, Target],
@@ -68,10 +63,13 @@ def plan(
 
     An input that cannot be inspected is reported here, and its job keeps the error.
     """
-    places = {kind: target for kind, target in targets.items() if target.place is not None}
+    several = len(inputs) > 1 and not files.stack
+    places = {kind: Path(each.place) for kind, each in targets.items() if each.place is not None}
     folders = {
-        k: Path(t.place) for k, t in places.items() if is_folder(t.place or "", inputs, files)
-    }  # type: ignore[arg-type]
+        kind: place
+        for kind, place in places.items()
+        if several or place.is_dir() or str(targets[kind].place).endswith(("/", os.sep))
+    }
     new_folders = [folder for folder in dict.fromkeys(folders.values()) if not folder.is_dir()]
     groups = [inputs] if files.stack else [[path] for path in dict.fromkeys(inputs)]
     others = [path for path in also_written if path]
@@ -79,7 +77,7 @@ def plan(
     try:
         for folder in new_folders:
             _check_new_folder(folder)
-        named = [Path(str(target.place)) for kind, target in places.items() if kind not in folders]
+        named = [place for kind, place in places.items() if kind not in folders]
         _check_files(named + others, read, new_folders, files.overwrite)
         for path in named + [Path(f"--format {files.suffix}")] * bool(files.suffix):
             formats.for_output(path, io.Geometry())
@@ -89,18 +87,17 @@ def plan(
             if job.header is None:
                 continue
             read += job.header.sources
-            for kind, target in places.items():
-                suffix = files.suffix or job.header.label_suffix
-                if target.floats and suffix in (".png", ".bmp"):
+            for kind, path in places.items():
+                floats, suffix = targets[kind].floats, files.suffix or job.header.label_suffix
+                if floats and suffix in (".png", ".bmp"):
                     suffix = ".tif"
-                path = Path(str(target.place))
                 job.outputs[kind] = path / f"{stem}_{kind}{suffix}" if kind in folders else path
-                writer(job.outputs[kind], job.header.geometry, target.floats)
+                writer(job.outputs[kind], job.header.geometry, floats)
         written = [path for job in jobs for path in job.outputs.values()]
         _check_files(written + others, read, new_folders, files.overwrite)
     except (InputError, OSError) as error:
         raise WrongCall(error) from error
-    return Plan(jobs, new_folders, len(inputs) > 1 and not files.stack)
+    return Plan(jobs, new_folders, several)
 
 
 def _inspected(paths: list[Path], files: Files) -> Job:

@@ -22,6 +22,7 @@ def settle(
     channel_axis: ChannelAxis = "auto",
     bands: Sequence[int | str] | None = None,
     spacing: Sequence[float] | None = None,
+    unit: str | None = None,
 ) -> Header:
     """Apply the user's choices to what the file says."""
     shape = stored.shape
@@ -54,7 +55,7 @@ def settle(
     count = shape[letters.index("C")] if "C" in letters else 1
     renamed = "".join(new or old for new, old in zip(letters, stored.axes, strict=True))
     if renamed.find("C") != stored.axes.find("C"):
-        stored = replace(stored, band_names=None, decode_bands=None)
+        stored = replace(stored, band_names=None, decode_bands=None, alpha=False)
     names = stored.band_names
     chosen = [_band_index(band, names, count) for band in bands] if bands else None
     return Header(
@@ -64,7 +65,7 @@ def settle(
         axes,
         chosen if count > 1 else None,
         tuple(names[band] for band in chosen) if names and chosen else names,
-        geometry if spacing is None else _respaced(geometry, spacing),
+        geometry if spacing is None else _respaced(geometry, spacing, unit),
         label_suffix,
     )
 
@@ -131,12 +132,14 @@ def _band_index(band: int | str, names: tuple[str, ...] | None, count: int) -> i
     raise InputError(f"it has no band {band!r}: its bands are 1 to {count}{named}")
 
 
-def _respaced(geometry: Geometry, spacing: Sequence[float]) -> Geometry:
+def _respaced(geometry: Geometry, spacing: Sequence[float], unit: str | None) -> Geometry:
     if len(spacing) != len(geometry.axes) or not all(0 < step < np.inf for step in spacing):
         raise InputError(
             f"spacing {tuple(spacing)} must be {len(geometry.axes)} positive numbers, "
             f"in the order {', '.join(geometry.axes.lower())}"
         )
     # The file's place in the world stays, so that results still lie on it.
-    steps = geometry.steps | dict(zip(geometry.axes, map(float, spacing), strict=True))
-    return replace(geometry, steps=steps, dpi=None)
+    steps = dict(zip(geometry.axes, map(float, spacing), strict=True))
+    unit = unit or (None if geometry.dpi else geometry.unit)
+    origin = geometry.origin if unit == geometry.unit else {}
+    return replace(geometry, steps=steps, unit=unit, origin=origin, dpi=None)

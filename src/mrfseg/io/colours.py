@@ -2,14 +2,19 @@
 
 import colorsys
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-
-from mrfseg.io.scan import Pixels
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _FIRST = ("000000", "0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442")
 _GOLDEN_TURN = 0.381966
+
+
+class Pixels(NamedTuple):
+    data: np.ndarray
+    valid: np.ndarray | None = None
+    """Shaped like `data`, but with length 1 on the channel axis."""
 
 
 @cache

@@ -1,5 +1,6 @@
 """Where an image's pixels lie, and whether two images share a grid."""
 
+import re
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -11,6 +12,14 @@ from mrfseg.errors import InputError
 MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "inch": 25.4, "m": 1e3}
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ROUNDING_IN_PIXELS = 0.05
+_SPELLINGS = {
+    "um": ("micron", "microns", "micrometer", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"),
+    "nm": ("nanometer",),
+    "mm": ("millimeter",),
+    "m": ("meter", "metre"),
+    "inch": ("inches", "in"),
+    None: ("", "pixel", "pixels", "reference frame"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +79,11 @@ class Geometry:
         if "transform" in self.earth:
             return np.reshape(self.earth["transform"][:6], (2, 3))
         return None if self.affine is None else self.affine[:3]
+
+
+def unit_named(text: object) -> str | None:
+    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)).strip()
+    return next((unit for unit, others in _SPELLINGS.items() if plain.lower() in others), plain)
 
 
 def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:

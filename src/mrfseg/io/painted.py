@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.axes import settle
+from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import is_grey
 from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.reading import Location, inspect
@@ -61,8 +61,7 @@ def read_planes(path: Location | Sequence[Location], like: Scan | None = None) -
 
     They come from one file with an axis of classes, or from one file for each class.
     """
-    paths = [path] if isinstance(path, str | Path) else path
-    assert isinstance(paths, Sequence)
+    paths = [path] if isinstance(path, str | PathLike) else path
     header = _inspect_on(Path(paths[0]), like, planes=True) if len(paths) == 1 else inspect(paths)
     scan = header.read()
     data = scan.channels_last
@@ -90,26 +89,30 @@ def _painted(
 def _inspect_on(path: Path, like: Scan | None, planes: bool) -> Header:
     """The image's grid settles what the file's own axes leave open."""
     request = formats.Request(painted=not planes)
+    grid = sorted(length for length in like.geometry.shape if length > 1) if like else None
     with naming(path):
         form = formats.identify(path, request)
         stored = form.module.inspect(path, request)
-        long = [axis for axis, length in enumerate(stored.shape) if length > 1]
-        channel_axis: Any = "auto"
-        if not planes and "C" not in stored.axes and "T" not in stored.axes:
-            channel_axis = None
-        if planes and not any(stored.axes[axis] == "C" for axis in long):
-            spare = [axis for axis in long if stored.axes[axis] not in "XY"]
-            if like and len(long) > len(like.geometry.shape):
-                grid = sorted(like.geometry.shape)
-                fits = [a for a in long if sorted(stored.shape[b] for b in long if b != a) == grid]
-                spare = [axis for axis in fits if axis in spare] or fits
-            elif like:
-                spare = []
-            if spare:
-                timed = [axis for axis in spare if stored.axes[axis] == "T"]
-                first = stored.axes.count("Q") == 1 and stored.axes[spare[0]] == "Q"
-                channel_axis = (timed or spare)[0 if first else -1]
-        return settle(path, stored, form.result_suffix(path), channel_axis=channel_axis)
+        lengths = {axis: length for axis, length in enumerate(stored.shape) if length > 1}
+        letters = [stored.axes[axis] for axis in lengths]
+        axis: ChannelAxis = "auto"
+        if "T" not in letters and sorted(lengths.values()) == grid:
+            axis = None
+        elif "C" not in letters and planes:
+            axis = _class_axis(stored.axes, lengths, grid)
+        elif "C" not in letters and "T" not in letters and not like:
+            axis = None
+        return settle(path, stored, form.result_suffix(path), channel_axis=axis)
+
+
+def _class_axis(axes: str, lengths: dict[int, int], grid: list[int] | None) -> ChannelAxis:
+    def rest(axis: int) -> list[int]:
+        return sorted(length for other, length in lengths.items() if other != axis)
+
+    fitting = [a for a in lengths if (rest(a) == grid if grid else axes[a] in "TQ")]
+    if len(lengths) < 3 or not fitting:
+        return "auto"
+    return max(fitting, key=lambda axis: (axes[axis] in "TQ", axes[axis] == "Z", axis))
 
 
 def _laid_on(scan: Scan, like: Scan | None) -> Scan:
@@ -132,7 +135,7 @@ def _codes(scan: Scan, header: Header, role: str) -> tuple[np.ndarray, dict[int,
     if values.shape[-1] not in (1, 3):
         raise InputError(f"it has {values.shape[-1]} channels, and must have one, or RGB colours")
     if header.stored.lossy:
-        return _two_tones(values.max(-1)), {}
+        return _two_tones(values), {}
     if values.shape[-1] == 3 and not is_grey(values):
         return _numbered_colours(values, marked, role)
     grey = values[..., 0]
@@ -140,6 +143,10 @@ def _codes(scan: Scan, header: Header, role: str) -> tuple[np.ndarray, dict[int,
         grey = np.where(marked, grey, grey.dtype.type(0))
         if not grey.any() and not header.geometry.earth and grey.dtype.kind == "u":
             return marked.astype(np.uint8), {}  # Black strokes on a transparent layer.
+    if role == "seeds" and grey.dtype == np.uint8:
+        counts = np.bincount(grey.ravel())[1:]
+        if np.count_nonzero(counts) > _MOST_COLOURS and counts.max() > 50 * np.median(counts):
+            raise InputError("its strokes have soft edges, which blur their codes: use a pencil")
     return _whole_numbers(grey), {}
 
 
@@ -153,10 +160,12 @@ def _indices_are_codes(indices: np.ndarray, palette: np.ndarray) -> bool:
     return not (clear.any() or (black.any() and is_grey(entries)))
 
 
-def _two_tones(grey: np.ndarray) -> np.ndarray:
-    if np.count_nonzero((grey > 64) & (grey < 192)) > 0.2 * np.count_nonzero(grey > 64):
-        raise InputError("lossy compression has blurred its codes; save it as PNG or TIFF")
-    if grey.any() and grey.max() < 192:
+def _two_tones(values: np.ndarray) -> np.ndarray:
+    """White on black, which alone survives lossy compression."""
+    grey = values.max(-1)
+    between = np.count_nonzero((grey > 64) & (grey < 192))
+    coloured = (grey - values.min(-1)).max() > 64
+    if coloured or between > 0.2 * np.count_nonzero(grey > 64) or 0 < grey.max() < 192:
         raise InputError("lossy compression has blurred its codes; save it as PNG or TIFF")
     return (grey > 127) * np.uint8(255)
 

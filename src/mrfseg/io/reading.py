@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.axes import ChannelAxis, settle
-from mrfseg.io.geometry import arrange, axes_on
-from mrfseg.io.scan import Header, Pixels, Scan, Stored, naming
+from mrfseg.io.colours import Pixels
+from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
+from mrfseg.io.scan import Header, Scan, Stored, naming
 
 Location = str | PathLike[str]
 
@@ -35,6 +36,7 @@ def inspect(
     channel_axis: ChannelAxis = "auto",
     bands: Sequence[int | str] | None = None,
     spacing: Sequence[float] | None = None,
+    unit: str | None = None,
     series: int | None = None,
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
@@ -46,12 +48,14 @@ def inspect(
     time: the time point to take, from 0.
     channel_axis: the stored axis that holds channels, or None if none does.
     bands: the channels to keep, by name or by number from 1.
-    spacing: the pixel size along each spatial axis, in place of the file's.
+    spacing, unit: the pixel size along each spatial axis, in place of the file's.
     series: which image to take from a DICOM folder or TIFF with several, from 0.
     shape, dtype, offset: the layout of a raw file, slowest axis first, and the bytes before it.
     painted: keep palette indices and stored values, as labels need.
     """
-    request = formats.Request(series, shape and tuple(shape), dtype, offset, painted)
+    if unit and (unit not in MILLIMETRES or spacing is None):
+        raise InputError(f"a unit goes with a spacing, and is one of {', '.join(MILLIMETRES)}")
+    request = formats.Request(series, tuple(shape or ()), dtype, offset, painted)
 
     def one(path: Path, *choices: Any) -> Header:
         with naming(path):
@@ -64,12 +68,14 @@ def inspect(
     if not paths:
         raise InputError("there is no file to read")
     if len(paths) == 1:
-        header = one(paths[0], bands, spacing)
+        header = one(paths[0], bands, spacing, unit)
     else:
         parts = [one(each) for each in paths]
         stack = _as_channels(parts)
         with naming(paths[0]):
-            header = settle(paths[0], stack, parts[0].label_suffix, bands=bands, spacing=spacing)
+            header = settle(
+                paths[0], stack, parts[0].label_suffix, None, "auto", bands, spacing, unit
+            )
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
         unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)

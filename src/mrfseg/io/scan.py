@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.errors import InputError, MissingExtraError, TooLargeError
+from mrfseg.io.colours import Pixels, without_alpha
 from mrfseg.io.geometry import Geometry
 from mrfseg.resources import check_memory
 
@@ -48,12 +48,6 @@ class Scan:
         return np.moveaxis(self.data, self.channel_axis, -1)
 
 
-class Pixels(NamedTuple):
-    data: np.ndarray
-    valid: np.ndarray | None = None
-    """Shaped like `data`, but with length 1 on the channel axis."""
-
-
 @dataclass(frozen=True, eq=False)
 class Stored:
     """What a format finds in a header, and how to decode the rest. It holds no open file."""
@@ -71,6 +65,8 @@ class Stored:
     """RGBA rows, when the pixels are indices into them."""
     class_names: dict[int, str] = field(default_factory=dict)
     lossy: bool = False
+    alpha: bool = False
+    """The last channel is flagged as transparency."""
     companions: tuple[Path, ...] = ()
     """Other files that hold part of the image."""
 
@@ -114,29 +110,38 @@ class Header:
 
     def read(self) -> Scan:
         self.check_size()
-        stored, bands = self.stored, self.bands
         with naming(self.path):
-            if bands and stored.decode_bands:
-                (data, valid), bands = stored.decode_bands(bands), None
-            else:
-                data, valid = stored.decode()
-            data = data[self.index].astype(data.dtype.newbyteorder("="), copy=False)
-            valid = None if valid is None or valid.all() else valid[self.index]
-            axis = self.axes.index("C") if "C" in self.axes else None
-            if axis is None:
-                return Scan(
-                    data, None, valid, self.band_names, self.geometry, stored.class_names,
-                    self.sources,
-                )  # fmt: skip
-            if bands:
-                if max(bands) >= data.shape[axis]:
-                    raise InputError(f"band {max(bands) + 1} is transparency, not data")
-                data = data.take(bands, axis)
-        valid = None if valid is None else valid.all(axis)
-        names = self.band_names and self.band_names[: data.shape[axis]]
-        if data.shape[axis] == 1:
-            data, axis = data.squeeze(axis), None
-        return Scan(data, axis, valid, names, self.geometry, stored.class_names, self.sources)
+            data, valid = self._decode()
+        axis = self.axes.index("C") if "C" in self.axes else None
+        names = self.band_names
+        if axis is not None:
+            names = names and names[: data.shape[axis]]
+            valid = None if valid is None else valid.squeeze(axis)
+            if data.shape[axis] == 1:
+                data, axis = data.squeeze(axis), None
+        mask = None
+        if valid is not None and not valid.all():
+            mask = np.broadcast_to(valid, self.geometry.shape).copy()
+        return Scan(data, axis, mask, names, self.geometry, self.stored.class_names, self.sources)
+
+    def _decode(self) -> Pixels:
+        stored, bands = self.stored, self.bands
+        if bands and stored.decode_bands:
+            (data, valid), bands = stored.decode_bands(bands), None
+        else:
+            data, valid = stored.decode()
+        data = data[self.index].astype(data.dtype.newbyteorder("="), copy=False)
+        valid = None if valid is None else valid[self.index]
+        if "C" not in self.axes:
+            return Pixels(data, valid)
+        axis = self.axes.index("C")
+        if stored.alpha:
+            data, valid = without_alpha(data, axis)
+        if bands and max(bands) >= data.shape[axis]:
+            raise InputError(f"band {max(bands) + 1} is transparency, not data")
+        if valid is not None and valid.shape[axis] > 1:
+            valid = np.asarray(valid.all(axis, keepdims=True))
+        return Pixels(data.take(bands, axis) if bands else data, valid)
 
 
 @contextmanager

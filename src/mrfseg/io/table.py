@@ -16,7 +16,10 @@ def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
         staging() as stage,
         stage(path).open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
     ):
-        lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+        lines: list[Sequence[object]] = [
+            columns,
+            *([row.get(column) for column in columns] for row in rows),
+        ]
         csv.writer(file).writerows([_inert(cell) for cell in line] for line in lines)
 
 

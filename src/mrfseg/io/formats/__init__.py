@@ -7,6 +7,7 @@ write(path, result), if it can be written
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +24,7 @@ class Request(NamedTuple):
     """The options of `inspect` that formats need to see."""
 
     series: int | None = None
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int, ...] = ()
     dtype: DTypeLike | None = None
     offset: int = 0
     painted: bool = False
@@ -119,12 +120,25 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.is_file())
 
 
+def dicom_files(folder: Path) -> Iterator[Path]:
+    """Those in the folder; or all below it, as on a scanner's disc, if it has no images itself."""
+    found = False
+    for file in files_in(folder):
+        named = by_suffix(file)
+        if FORMATS["DICOM"] in (named, by_content(file)) and file.name.upper() != "DICOMDIR":
+            found = True
+            yield file
+        found = found or named is not None
+    if not found:
+        for inner in sorted(folder.iterdir()):
+            if inner.is_dir() and not inner.is_symlink() and not inner.name.startswith("."):
+                yield from dicom_files(inner)
+
+
 def identify(path: Path, request: Request) -> Format:
     """The format of an input. What the file holds counts for more than its name."""
     if path.is_dir():
-        dicom = FORMATS["DICOM"]
-        found = any(dicom in (by_suffix(file), by_content(file)) for file in files_in(path))
-        return dicom if found else FORMATS["slices"]
+        return FORMATS["DICOM" if any(dicom_files(path)) else "slices"]
     if not path.stat().st_size:
         raise InputError("the file is empty")
     named = by_suffix(path)

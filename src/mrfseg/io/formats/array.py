@@ -8,8 +8,9 @@ from numpy.lib import format as npy
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
+from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.scan import Stored
 
 
 def inspect(path: Path, request: formats.Request) -> Stored:

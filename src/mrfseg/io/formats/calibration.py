@@ -4,17 +4,8 @@ import re
 from math import prod
 from typing import Any
 
-from mrfseg.io.geometry import MILLIMETRES, Geometry
+from mrfseg.io.geometry import MILLIMETRES, Geometry, unit_named
 
-_MICRO = "\N{MICRO SIGN}"
-_SPELLINGS = {
-    "um": ("micron", "microns", "micrometer", f"{_MICRO}m", "\N{GREEK SMALL LETTER MU}m"),
-    "nm": ("nanometer",),
-    "mm": ("millimeter",),
-    "m": ("meter", "metre"),
-    "inch": ("inches", "in"),
-    None: ("", "pixel", "pixels", "reference frame"),
-}
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _DEFAULT_DPI = (0, 1, 72, 96)
 
@@ -33,15 +24,15 @@ def read(file: Any, series: int) -> tuple[Geometry, Names]:
     if dpi is None or all(round(each, 1) in _DEFAULT_DPI for each in dpi):
         unit = None
     notes = file.imagej_metadata or {}
-    if imagej_unit := _unit(notes.get("unit", "")):
+    if imagej_unit := unit_named(notes.get("unit", "")):
         unit, dpi = imagej_unit, None
     if notes and (imagej_unit or "spacing" in notes):
         # ImageJ leaves out a depth of 1.
         steps["Z"] = abs(float(notes.get("spacing", 1))) or 1.0
         for axis in "YZ":
-            if axis in steps and (own := _unit(notes.get(f"{axis.lower()}unit", ""))):
+            if axis in steps and (own := unit_named(notes.get(f"{axis.lower()}unit", ""))):
                 steps[axis] *= _ratio(own, unit)
-    elif not unit and (dpi or across == down == 1):
+    elif not unit and (dpi or (across == down and round(across, 1) in _DEFAULT_DPI)):
         steps = {}
     for axis in "XYZ":
         if start := notes.get(f"{axis.lower()}origin"):
@@ -66,13 +57,13 @@ def _read_ome(
     from xml.etree import ElementTree
 
     pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[series]
-    unit = _unit(pixels.get("PhysicalSizeXUnit", "um"))
+    unit = unit_named(pixels.get("PhysicalSizeXUnit", "um"))
     if "PhysicalSizeX" not in pixels.attrib:
         unit = tag_unit or unit
 
     def lengths(element: Any, prefix: str) -> dict[str, float]:
         return {
-            axis: float(text) * _ratio(_unit(element.get(f"{prefix}{axis}Unit", "um")), unit)
+            axis: float(text) * _ratio(unit_named(element.get(f"{prefix}{axis}Unit", "um")), unit)
             for axis in "XYZ"
             if element is not None and (text := element.get(prefix + axis))
         }
@@ -80,11 +71,6 @@ def _read_ome(
     steps = {axis: step for axis, step in lengths(pixels, "PhysicalSize").items() if step > 0}
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     return steps, unit, lengths(pixels.find("{*}Plane"), "Position"), names if all(names) else None
-
-
-def _unit(text: object) -> str | None:
-    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)).strip()
-    return next((unit for unit, others in _SPELLINGS.items() if plain.lower() in others), plain)
 
 
 def _ratio(unit: str | None, to: str | None) -> float:
@@ -115,7 +101,7 @@ def imagej(geometry: Geometry) -> dict[str, Any]:
 def ome(
     geometry: Geometry, axes: str, shape: tuple[int, ...], names: tuple[str, ...]
 ) -> dict[str, Any]:
-    unit = {"um": f"{_MICRO}m", "inch": "in", None: "pixel"}.get(geometry.unit, geometry.unit)
+    unit = {"um": "\N{MICRO SIGN}m", "inch": "in", None: "pixel"}.get(geometry.unit, geometry.unit)
     metadata: dict[str, Any] = {"axes": axes}
     for axis, step in geometry.steps.items():
         metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": unit}

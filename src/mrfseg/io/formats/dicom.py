@@ -12,9 +12,10 @@ import numpy as np
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
+from mrfseg.io.colours import Pixels
 from mrfseg.io.formats.dicom_codecs import decode_frames
 from mrfseg.io.formats.dicom_layout import Frame, lay_out
-from mrfseg.io.scan import Pixels, Stored, naming
+from mrfseg.io.scan import Stored, naming
 
 pydicom = require("pydicom", "medical")
 
@@ -67,8 +68,10 @@ def inspect(path: Path, request: formats.Request) -> Stored:
 
 
 def _dicom_files(folder: Path) -> list[Path]:
-    dicom, files = formats.FORMATS["DICOM"], formats.files_in(folder)
-    found = {file for file in files if dicom in (formats.by_suffix(file), formats.by_content(file))}
+    found = set(formats.dicom_files(folder))
+    files = [
+        file for inner in sorted({f.parent for f in found}) for file in formats.files_in(inner)
+    ]
     # A slice cut short of its signature must not pass for a stray file.
     patterns = {re.sub(r"\d+", "", file.name) for file in found}
     return [file for file in files if file in found or re.sub(r"\d+", "", file.name) in patterns]

@@ -13,9 +13,9 @@ import numpy as np
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.colours import label_colour, without_alpha
+from mrfseg.io.colours import Pixels, label_colour, without_alpha
 from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.scan import Stored
 
 rasterio = require("rasterio", "geo")
 # Whether a file is georeferenced is found out here, and is no cause for a warning.
@@ -27,9 +27,10 @@ _CLASS_TAG = "CLASS_"
 
 
 @contextmanager
-def _opened(path: Path, name: str) -> Iterator[Any]:
+def _opened(path: Path, name: str, page: int = 0) -> Iterator[Any]:
+    source = f"GTIFF_DIR:{page + 1}:{path.absolute()}" if page else path.absolute()
     # With its driver named, a file cannot pass as a VRT, which may point anywhere.
-    with rasterio.open(path.absolute(), driver=_DRIVERS.get(name, name)) as dataset:
+    with rasterio.open(source, driver=_DRIVERS.get(name, name)) as dataset:
         yield dataset
 
 
@@ -45,6 +46,10 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     if path.suffix.lower() == ".hdr":
         path = _envi_pixels(path)
     with _opened(path, name) as dataset:
+        pages = dataset.subdatasets if name == "TIFF" else ()
+    # GDAL would show the first page of several, and keep quiet about the others.
+    page = formats.choose_series([f"page {n + 1}" for n in range(len(pages) or 1)], request.series)
+    with _opened(path, name, page) as dataset:
         count, dtype = dataset.count, np.dtype(dataset.dtypes[0].replace("complex_int16", "c8"))
         shape, names = (count, *dataset.shape), dataset.descriptions
         geometry, files, tags = _geometry(dataset), dataset.files, dataset.tags(1)
@@ -55,7 +60,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
                 raise InputError("the file is truncated: it is shorter than its header says")
 
     def decode_bands(bands: list[int]) -> Pixels:
-        with _opened(path, name) as dataset:
+        with _opened(path, name, page) as dataset:
             return _decode(dataset, bands)
 
     return Stored(
@@ -86,7 +91,7 @@ def _envi_pixels(header: Path) -> Path:
 def _decode(dataset: Any, bands: list[int]) -> Pixels:
     data = dataset.read([band + 1 for band in bands])
     roles = [role.name for role in dataset.colorinterp]
-    masks = []
+    masks: list[Any] = []
     last = dataset.count - 1
     if roles[last] == "alpha" and last > 0 and (len(bands) == dataset.count or last not in bands):
         if last not in bands:
@@ -103,7 +108,7 @@ def _decode(dataset: Any, bands: list[int]) -> Pixels:
         photograph = data.dtype == np.uint8 and roles[:3] == ["red", "green", "blue"]
         masks.append((filled.any if photograph else filled.all)(0, keepdims=True))
     scales, offsets = (
-        np.float32(values)[bands[: len(data)], None, None]
+        np.array(values, np.float32)[bands[: len(data)], None, None]
         for values in (dataset.scales, dataset.offsets)
     )
     if (scales != 1).any() or offsets.any():

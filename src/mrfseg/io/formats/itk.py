@@ -13,9 +13,9 @@ import numpy as np
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.colours import label_colour
-from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.colours import Pixels, label_colour
+from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange, unit_named
+from mrfseg.io.scan import Stored
 
 sitk = require("SimpleITK", "medical")
 
@@ -69,7 +69,8 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype,
         axes[::-1] + "C" * (channels > 1),
         decode,
-        _geometry(reader),
+        _geometry(reader, _unit(path)),
+        companions=tuple(path.with_suffix(end) for end in (".raw", ".zraw", ".raw.gz")),
         class_names={
             int(code): notes.get(key.replace("LabelValue", "Name"), code)
             for key, code in notes.items()
@@ -78,7 +79,15 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     )
 
 
-def _geometry(reader: Any) -> Geometry:
+def _unit(path: Path) -> str:
+    """ITK drops NRRD's units, and takes every number for millimetres."""
+    with path.open("rb") as file:
+        start = file.read(4096).decode(errors="replace")
+    found = re.search(r'^(?:space )?units:=? *(?:"" +)?"([^"]+)"', start, re.MULTILINE)
+    return (found and unit_named(found[1])) or "mm"
+
+
+def _geometry(reader: Any, unit: str) -> Geometry:
     rank = reader.GetDimension()
     space = min(rank, 3)
     steps = np.array(reader.GetSpacing()[:space])
@@ -87,7 +96,7 @@ def _geometry(reader: Any) -> Geometry:
     lps[:space, 3] = reader.GetOrigin()[:space]
     return Geometry(
         steps=dict(zip("XYZ", np.abs(steps).tolist(), strict=False)),
-        unit="mm",
+        unit=unit,
         affine=SWAP_RAS_AND_LPS @ lps,
     )
 
@@ -107,6 +116,8 @@ def write(path: Path, result: formats.Result) -> None:
     image.SetDirection((lps[:rank, :rank] / steps).ravel().tolist())
     image.SetOrigin(lps[:rank, 3].tolist())
     if formats.suffix(path) == ".nrrd":
+        if geometry.affine is not None and not geometry.nifti and geometry.unit != "mm":
+            image.SetMetaData("space units", " ".join([f'"{geometry.unit}"'] * rank))
         # The fields of 3D Slicer's segmentations.
         for number, (code, name) in enumerate(result.class_names.items()):
             colour = " ".join(f"{part / 255:.4f}" for part in label_colour(code))

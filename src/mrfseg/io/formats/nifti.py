@@ -12,8 +12,9 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
+from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.scan import Stored
 
 # Only these are copied: descriptions and extensions can name the patient.
 _SPATIAL_FIELDS = (
@@ -107,11 +108,13 @@ def write(path: Path, result: formats.Result) -> None:
         header["pixdim"][4:] = 1
         header["xyzt_units"] &= _SPACE_BITS
     else:
+        unit = "um" if geometry.unit in ("um", "nm") and geometry.affine is None else "mm"
         affine = (
-            np.diag([*geometry.scaled("mm"), 1]) if geometry.affine is None else geometry.affine
+            np.diag([*geometry.scaled(unit), 1]) if geometry.affine is None else geometry.affine
         )
         header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
-        header.set_xyzt_units("mm" if geometry.unit in MILLIMETRES else None)
+        if geometry.unit in MILLIMETRES:
+            header.set_xyzt_units("micron" if unit == "um" else "mm")
         if geometry.affine is not None:
             header.set_sform(affine, "scanner")
             header.set_qform(affine, "scanner")

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.colours import is_grey, is_label_table, label_colours, through_palette
+from mrfseg.io.colours import Pixels, is_grey, is_label_table, label_colours, through_palette
 from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.scan import Stored
 
 _PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "BMP": "Bmp", "WebP": "WebP"}
 _CLASS_NAMES = "Class names"
@@ -78,8 +78,12 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         geometry,
         palette=palette if indexed else None,
         class_names={int(c): n for c, n in json.loads(info.get(_CLASS_NAMES, "{}")).items()},
-        lossy=form.name == "JPEG",
+        lossy=request.painted and _is_lossy(path, form.name),
     )
+
+
+def _is_lossy(path: Path, name: str) -> bool:
+    return name == "JPEG" or (name == "WebP" and b"VP8L" not in path.read_bytes())
 
 
 def _palette(image: Any) -> np.ndarray:

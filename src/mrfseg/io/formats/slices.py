@@ -12,7 +12,8 @@ import numpy as np
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.axes import settle
-from mrfseg.io.scan import Header, Pixels, Stored, naming
+from mrfseg.io.colours import Pixels
+from mrfseg.io.scan import Header, Stored, naming
 from mrfseg.resources import in_parallel
 
 _BATCH_HINT = "to segment its files one by one, name them (FOLDER/*)"
@@ -59,6 +60,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         axes=f"Z{first.geometry.axes}C",
         decode=decode,
         decode_bands=None,
+        alpha=False,
         geometry=replace(first.geometry, steps=steps),
         companions=tuple(files),
     )
@@ -85,7 +87,7 @@ def _in_order(folder: Path) -> list[Path]:
                 file
             )
     if not families:
-        raise InputError("the folder holds no images (folders within it are not searched)")
+        raise InputError("the folder holds no images")
     runs = [name for name, files in families.items() if len(files) > 1]
     if len(runs) > 1 or (not runs and len(families) > 1):
         listed = ", ".join((runs or list(families))[:4])

@@ -15,25 +15,32 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.colours import is_grey, is_label_table, label_colours, through_palette, without_alpha
+from mrfseg.io.colours import (
+    Pixels,
+    is_grey,
+    is_label_table,
+    label_colours,
+    through_palette,
+)
 from mrfseg.io.formats import calibration
 from mrfseg.io.geometry import arrange
-from mrfseg.io.scan import Pixels, Stored
+from mrfseg.io.scan import Stored
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata and no-data, RPCs.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _ORIENTATION_TAG = 274
 _CLASS_NAMES = "Class names: "
 _LARGEST_CLASSIC_TIFF = 2**32 - 2**25
+# Tags 270 and 273 are the description, which names the axes, and the offsets of the pixels.
+_DAMAGE = "page offset|offset to first|corrupted|missing|failed to read|Tag 27[03] .*value offset"
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
 def _collect(record: logging.LogRecord) -> bool:
     if (complaints := _complaints.get()) is None:
         return True
-    message = re.sub(r"<tifffile[^>]*> ?", "", record.getMessage())
-    if re.search("page offset|offset to first|corrupted|missing|failed to read", message, re.I):
-        complaints.append(message)
+    if re.search(_DAMAGE, record.getMessage(), re.IGNORECASE):
+        complaints.append(re.sub(r"<(tifffile|Tiff)[^>]*> ?", "", record.getMessage()))
     return False
 
 
@@ -118,7 +125,7 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
             return Pixels(np.rint(light * black * brightest).astype(data.dtype))
         if inverted:
             data = ~data if data.dtype == bool else brightest - data
-        return without_alpha(data, axes.index("S")) if has_alpha else Pixels(data)
+        return Pixels(data)
 
     if coloured and palette is not None and not is_grey(palette):
         shape, final_axes = (*shape, 3), final_axes + "C"
@@ -137,6 +144,7 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
         palette=None if coloured or measured else palette,
         class_names={int(code): name for code, name in classes.items()},
         lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
+        alpha=has_alpha,
         companions=tuple(map(Path, planes)),
     )
 
