@@ -39,6 +39,9 @@ def flat(typing_context: Any, array: Any) -> Any:
         return signature, lambda context, builder, _, values: context.compile_internal(
             builder, lambda whole: whole.reshape(whole.size), signature, values
         )
-    return numba.types.CPointer(array.dtype)(array), lambda context, builder, _, values: (
-        context.make_array(array)(context, builder, values[0]).data
+    return (
+        numba.types.CPointer(array.dtype)(array),
+        lambda context, builder, _, values: (
+            context.make_array(array)(context, builder, values[0]).data
+        ),
     )

@@ -1,0 +1,90 @@
+"""Neighbourhoods, and the padded flat layout that lets one kernel serve them all."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from mrfseg.errors import InputError
+
+Offset = tuple[int, ...]
+
+
+def neighbour_offsets(ndim: int, connectivity: int) -> list[Offset]:
+    """One offset for each pair of opposite neighbours, the axes first and in order."""
+    if connectivity not in range(1, ndim + 1):
+        raise InputError(f"connectivity must be from 1 to {ndim}, not {connectivity!r}")
+    forward = [o for o in itertools.product((1, 0, -1), repeat=ndim) if o > (0,) * ndim]
+    near = [offset for offset in forward if np.count_nonzero(offset) <= connectivity]
+    return sorted(near, key=np.count_nonzero)
+
+
+def pair_slices(shape: tuple[int, ...], offset: Offset) -> tuple[tuple[slice, ...], ...]:
+    """Slices that pick the first and the second pixel of every pair `offset` apart."""
+    return tuple(
+        tuple(
+            slice(max(0, -sign * step), max(0, size - max(0, sign * step)))
+            for size, step in zip(shape, offset, strict=True)
+        )
+        for sign in (1, -1)
+    )
+
+
+def checked_mask(mask: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    """A boolean mask of the given shape, or None where nothing is masked."""
+    if mask is None:
+        return None
+    mask = np.asarray(mask)
+    if mask.shape != shape:
+        raise InputError(f"the mask has shape {mask.shape}, but the image has {shape}")
+    if mask.dtype.kind == "f":
+        mask = np.nan_to_num(mask, nan=0)
+        if np.any(np.abs(mask - np.rint(mask)) > 1e-3):
+            raise InputError(
+                "the mask has fractional values: threshold it, or pass probabilities as `priors`"
+            )
+        mask = np.rint(mask)
+    mask = mask.astype(bool, copy=False)
+    return None if mask.all() else mask
+
+
+class Grid:
+    """Pixels as nodes of a flat array, padded so that every neighbour is a fixed step away.
+
+    Kernels work on the nodes from `start` to `stop`, and may read one step beyond them.
+    """
+
+    def __init__(self, shape: tuple[int, ...], offsets: Iterable[Offset]) -> None:
+        self.shape = shape
+        # Offsets that leave the grid join no pixels.
+        self.offsets = [o for o in offsets if all(np.abs(o) < shape)]
+        reach = np.abs([(0,) * len(shape), *self.offsets]).max(axis=0)
+        self._padded = (shape[0], *(int(n) for n in (shape + reach)[1:]))
+        strides = [math.prod(self._padded[axis + 1 :]) for axis in range(len(shape))]
+        self.steps = np.array([np.dot(o, strides) for o in self.offsets], np.int64)
+        self.start = int(self.steps.max(initial=1))
+        self.stop = self.start + math.prod(self._padded)
+        self.size = self.stop + self.start
+        if self.size >= 2**31:
+            raise InputError(f"a grid of shape {shape} is past the limit of 2 billion pixels")
+        rows = np.zeros(1, np.int64) + self.start
+        for size, stride in zip(shape[:-1], strides, strict=False):
+            rows = np.add.outer(rows, np.arange(size) * stride).ravel()
+        self.row_starts = rows
+
+    def pixels(self, nodes: np.ndarray) -> np.ndarray:
+        """A view of `nodes`, shape `(..., size)`, as `(..., *shape)`."""
+        padded = nodes[..., self.start : self.stop].reshape(nodes.shape[:-1] + self._padded)
+        return padded[(..., *(slice(size) for size in self.shape))]
+
+    def pad(self, pixels: np.ndarray, fill: float, dtype: type) -> np.ndarray:
+        """The inverse of `pixels`, as a new array."""
+        nodes = np.full((*pixels.shape[: -len(self.shape)], self.size), fill, dtype)
+        self.pixels(nodes)[...] = pixels
+        return nodes
+
+    def strips(self, count: int) -> list[tuple[int, int]]:
+        """The nodes as `count` consecutive ranges."""
+        length = self.stop - self.start
+        return list(itertools.pairwise(self.start + length * i // count for i in range(count + 1)))

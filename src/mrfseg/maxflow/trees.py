@@ -1,0 +1,249 @@
+"""Boykov and Kolmogorov's search, with source trees only: it works only where excess is left.
+
+Every node with positive excess is a root. Any other node of a tree holds the direction of its
+parent, from 1 up. Queues are linked lists through an array, in which node 0, being padding,
+stands for "none" and the last node follows itself.
+"""
+
+import numpy as np
+
+from mrfseg.compiled import Pointer, flat, inlined, kernel
+from mrfseg.maxflow.blocks import BLOCK_BITS
+
+MAX_EDGES = 126
+"""Per node, because a parent's direction is one byte."""
+LAST_TICK = 1 << 30
+"""Past this, the stamps are wiped before the next cut, so that they stay within 32 bits."""
+
+_FREE, _ORPHAN = 0, 255
+_NONE = 0
+_UNREACHED = 1 << 30
+_WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
+_STEP, _LINK, _SIGN, _BACK = range(4)
+
+
+def direction_table(steps: np.ndarray, size: int) -> np.ndarray:
+    """By direction: the step to the neighbour and to the edge, the flow's sign, the way back."""
+    table = np.zeros((2 * len(steps) + 1, 4), np.int64)
+    for edge, step in enumerate(steps):
+        table[2 * edge + 1] = step, edge * size, 1, 2 * edge + 2
+        table[2 * edge + 2] = -step, edge * size - step, -1, 2 * edge + 1
+    return table
+
+
+@inlined
+def _append(following: Pointer, head: int, tail: int, node: int) -> tuple[int, int]:
+    """Queue `node`, unless it is queued."""
+    if following[node] != _NONE:
+        return head, tail
+    following[node] = node
+    if head == _NONE:
+        return node, node
+    following[tail] = node
+    return head, node
+
+
+@inlined
+def _pop(following: Pointer, head: int) -> int:
+    """Take `head` off its queue, and return the new head."""
+    after = following[head]
+    following[head] = _NONE
+    return _NONE if after == head else after
+
+
+@inlined
+def _room_into(table: Pointer, capacity: Pointer, flow: Pointer, node: int, way: int) -> int:
+    """How much more `node` can take from its neighbour in direction `way`."""
+    link = node + table[4 * way + _LINK]
+    return capacity[link] + table[4 * way + _SIGN] * flow[link]
+
+
+@kernel
+def activate(
+    steps: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    parents: np.ndarray,
+    actives: np.ndarray,
+    runs: np.ndarray,
+    state: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Queue the tree nodes that have room to push to a node without excess."""
+    capacity, flow, excess, is_open = flat(capacities), flat(flows), flat(excesses), flat(scratch)
+    step_of, bounds, parent, active = flat(steps), flat(runs), flat(parents), flat(actives)
+    narrow = excesses.dtype.type
+    head = tail = _NONE
+    for run in range(len(runs)):
+        first = bounds[2 * run]
+        count = bounds[2 * run + 1] - first
+        for i in range(count):
+            is_open[i] = 0
+        for edge in range(steps.size):
+            step = step_of[edge]
+            ahead = edge * excesses.size + first
+            behind = ahead - step
+            for i in range(count):
+                room_ahead = flow[ahead + i] != capacity[ahead + i]
+                room_behind = narrow(flow[behind + i] + capacity[behind + i]) != 0
+                is_open[i] |= room_ahead & (excess[first + i + step] <= 0)
+                is_open[i] |= room_behind & (excess[first + i - step] <= 0)
+        for i in range(count):
+            is_open[i] &= (excess[first + i] > 0) | (parent[first + i] != _FREE)
+        for i in range(count):
+            if is_open[i]:
+                head, tail = _append(active, head, tail, first + i)
+    state[0], state[1] = head, tail
+
+
+@inlined
+def _augment(
+    table: Pointer,
+    capacity: Pointer,
+    flow: Pointer,
+    excess: Pointer,
+    parent: Pointer,
+    orphan: Pointer,
+    deficit: int,
+) -> tuple[int, int, int]:
+    """Push from the root to `deficit`. Returns the orphans' queue, and the path's length."""
+    amount = -excess[deficit]
+    root = deficit
+    length = 0
+    while excess[root] <= 0:
+        amount = min(amount, _room_into(table, capacity, flow, root, parent[root]))
+        root += table[4 * parent[root] + _STEP]
+        length += 1
+    amount = min(amount, excess[root])
+    excess[root] -= amount
+    excess[deficit] += amount
+    head = tail = _NONE
+    node = deficit
+    while True:
+        way = parent[node]
+        if node == root:
+            cut_off = excess[root] == 0
+        else:
+            flow[node + table[4 * way + _LINK]] -= table[4 * way + _SIGN] * amount
+            cut_off = node != deficit and _room_into(table, capacity, flow, node, way) == 0
+        if cut_off:  # Queued in front, so that those nearest the root are adopted first.
+            parent[node] = _ORPHAN
+            orphan[node] = node if head == _NONE else head
+            head, tail = node, node if head == _NONE else tail
+        if node == root:
+            parent[deficit] = _FREE
+            return head, tail, length
+        node += table[4 * way + _STEP]
+
+
+@inlined
+def _depth_of(
+    table: Pointer,
+    excess: Pointer,
+    parent: Pointer,
+    depth: Pointer,
+    stamp: Pointer,
+    clock: int,
+    node: int,
+) -> int:
+    """How far `node` is from a root, if it still has one. Stamps the path for later callers."""
+    top = node
+    climbed = 0
+    while parent[top] != _FREE and parent[top] != _ORPHAN and stamp[top] != clock:
+        top += table[4 * parent[top] + _STEP]
+        climbed += 1
+    if parent[top] != _FREE and parent[top] != _ORPHAN:
+        distance = climbed + depth[top]
+    elif excess[top] > 0:
+        distance = climbed
+    else:
+        return _UNREACHED
+    for below in range(climbed):
+        depth[node], stamp[node] = distance - below, clock
+        node += table[4 * parent[node] + _STEP]
+    return distance
+
+
+@kernel
+def search(
+    directions: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    parents: np.ndarray,
+    actives: np.ndarray,
+    orphans: np.ndarray,
+    depths: np.ndarray,
+    stamps: np.ndarray,
+    marks: np.ndarray,
+    start: int,
+    stop: int,
+    state: np.ndarray,
+) -> None:
+    """Grow trees from the queued nodes, and push flow down them to every deficit they touch.
+
+    `state` holds the queue's head and tail, and the clock. Call again until the head is 0.
+    """
+    table, capacity, flow, excess = flat(directions), flat(capacities), flat(flows), flat(excesses)
+    parent, depth, stamp, marked = flat(parents), flat(depths), flat(stamps), flat(marks)
+    active, orphan = flat(actives), flat(orphans)
+    head, tail, clock = state[0], state[1], state[2]
+    ways = len(directions)
+    work = 0
+    while head != _NONE and work < _WORK_PER_CALL:
+        node = head
+        work += ways
+        way = 1
+        while way < ways and (excess[node] > 0 or parent[node] != _FREE):
+            other, back = node + table[4 * way + _STEP], table[4 * way + _BACK]
+            if (
+                not start <= other < stop
+                or parent[other] != _FREE
+                or excess[other] > 0
+                or _room_into(table, capacity, flow, other, back) == 0
+            ):
+                way += 1
+                continue
+            parent[other] = back
+            if excess[other] == 0:
+                stamp[other] = 0
+                marked[other >> BLOCK_BITS] = 1
+                head, tail = _append(active, head, tail, other)
+                way += 1
+                continue
+
+            first_lost, last_lost, length = _augment(
+                table, capacity, flow, excess, parent, orphan, other
+            )
+            work += length
+            if first_lost != _NONE:
+                clock += 1
+            while first_lost != _NONE:
+                lost = first_lost
+                first_lost = _pop(orphan, lost)
+                work += ways
+                best_way, best_depth = _FREE, _UNREACHED
+                for side in range(1, ways):
+                    near = lost + table[4 * side + _STEP]
+                    if start <= near < stop and _room_into(table, capacity, flow, lost, side):
+                        distance = _depth_of(table, excess, parent, depth, stamp, clock, near)
+                        if distance < best_depth:
+                            best_way, best_depth = side, distance
+                            if distance == 0:
+                                break
+                parent[lost] = best_way
+                if best_way != _FREE:
+                    depth[lost], stamp[lost] = best_depth + 1, clock
+                    continue
+                for side in range(1, ways):
+                    near = lost + table[4 * side + _STEP]
+                    if start <= near < stop and (parent[near] != _FREE or excess[near] > 0):
+                        if _room_into(table, capacity, flow, lost, side):
+                            head, tail = _append(active, head, tail, near)
+                        if parent[near] == table[4 * side + _BACK]:
+                            parent[near] = _ORPHAN
+                            first_lost, last_lost = _append(orphan, first_lost, last_lost, near)
+                way = 1  # The freed node may be a neighbour that has been passed already.
+        head = _pop(active, node)
+    state[0], state[1], state[2] = head, tail, clock
