@@ -9,6 +9,7 @@ from pyogrio import raw
 from rasterio.warp import transform_geom
 
 from mrfseg import InputError, io
+from mrfseg.errors import SegmentationWarning
 from tests.io.makers import UTM, noise, raster
 
 CODES = np.zeros((40, 48), np.uint8)
@@ -131,6 +132,16 @@ def test_polygons_are_reprojected(tmp_path, scene, name):
     assert np.array_equal(named.data, CODES)
     assert named.class_names == {1: "forêt", 2: "water"}
     assert np.array_equal(io.read_mask(path, scene), CODES > 0)
+
+
+@pytest.mark.parametrize("fault", [{"geometry": None}, {"type": "feature"}])
+def test_a_feature_without_a_shape_is_not_dropped_silently(tmp_path, scene, fault):
+    path = polygons(tmp_path / "a.geojson", [{"class": 1}, {"class": 2}])
+    collection = json.loads(path.read_text())
+    collection["features"][0] |= fault
+    path.write_text(json.dumps(collection))
+    with pytest.warns(SegmentationWarning, match="1 of 2 features"):
+        io.read_seeds(path, scene)
 
 
 def test_overlapping_classes_mark_nothing(tmp_path, scene):

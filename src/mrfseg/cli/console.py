@@ -26,6 +26,11 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def reported(**options: Any) -> None:
+        import logging
+
+        # Libraries' remarks on quirks that they cope with would bury the one line that matters.
+        logging.getLogger().addHandler(logging.NullHandler())
+        logging.getLogger("nibabel.global").disabled = True
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", SegmentationWarning)

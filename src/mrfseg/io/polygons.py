@@ -68,9 +68,17 @@ def _records(path: Path, layer: str | None) -> tuple[str | None, list[dict[str, 
     for name, column in zip(meta["fields"], columns, strict=True):
         for record, value in zip(records, column.tolist(), strict=True):
             record["properties"][name] = value
-    if not (records := [record for record in records if record["geometry"]]):
-        raise InputError("it holds no shapes")
-    return meta["crs"], records
+    shaped = [record for record in records if record["geometry"]]
+    if not shaped:
+        raise InputError("it holds no shapes that can be read")
+    count = len(records)
+    if path.suffix.lower().endswith("json"):
+        # GDAL passes over a malformed feature without a word.
+        count = len(json.loads(path.read_text("utf-8-sig", "replace")).get("features", records))
+    if count > len(shaped):
+        message = f"{path}: left out {count - len(shaped)} of {count} features with no valid shape"
+        warnings.warn(message, SegmentationWarning, stacklevel=2)
+    return meta["crs"], shaped
 
 
 def _classes(records: list[dict[str, Any]], field: str | None) -> tuple[list[int], dict[int, str]]:

@@ -187,4 +187,5 @@ def has_map_sidecar(path: Path) -> bool:
     end = path.suffix.lower()
     worlds = (f"{end[:2]}{end[-1:]}w", f"{end}w", ".wld", ".rpb", "_rpc.txt")
     ends = [*worlds, *(each.upper() for each in worlds), f"{path.suffix}.aux.xml"]
-    return any(path.with_name(path.stem + each).exists() for each in ends)
+    start = str(path.with_suffix(""))
+    return any(os.access(start + each, os.F_OK) for each in ends)

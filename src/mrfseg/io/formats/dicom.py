@@ -16,6 +16,7 @@ from mrfseg.io.colours import Pixels
 from mrfseg.io.formats.dicom_codecs import decode_frames
 from mrfseg.io.formats.dicom_layout import Frame, lay_out
 from mrfseg.io.scan import Stored, naming
+from mrfseg.resources import check_memory
 
 pydicom = require("pydicom", "medical")
 
@@ -29,6 +30,9 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     for file, dataset in datasets.items():
         with naming(file):
             count = int(dataset.get("NumberOfFrames") or 1)
+            claim = f"{count} x {dataset.Rows} x {dataset.Columns}"
+            job = f"too large: its header claims {claim} values, and reading them"
+            check_memory(count * dataset.Rows * dataset.Columns, job)
             if count > file.stat().st_size:
                 raise InputError(f"the file is truncated or damaged: it claims {count} frames")
             frames += [Frame.of(file, dataset, index) for index in range(count)]
@@ -93,7 +97,7 @@ def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
             key = (
                 int(dataset.get("SeriesNumber") or 0),
                 str(dataset.get("SeriesInstanceUID")),
-                (dataset.Rows, dataset.Columns),
+                (dataset.Rows, dataset.Columns, *np.round(frame.measure("PixelSpacing"), 4)),
             )
             like = (k for k in groups if k[:3] == key and frame.is_parallel_to(k[3]))
             groups[next(like, (*key, frame.orientation))][file] = dataset

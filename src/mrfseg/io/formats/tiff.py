@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -109,13 +110,22 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
     inks = inks and series.dtype.kind == "u"
     brightest = 2**page.bitspersample - 1 if isinstance(page.bitspersample, int) else 0
 
-    def decode() -> Pixels:
+    # Plain pixels in one run need no second pass over the tags, which a folder of slices feels.
+    offset = None if paged or series.is_multifile else series.dataoffset
+    stored_dtype = series.dtype.newbyteorder(file.byteorder)
+    if offset is not None and offset + series.nbytes > file.filehandle.size:
+        offset = None
+
+    def stored_values() -> np.ndarray:
+        if offset is not None:
+            return np.fromfile(path, stored_dtype, prod(stored_shape), offset=offset)
         with _opened(path) as file:
             if paged:
-                data = np.stack([file.series[n].asarray() for n in images])
-            else:
-                data = file.series[images[chosen]].asarray()
-        data = data.reshape(stored_shape)
+                return np.stack([file.series[n].asarray() for n in images])
+            return file.series[images[chosen]].asarray()
+
+    def decode() -> Pixels:
+        data = stored_values().reshape(stored_shape)
         if moved:
             data = np.moveaxis(data, axes.index("C"), order.index("C")).reshape(shape)
         if coloured and palette is not None:
