@@ -16,6 +16,7 @@ from mrfseg.resources import available_memory, check_memory, in_parallel
 _SAMPLE = 2048
 _FEWEST_UNITS = 1 << 12  # In a typical weight or cost gap; with fewer, 64 bits are used.
 _INTEGER_UNITS = 2.0  # So that half a weight is whole.
+_MOST_UNITS = 2.0**1000  # Without weights, any difference in cost must decide.
 _TREE_BYTES = 25
 _FLOWS_ALWAYS_KEPT_BYTES = 256 << 20
 _PIXELS_PER_TASK = 1 << 16
@@ -65,7 +66,7 @@ class GraphCut:
         whole_costs = np.zeros((n_labels + 1, grid.size), dtype)
         # A label dearer than all of a pixel's weights is never chosen, however much dearer it is.
         ceiling = float(1 << 8 * dtype.itemsize - 4)
-        units = self._units / beta if beta else math.inf
+        units = self._units / beta if beta else _MOST_UNITS
         width = grid.shape[-1]
         rows_per_task = -(-_PIXELS_PER_TASK // width)
         tasks = [
@@ -120,7 +121,7 @@ class GraphCut:
         """The narrowest integer type that serves, and its units to one of cost: a power of two."""
         narrow, wide = np.dtype(np.int32), np.dtype(np.int64)
         if heaviest_pixel == 0:
-            return narrow, math.inf
+            return narrow, _MOST_UNITS
         units = math.ldexp(1, min(26 - math.frexp(heaviest_pixel)[1], 980))
         if all(array.dtype.kind != "f" for array in (costs, *self._weights.values())):
             if units >= _INTEGER_UNITS:
@@ -211,7 +212,7 @@ def _quantise(
                     lead = np.float64(value - least)
                 inside = label[node + x] >= 0
                 usable &= (lead >= 0) | (not inside)
-                # Without weights the units are infinite, and the cheapest label gets NaN here.
+                # Masked pixels may hold NaN, and must not move.
                 scaled = np.ceil(lead * units)
                 scaled = scaled if (scaled > 0) & inside else 0.0
                 whole[k * size + node + x] = narrow(scaled if scaled < ceiling else ceiling)
