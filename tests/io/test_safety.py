@@ -115,7 +115,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
     assert np.array_equal(np.load(tmp_path / "a.npy"), VOLUME)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.nii.gz", "a.nrrd", "a.mha", "a.npy"])
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.Nii.gz", "a.nrrd", "a.MHA", "a.npy"])
 @pytest.mark.parametrize(("count", "size"), [(255, 1), (300, 2), (70000, 4)])
 def test_labels_get_the_smallest_type_and_never_wrap(tmp_path, name, count, size):
     labels = np.arange(280 * 260).reshape(280, 260) % (count + 1)

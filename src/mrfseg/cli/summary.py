@@ -15,9 +15,11 @@ def describe(record: Record) -> None:
     shape = " x ".join(map(str, record["shape"]))
     masked = record["masked_pixels"]
     left_out = f", {masked:,} ({masked / prod(record['shape']):.0%}) masked" if masked else ""
+    channels = len(record["classes"][0]["mean"])
+    bands = f", {channels} channels" if channels > 1 else ""
     beta = "" if record["beta"] is None else f", beta {record['beta']:.3g}"
     rounds = f"{record['iterations']} iteration{'s' * (record['iterations'] != 1)}"
-    show(f"{record['input']}: {shape} pixels{left_out}; {record['method']}{beta}, {rounds}")
+    show(f"{record['input']}: {shape} pixels{bands}{left_out}; {record['method']}{beta}, {rounds}")
     rows = [_cells(each, record) for each in record["classes"][:_MOST_CLASSES_SHOWN]]
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     show_table([columns, *([row[column] for column in columns] for row in rows)])

@@ -89,6 +89,8 @@ def _painted(
 def _inspect_on(path: Path, like: Scan | None, planes: bool) -> Header:
     """The image's grid settles what the file's own axes leave open."""
     request = formats.Request(painted=not planes)
+    if like and path.suffix.lower() == ".raw":
+        request = request._replace(shape=like.geometry.shape, dtype=np.uint8)
     grid = sorted(length for length in like.geometry.shape if length > 1) if like else None
     with naming(path):
         form = formats.identify(path, request)

@@ -47,8 +47,12 @@ def write(
         tuple(band_names or ()),
     )
     with staging() as stage:
+        # Libraries choose by the suffix, and some do not know it in capitals.
+        lowered = stage(path).with_name(formats.stem(path) + formats.suffix(path))
         try:
-            form.module.write(stage(path), result)
+            form.module.write(lowered, result)
+            for file in list(lowered.parent.iterdir()):
+                file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
         except (OSError, RuntimeError) as error:
             raise OSError(f"{path.name}: could not be written ({error})") from error
 

@@ -1,5 +1,6 @@
 """GeoTIFF, ENVI and JPEG 2000, through rasterio."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         shape, names = (count, *dataset.shape), dataset.descriptions
         geometry, files, tags = _geometry(dataset), dataset.files, dataset.tags(1)
         if name == "ENVI":
+            # GDAL appends each band's wavelength, and numbers the bands that have no name.
+            names = [re.sub(r"^Band \d+$| \([\d.]+[^)]*\)$", "", each or "") for each in names]
             start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
             # GDAL would fill in the rest with zeros.
             if path.stat().st_size < start + count * shape[1] * shape[2] * dtype.itemsize:
@@ -69,7 +72,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         "CYX",
         lambda: decode_bands(list(range(count))),
         geometry,
-        names if all(names) and len(set(names)) == count else None,
+        tuple(names) if all(names) and len(set(names)) == count else None,
         decode_bands,
         class_names={
             int(code): text
