@@ -1,0 +1,110 @@
+"""Fit the weights of the merging cues on BSDS500 `train`, and print them.
+
+A logistic regression predicts how far people separate two touching regions. Its examples are the
+boundaries that merging meets, so it is refitted a few times, each time merging with its last fit.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from PIL import Image
+from scipy.special import expit, xlogy
+
+from benchmarks.bsds import photographs
+from mrfseg.photo.cues import WEIGHTS, boundary_scores, cues
+from mrfseg.photo.graph import RegionGraph, merge
+from mrfseg.photo.merging import oversegment
+
+EXAMPLES_PER_ROUND = 60
+LAST_SCORE_MERGED = 0.7
+GREY_EVERY = 3
+SET_BY_HAND = ("flat_step", "sliver")
+"""These serve drawings, and are too rare in photographs to be fitted."""
+
+
+@dataclass
+class Case:
+    graph: RegionGraph
+    overlaps: np.ndarray
+    """The pixels that each superpixel shares with each true region, divided among the people."""
+
+
+def prepare(rgb: np.ndarray, truths: list[np.ndarray]) -> Case:
+    planes = np.moveaxis(np.atleast_3d(rgb), 2, 0).astype(np.float32, order="C")
+    _, _, pieces, graph = oversegment(planes, None)
+    count = len(graph.region_sums)
+    tables = [
+        np.bincount(
+            (pieces + count * (truth.astype(int) - 1)).ravel(), None, count * int(truth.max())
+        )
+        for truth in truths
+    ]
+    return Case(graph, np.concatenate(tables).reshape(-1, count).T / len(truths))
+
+
+def mixing(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The entropy, times the pixels, that is lost when two sets of pixels become one."""
+    return xlogy(one + other, one + other) - xlogy(one, one) - xlogy(other, other)
+
+
+def examples(case: Case, weights: dict[str, float], rng: np.random.Generator) -> np.ndarray:
+    """Rows of: how separate people find two regions (0 to 1), how much it matters, the cues."""
+    measures = case.graph.region_sums.shape[1]
+    rows = []
+
+    def recording(carrying: RegionGraph) -> np.ndarray:
+        graph = carrying._replace(region_sums=carrying.region_sums[:, :measures])
+        stake = mixing(*graph.region_sums[graph.ends, 0].astype(float))
+        # The last rounds merge one pair each, so they meet the same boundaries again and again.
+        importance = stake**0.8 * min(1, len(graph.region_sums) / 25)
+        chance = np.minimum(1, EXAMPLES_PER_ROUND * importance / importance.sum())
+        drawn = rng.random(len(chance)) < chance
+        overlaps = carrying.region_sums[graph.ends[:, drawn], measures:].astype(float)
+        separate = 1 - mixing(*overlaps).sum(1) / stake[drawn]
+        values = [cue[drawn] for name, cue in cues(graph).items() if name not in SET_BY_HAND]
+        rows.append(np.column_stack([separate.clip(0, 1), (importance / chance)[drawn], *values]))
+        return boundary_scores(graph, weights)
+
+    carried = np.hstack([case.graph.region_sums, case.overlaps], dtype=np.float32)
+    start = case.graph._replace(region_sums=np.ascontiguousarray(carried))
+    merge(start, recording, threshold=LAST_SCORE_MERGED)
+    return np.concatenate(rows)
+
+
+def logistic_regression(rows: np.ndarray) -> np.ndarray:
+    separate, importance, values = rows[:, 0], rows[:, 1], rows[:, 2:]
+    weights = np.zeros(values.shape[1])
+    for _ in range(8):
+        predicted = expit(values @ weights)
+        curvature = values.T * (importance * predicted * (1 - predicted)) @ values
+        weights -= np.linalg.solve(curvature, values.T @ (importance * (predicted - separate)))
+    return weights
+
+
+def main(
+    data: Annotated[Path, typer.Option(help="The folder that holds bsds/.")] = Path(
+        "../shared/data"
+    ),
+    refits: int = 3,
+) -> None:
+    cases = []
+    for index, (_, rgb, truths) in enumerate(photographs(data, "train")):
+        cases.append(prepare(rgb, truths))
+        if index % GREY_EVERY == 0:
+            cases.append(prepare(np.array(Image.fromarray(rgb).convert("L")), truths))
+    fitted = [name for name in cues(cases[0].graph) if name not in SET_BY_HAND]
+    weights = WEIGHTS | dict.fromkeys(fitted, 0.0)
+    weights |= {"colour_distance": 3, "lightness_edge": 1, "smaller_area": 0.5, "constant": -6}
+    rng = np.random.default_rng(0)
+    for _ in range(refits):
+        rows = np.concatenate([examples(case, weights, rng) for case in cases])
+        weights |= dict(zip(fitted, logistic_regression(rows).round(2).tolist(), strict=True))
+    for name, weight in weights.items():
+        print(f'    "{name}": {weight:.2f},')
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,1 @@
+"""Colour, texture and region merging for photographs. Images are channel-first float32."""
