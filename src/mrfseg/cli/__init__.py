@@ -13,6 +13,7 @@ from mrfseg.cli.console import reporting
 
 COMMANDS = (
     "mrfseg.cli.segment:segment",
+    "mrfseg.cli.regions:regions",
     "mrfseg.cli.score:score",
     "mrfseg.cli.demo:demo",
 )

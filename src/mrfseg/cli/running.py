@@ -4,31 +4,38 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from math import prod
+from pathlib import Path
 from typing import Any, TypeVar
 
 import typer
 
 from mrfseg import io, resources
-from mrfseg.cli.console import FAILURES, current_input, explain, show_json, tell
+from mrfseg.cli.console import FAILURES, current_input, explain, show, show_json, tell
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.io import atomic
 
 Value = TypeVar("Value")
 Record = dict[str, Any]
+Stage = Callable[[Path], Path]
 
 _SECONDS_BEFORE_BAR = 0.5
 _WORKING_BYTES_PER_VALUE = 200
 
 
-def run(plan: Plan, work: Callable[[Job, io.Scan], Record]) -> list[Record]:
+def run(
+    plan: Plan,
+    work: Callable[[Job, io.Scan], Record],
+    write_shared: Callable[[Stage, list[Record]], None] = lambda stage, records: None,
+) -> list[Record]:
     """Call `work` on each input. One failure is reported, and does not stop the others.
 
     Each record is what `work` returned, with "input" and "outputs"; or "input" and "error".
+    `write_shared` writes the files that cover all inputs, such as a table, if any input succeeded.
     """
 
     def attempt(job: Job) -> Record:
@@ -39,9 +46,11 @@ def run(plan: Plan, work: Callable[[Job, io.Scan], Record]) -> list[Record]:
             scan = job.header.read()
             announce_compiling()
             with atomic.staging() as job.stage:
-                record = work(job, scan)
-            outputs = {kind: str(path) for kind, path in job.outputs.items()}
-            return {"input": job.name, "outputs": outputs, **record}
+                outputs = {kind: str(path) for kind, path in job.outputs.items()}
+                record = {"input": job.name, "outputs": outputs, **work(job, scan)}
+                if not plan.is_batch:
+                    write_shared(job.stage, [record])
+            return record
         except Exception as error:
             if not plan.is_batch and not isinstance(error, FAILURES):
                 raise
@@ -61,11 +70,18 @@ def run(plan: Plan, work: Callable[[Job, io.Scan], Record]) -> list[Record]:
     records = watched(attempt_all, plan)
     if all("error" in record for record in records):
         _remove_empty_folders(plan)
+    elif plan.is_batch:
+        with atomic.staging() as stage:
+            write_shared(stage, records)
     return records
 
 
 def finish(
-    plan: Plan, records: list[Record], as_json: bool, describe: Callable[[Record], None]
+    plan: Plan,
+    records: list[Record],
+    as_json: bool,
+    describe: Callable[[Record], None],
+    shared: Iterable[Path | None] = (),
 ) -> None:
     """Print the records, as a JSON list for a batch, and exit with 1 if any input failed."""
     failed = sum("error" in record for record in records)
@@ -75,6 +91,9 @@ def finish(
         for record in records:
             if "error" not in record:
                 describe(record)
+        for path in shared:
+            if path and failed < len(records):
+                show(f"{'' if plan.is_batch else '  '}wrote {path}")
     if failed and plan.is_batch:
         tell(f"{len(records) - failed} of {len(records)} inputs done, {failed} failed")
     if failed:

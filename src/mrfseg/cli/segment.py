@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from mrfseg.cli import summary
-from mrfseg.cli.console import WrongCall, show, warn
+from mrfseg.cli.console import WrongCall, warn
 from mrfseg.cli.options import (
     ClassField,
     Files,
@@ -167,23 +167,17 @@ def segment(
             bands = planes if kind in ("probabilities", "fractions") else None
             job.write(kind, getattr(result, kind), scan, band_names=bands)
         if not several:
-            write_shared(job.stage, [{"input": job.name, **record}], result.model)
+            options["model"] = result.model
         return record
 
-    def write_shared(stage: Any, records: list[running.Record], fitted: Any) -> None:
+    def write_shared(stage: running.Stage, records: list[running.Record]) -> None:
         if table:
             write_table(stage(table), summary.table_rows(records))
         if save_model:
-            fitted.save(stage(save_model))
+            options["model"].save(stage(save_model))
 
-    records = running.run(plan, work)
-    if several and any("error" not in record for record in records):
-        with running.atomic.staging() as stage:
-            write_shared(stage, records, options.get("model"))
-    running.finish(plan, records, as_json, summary.describe)
-    if not as_json:
-        for path in filter(None, (table, save_model)):
-            show(f"{'' if several else '  '}wrote {path}")
+    records = running.run(plan, work, write_shared)
+    running.finish(plan, records, as_json, summary.describe, shared=[table, save_model])
 
 
 @dataclass
