@@ -1,74 +1,219 @@
-"""Flat patches of a noisy image, by region merging that allows for correlated noise."""
+"""Flat patches of a noisy image, by region merging that allows for correlated noise.
+
+Two kinds of evidence keep neighbours apart: the gap between their means, and the step across
+their border. White noise leaves only the first. The smoother the noise, the less a mean is worth
+and the more a step stands out. Merging stops at a limit on the evidence per unit of border.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.compiled import flat, inlined, kernel, Pointer
+from mrfseg.compiled import flat, kernel
+from mrfseg.grid import neighbour_offsets, pair_slices
+
+_LARGEST = 120
+_LAGS = np.arange(-19, 20)
+_CORRELATIONS = np.linspace(0, 0.95, 96)
+Q = dict(gls=0.7, n0=12, tail=3, n1=3)
 
 
-@inlined
-def _root(parent: Pointer, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
+class Noise(NamedTuple):
+    whitening: np.ndarray
+    """Takes pixels to units in which half the squared step between neighbours averages 1."""
+    correlation: float
+    """Between neighbours."""
+    area: float
+    """How many pixels are worth one independent sample."""
+
+
+class Patches(NamedTuple):
+    """The largest patches, in whitened units."""
+
+    levels: np.ndarray
+    variances: np.ndarray
+    """Of one pixel about its patch's mean."""
+    samples: np.ndarray
+    """The number of independent pixels that would fix the level equally well."""
+    sizes: np.ndarray
+    interiors: np.ndarray
+    """Pixels that touch no other patch."""
+
+
+def measure_noise(windows: np.ndarray, usable: np.ndarray) -> Noise:
+    """From pixels `(n, *window, C)`. Medians keep true edges out of it."""
+    values = windows.reshape(usable.size, -1)
+    near, far = (_steps(values, _pairs(usable, lag, 8000)) for lag in (1, 2))
+    if not len(far):
+        return Noise(np.eye(values.shape[1], dtype=np.float32), 0, 1)
+    calm = near[_is_calm(np.square(near).sum(axis=1))]
+    variances, axes = np.linalg.eigh(calm.T @ calm / (2 * len(calm)))
+    whitening = axes / np.sqrt(np.maximum(variances, 1e-4))
+    one, two = (np.quantile(np.square(s @ whitening).sum(axis=1), 0.6) for s in (near, far))
+    # Blurred white noise has correlation r ** (lag ** 2), so two / one = (1 - r ** 4) / (1 - r).
+    ratios = (1 - _CORRELATIONS**4) / (1 - _CORRELATIONS)
+    correlation = float(np.interp(two / (one + 1e-9), ratios, _CORRELATIONS))
+    area = np.sum(correlation ** (_LAGS**2)) ** np.count_nonzero(np.array(usable.shape[1:]) > 1)
+    return Noise(whitening, correlation, float(area))
+
+
+def flat_patches(
+    windows: np.ndarray, usable: np.ndarray, noise: Noise, limits: tuple[float, ...]
+) -> Iterator[Patches]:
+    """The patches at each of some rising limits."""
+    values = np.dot(windows.reshape(usable.size, -1), noise.whitening)
+    pairs = _pairs(usable, 1)
+    totals = np.column_stack([usable.ravel(), _roughness(values, usable), values])
+    borders = np.column_stack([np.ones(len(pairs), np.float32), _steps(values, pairs)])
+    ends, patch = pairs.copy(), np.arange(usable.size, dtype=np.int32)
+    weights = (1 - noise.correlation) / noise.area, noise.correlation / 2
+    schedule = np.geomspace(0.15, limits[0], Q["n0"])
+    for limit in limits:
+        schedule = np.r_[schedule, [limit] * Q["tail"]]
+        left = _merge(totals, ends, borders, patch, *weights, schedule)
+        ends, borders, schedule = ends[:left], borders[:left], np.array([limit, limit])
+        yield _describe(values, usable, patch, pairs, ends, borders, noise)
+
+
+def _sides(usable: np.ndarray, lag: int) -> list[tuple[tuple[slice, ...], ...]]:
+    offsets = neighbour_offsets(usable.ndim, 1)[1:]  # Windows do not touch.
+    return [pair_slices(usable.shape, tuple(lag * step for step in o)) for o in offsets]
+
+
+def _pairs(usable: np.ndarray, lag: int, most: int = 2**31) -> np.ndarray:
+    index = np.arange(usable.size, dtype=np.int32).reshape(usable.shape)
+    found = []
+    for one, two in _sides(usable, lag):
+        both = usable[one] & usable[two]
+        every = both.size // most | 1
+        found.append(np.column_stack([index[one][both][::every], index[two][both][::every]]))
+    return np.concatenate(found)
+
+
+def _steps(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return values.take(pairs[:, 1], axis=0) - values.take(pairs[:, 0], axis=0)
+
+
+def _is_calm(squares: np.ndarray) -> np.ndarray:
+    return squares <= 9 * np.quantile(squares[:: len(squares) // 8000 | 1], 0.6)
+
+
+def _roughness(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Each pixel's noise variance over the usual one, from its gentler side: edges have one."""
+    image = values.reshape(*usable.shape, -1)
+    rough = np.zeros(usable.shape, np.float32)
+    for one, two in _sides(usable, 1):
+        steps = image[one] - image[two]
+        sides = np.full((2, *usable.shape), np.nan, np.float32)
+        squares = np.einsum("...c,...c", steps, steps) / values.shape[1]
+        sides[0][one] = sides[1][two] = np.where(usable[one] & usable[two], squares, np.nan)
+        rough += np.fmax(np.fmin(*sides), 0)
+    inside = rough[usable]
+    return rough.ravel() / max(inside[_is_calm(inside)].mean(), 0.1)
+
+
+def _describe(
+    values: np.ndarray,
+    usable: np.ndarray,
+    patch: np.ndarray,
+    pairs: np.ndarray,
+    ends: np.ndarray,
+    borders: np.ndarray,
+    noise: Noise,
+) -> Patches:
+    interior = usable.flatten()
+    interior[pairs.compress(patch.take(pairs[:, 0]) != patch.take(pairs[:, 1]), axis=0)] = False
+    # Border pixels may be mixed, so they count for little.
+    weight = interior + 0.05 * usable.ravel()
+    totals = np.bincount(patch, weight)
+    largest = np.flatnonzero(totals)
+    largest = largest[np.argsort(-totals[largest], kind="stable")[:_LARGEST]]
+    count = len(largest)
+    rank = np.full(len(patch), count)
+    rank[largest] = np.arange(count)
+    member, totals = rank.take(patch), totals[largest]
+    sizes = np.bincount(member)[:count]
+    means = np.column_stack([np.bincount(member, weight * c)[:count] / totals for c in values.T])
+    squares = np.bincount(member, weight * np.einsum("nc,nc->n", values, values, dtype=float))
+    variances = (squares[:count] / totals - np.square(means).sum(axis=1)).clip(0) / values.shape[1]
+    pooled = np.average(variances, weights=totals)
+    samples = sizes / noise.area
+    variances = (variances * samples + 2 * pooled) / (samples + 2)
+
+    # Least squares on means and steps together. A blurred edge shows only part of its step.
+    kept = (rank[ends] < count).all(axis=1)
+    lengths, steps = borders[kept, 0], borders[kept, 1:]
+    crossing = np.eye(count)[rank[ends[kept, 1]]] - np.eye(count)[rank[ends[kept, 0]]]
+    gaps = crossing @ means
+    sharpness = np.clip(np.sum(steps * gaps) / (lengths @ np.square(gaps).sum(1) + 1e-9), 0.2, 1)
+    trust = Q["gls"] * noise.correlation / 2 * pooled / noise.area ** (1 / (usable.ndim - 1))
+    samples = (1 + samples) * np.minimum(samples, 1)
+    precision = np.diag(samples) + trust * sharpness**2 * (crossing.T * lengths) @ crossing
+    levels = np.linalg.solve(
+        precision, samples[:, None] * means + trust * sharpness * crossing.T @ steps
+    )
+    interiors = np.bincount(member, interior)[:count]
+    return Patches(levels, variances, precision.diagonal(), sizes, interiors)
 
 
 @kernel
-def merge(totals, ends, borders, area_weight, step_weight, limits, parent):
-    """totals: (n, 2 + C) size, roughness, sums; borders: (m, 1 + C) length, summed steps."""
-    count, width = totals.shape
-    channels = width - 2
-    total, end, border, up = flat(totals), flat(ends), flat(borders), flat(parent)
-    n_edges = len(ends)
-    lowest = np.empty(count, np.float32)
-    choice = np.empty(count, np.int32)
-    first = np.empty(count, np.int32)
-    seen = np.empty(count, np.int32)
-    following = np.empty(n_edges, np.int32)
-    alive = np.arange(count).astype(np.int32)
+def _merge(
+    totals: np.ndarray,
+    ends: np.ndarray,
+    borders: np.ndarray,
+    patch: np.ndarray,
+    gap_weight: float,
+    step_weight: float,
+    limits: np.ndarray,
+) -> int:
+    """One round of merges per limit, in place; returns how many borders are left.
+
+    A row of `totals` sums 1, roughness and values over a patch. A row of `borders` sums 1 and
+    the steps from its first end to its second.
+    """
+    row, span = totals.shape[1], borders.shape[1]
+    total, end, border, parent = flat(totals), flat(ends), flat(borders), flat(patch)
+    count, left = len(patch), len(ends)
+    lowest, following = np.empty(count, np.float32), np.empty(left, np.int32)
+    alive, choice = np.empty(count, np.int32), np.empty(count, np.int32)
+    first, seen = np.empty(count, np.int32), np.empty(count, np.int32)
+    for pixel in range(count):
+        alive[pixel] = pixel
     for limit in limits:
+        kept = 0
         for index in range(count):
-            region = alive[index]
-            lowest[region], choice[region], first[region], seen[region] = limit, -1, -1, -1
-        for edge in range(n_edges):
+            one = alive[kept] = alive[index]
+            lowest[one], choice[one], first[one], seen[one] = limit, -1, -1, -1
+            kept += parent[one] == one
+        count = kept
+        for edge in range(left):
             one, two = end[2 * edge], end[2 * edge + 1]
-            n_one, n_two = total[one * width], total[two * width]
-            length = border[edge * (width - 1)]
-            share = area_weight / (n_one + n_two)
-            score = 0.0
-            for c in range(channels):
-                gap = total[two * width + 2 + c] * n_one - total[one * width + 2 + c] * n_two
-                score += (share * gap + step_weight * border[edge * (width - 1) + 1 + c]) ** 2
-            noise = (total[one * width + 1] + total[two * width + 1] + 8) / (n_one + n_two + 8)
-            cost = score / ((share * n_one * n_two + step_weight * length) * length * noise)
-            if cost < lowest[one]:
-                lowest[one], choice[one] = cost, two
-            if cost < lowest[two]:
-                lowest[two], choice[two] = cost, one
+            n_one, n_two, length = total[one * row], total[two * row], border[edge * span]
+            share, score = gap_weight / (n_one + n_two), 0.0
+            for c in range(2, row):
+                gap = total[two * row + c] * n_one - total[one * row + c] * n_two
+                evidence = share * gap + step_weight * border[edge * span + c - 1]
+                score += evidence * evidence
+            roughness = (total[one * row + 1] + total[two * row + 1] + 8) / (n_one + n_two + 8)
+            cost = score / ((share * n_one * n_two + step_weight * length) * length * roughness)
+            for own, other in ((one, two), (two, one)):
+                choice[own] = other if cost < lowest[own] else choice[own]
+                lowest[own] = min(cost, lowest[own])
         for index in range(count):
             one = alive[index]
             two = choice[one]
-            if (
-                two >= 0
-                and up[two] == two
-                and lowest[one] >= 0
-                and (choice[two] == one or total[one * width] <= total[two * width])
-            ):
-                up[one] = two
-                lowest[two] = -1
-                for c in range(width):
-                    total[two * width + c] += total[one * width + c]
-        kept = 0
-        for index in range(count):
-            alive[kept] = alive[index]
-            kept += up[alive[index]] == alive[index]
-        count = kept
-        for edge in range(n_edges):
-            one, two = up[end[2 * edge]], up[end[2 * edge + 1]]
-            if one > two:
-                one, two = two, one
-                for c in range(1, width - 1):
-                    border[edge * (width - 1) + c] *= -1
+            free = two >= 0 and parent[two] == two and lowest[one] >= 0
+            if free and (choice[two] == one or total[one * row] <= total[two * row]):
+                parent[one], lowest[two] = two, -1  # A patch that grew stays put this round.
+                for c in range(row):
+                    total[two * row + c] += total[one * row + c]
+        # Borders between the same two patches become one.
+        for edge in range(left):
+            one, two = parent[end[2 * edge]], parent[end[2 * edge + 1]]
+            for c in range(1, span):
+                border[edge * span + c] *= -1 if one > two else 1
+            one, two = min(one, two), max(one, two)
             end[2 * edge], end[2 * edge + 1] = one, two
             if one != two:
                 following[edge], first[one] = first[one], edge
@@ -77,85 +222,21 @@ def merge(totals, ends, borders, area_weight, step_weight, limits, parent):
             edge = first[one]
             while edge >= 0:
                 two = end[2 * edge + 1]
-                twin = seen[two]
-                if twin >= 0 and end[2 * twin] == one:
-                    for c in range(width - 1):
-                        border[twin * (width - 1) + c] += border[edge * (width - 1) + c]
+                if seen[two] >= 0 and end[2 * seen[two]] == one:
+                    for c in range(span):
+                        border[seen[two] * span + c] += border[edge * span + c]
                     end[2 * edge + 1] = one
                 else:
                     seen[two] = edge
                 edge = following[edge]
         kept = 0
-        for edge in range(n_edges):
+        for edge in range(left):
             end[2 * kept], end[2 * kept + 1] = end[2 * edge], end[2 * edge + 1]
-            for c in range(width - 1):
-                border[kept * (width - 1) + c] = border[edge * (width - 1) + c]
+            for c in range(span):
+                border[kept * span + c] = border[edge * span + c]
             kept += end[2 * kept] != end[2 * kept + 1]
-        n_edges = kept
-    for pixel in range(len(parent)):
-        up[pixel] = _root(up, pixel)
-    return n_edges
-
-
-P = dict(lo=0.15, hi=3.0, n=14, tail=6, rmax=0.95, apow=1.0, b=1.0)
-
-
-def patches(image, usable):
-    """image (*grid, C). Returns patch per usable pixel, whitened values, interior, area."""
-    number = np.cumsum(usable, dtype=np.int32).reshape(usable.shape) - 1
-    values = image[usable]
-
-    def pairs(lag):
-        out = []
-        for axis in range(usable.ndim):
-            n, u = np.moveaxis(number, axis, 0), np.moveaxis(usable, axis, 0)
-            both = u[lag:] & u[:-lag]
-            out.append(np.stack([n[:-lag][both], n[lag:][both]], 1))
-        return out
-
-    by_axis = pairs(1)
-    ends = np.concatenate(by_axis)
-    far = np.concatenate(pairs(2))
-
-    def diffs(e):
-        return values.take(e[:, 1], 0) - values.take(e[:, 0], 0)
-
-    near = diffs(ends[:: len(ends) // 20000 | 1])
-    sq = (near**2).sum(1)
-    calm = near[sq <= 9 * np.quantile(sq, 0.6)]
-    w, v = np.linalg.eigh(calm.T @ calm / len(calm) / 2)
-    white = (v / np.sqrt(np.maximum(w, 1e-4))).astype(np.float32)
-    values = values @ white
-    g1, g2 = (
-        np.quantile((diffs(e[:: len(e) // 20000 | 1]) ** 2).sum(1), 0.6) + 1e-9 for e in (ends, far)
-    )
-    rhos = np.linspace(0, P["rmax"], 50)
-    rho = np.interp(g2 / g1, 1 + rhos + rhos**2 + rhos**3, rhos)
-    steps = diffs(ends)
-    sq = (steps**2).mean(1)
-    rough = np.zeros(len(values), np.float32)
-    at = 0
-    for e in by_axis:
-        sides = np.full((2, len(values)), np.inf, np.float32)
-        sides[0, e[:, 0]] = sides[1, e[:, 1]] = sq[at : at + len(e)]
-        at += len(e)
-        rough += np.nan_to_num(sides.min(0), posinf=0)
-    rough /= max(rough[rough <= 9 * np.quantile(rough[::7], 0.6)].mean(), 0.1)
-    # noise variance is 1 / (1 - rho) in these units
-    area = (1 + 2 * (rho ** (np.arange(1, 20) ** 2)).sum()) ** usable.ndim
-    totals = np.column_stack([np.ones_like(rough), rough, values])
-    borders = np.column_stack([np.ones_like(sq), steps])
-    parent = np.arange(len(values), dtype=np.int32)
-    limits = np.r_[np.geomspace(P["lo"], P["hi"], P["n"]), [P["hi"]] * P["tail"]]
-    merge(
-        totals,
-        ends.copy(),
-        borders,
-        (1 - rho) / area ** P["apow"],
-        P["b"] * rho / 2,
-        limits,
-        parent,
-    )
-    interior = np.ones(len(values), bool)
-    interior[ends[parent[ends[:, 0]] != parent[ends[:, 1]]]] = False
-    return parent, values, interior, area, white
+        left = kept
+    for pixel in range(len(patch)):
+        while parent[pixel] != parent[parent[pixel]]:
+            parent[pixel] = parent[parent[pixel]]
+    return left
