@@ -14,6 +14,8 @@ from mrfseg.cli.console import reporting
 COMMANDS = (
     "mrfseg.cli.segment:segment",
     "mrfseg.cli.regions:regions",
+    "mrfseg.cli.cutout:cutout",
+    "mrfseg.cli.refine:refine",
     "mrfseg.cli.score:score",
     "mrfseg.cli.demo:demo",
 )

@@ -1,25 +1,25 @@
-"""Shortest paths over the 8-neighbour grid."""
+"""Shortest paths over a grid."""
 
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Grid, Offset, pair_slices
+from mrfseg.resources import in_parallel
 
 _MOST_SWEEPS = 32
 
 
 def geodesic_distances(starts: np.ndarray, lengths: dict[Offset, np.ndarray]) -> np.ndarray:
-    """For each plane of `starts`, `(K, *grid)`, the least start value plus path length.
+    """For each plane of `starts`, `(K, *grid)`, the shortest path to a pixel that is true in it.
 
-    `starts` is infinite where no path begins. `lengths` holds those of the pairs at each offset.
+    `lengths` holds those of the pairs at each offset.
     """
     grid = Grid(starts.shape[1:], lengths)
     steps = np.full((len(grid.offsets), grid.size), np.inf, np.float32)
     for plane, offset in zip(steps, grid.offsets, strict=True):
         grid.pixels(plane)[pair_slices(grid.shape, offset)[0]] = lengths[offset]
-    distances = grid.pad(starts, np.inf, np.float32)
-    for plane in distances:
-        _sweep(plane, steps, grid.steps, grid.start, grid.stop)
+    distances = grid.pad(np.where(starts, 0, np.inf), np.inf, np.float32)
+    in_parallel(lambda plane: _sweep(plane, steps, grid.steps, grid.start, grid.stop), [*distances])
     return grid.pixels(distances)
 
 

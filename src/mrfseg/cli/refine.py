@@ -1,0 +1,116 @@
+"""`mrfseg refine`."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mrfseg.cli.console import WrongCall
+from mrfseg.cli.options import Files, Json, Output, parsed, with_file_options
+from mrfseg.cli.tally import class_sizes, describe_sizes
+
+if TYPE_CHECKING:
+    from mrfseg.io import Scan
+
+
+@with_file_options
+def refine(
+    probabilities: Annotated[Path, Argument(
+        readable=False, help="A plane for each class, or one for the foreground.",
+    )],
+    output: Output,
+    image: Annotated[Path | None, Option(
+        metavar="FILE", readable=False,
+        help="Follow this image's edges. Reading options such as --bands then apply to it.",
+    )] = None,
+    beta: Annotated[float | None, Option(
+        metavar="B", help="Smoothing, in nats per unlike pair. Left out, it is estimated.",
+    )] = None,
+    mask: Annotated[Path | None, Option(
+        metavar="FILE", readable=False, help="Work only where this is marked.",
+    )] = None,
+    classes: Annotated[str | None, Option(
+        metavar="A,B", help="The label for each plane, in place of 1, 2, ...",
+    )] = None,
+    as_json: Json = False,
+    *,
+    files: Files,
+) -> None:  # fmt: skip
+    """Turn any classifier's probabilities into clean labels."""
+    if beta is not None and not 0 <= beta < float("inf"):
+        raise WrongCall(f"--beta must be zero or more, not {beta}")
+    codes = parsed("--classes", classes, _codes, "different numbers from 1") if classes else None
+
+    import mrfseg
+    from mrfseg import io
+    from mrfseg.cli import planning, running
+
+    if not image and "channel_axis" not in files.reading:
+        files = replace(files, reading=files.reading | _class_axis(probabilities))
+    # The labels lie on the image: classifiers often save their output without its geometry.
+    plan = planning.plan(
+        [image or probabilities],
+        {"labels": planning.Target(output)},
+        files,
+        also_read=[probabilities, mask],
+    )
+    plan.jobs[0].name = str(probabilities)
+
+    def work(job: planning.Job, scan: "Scan") -> dict[str, Any]:
+        planes = _laid_on_image(probabilities, scan) if image else scan
+        # `segment --probabilities` names the planes of unnamed classes so.
+        numbered = [re.fullmatch(r"class ([1-9]\d*)", name) for name in planes.band_names or ()]
+        stored = [int(each[1]) for each in numbered if each] if all(numbered) else []
+        found = mrfseg.refine(
+            planes,
+            scan if image else None,
+            beta=beta,
+            mask=io.read_mask(mask, scan) if mask else None,
+            classes=codes or (stored if len(stored) > 1 else None),
+        )
+        named = not stored and len(numbered) == len(found.classes)
+        names = (
+            dict(zip(found.classes.tolist(), planes.band_names or (), strict=True)) if named else {}
+        )
+        job.write("labels", found.labels, scan, class_names=names)
+        sizes = class_sizes(found.labels, found.classes, names)
+        return {"beta": found.beta, "changed_pixels": found.changed, **sizes}
+
+    def describe(record: dict[str, Any]) -> None:
+        describe_sizes(record, f"beta {record['beta']:.3g} changed {record['changed_pixels']:,}")
+
+    running.finish(plan, running.run(plan, work), as_json, describe)
+
+
+def _codes(text: str) -> list[int]:
+    codes = [int(code) for code in text.split(",")]
+    if min(codes) < 1 or len(set(codes)) < len(codes):
+        raise ValueError(text)
+    return codes
+
+
+def _class_axis(path: Path) -> dict[str, int]:
+    """An axis that the file leaves unnamed, or calls time, holds the classes."""
+    from mrfseg.cli.console import FAILURES
+    from mrfseg.io.painted import _inspect_on
+
+    try:
+        axis = _inspect_on(path, None, planes=True).stored.axes.find("C")
+    except FAILURES:
+        return {}  # Planning reads it with the user's options, and reports what is still wrong.
+    return {"channel_axis": axis} if axis >= 0 else {}
+
+
+def _laid_on_image(path: Path, image: "Scan") -> "Scan":
+    """As `io.read_planes`, but with NaN for no data: in a single plane, 0 is the background."""
+    import numpy as np
+
+    from mrfseg.io.painted import _inspect_on, _laid_on
+
+    scan = _inspect_on(path, image, planes=True).read()
+    data = scan.channels_last
+    if scan.mask is not None:
+        data = np.where(scan.mask[..., None], data, np.float32("nan"))
+    return _laid_on(replace(scan, data=data, channel_axis=data.ndim - 1, mask=None), image)

@@ -1,0 +1,156 @@
+"""`refine`: any classifier's probabilities into clean labels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.errors import InputError
+from mrfseg.grid import checked_mask
+from mrfseg.io.scan import Scan
+from mrfseg.jobs.probabilities import class_planes, classes_last
+from mrfseg.jobs.smoothing import Smoothing, first_largest
+from mrfseg.resources import check_memory
+
+_BYTES_PER_VALUE = 16
+_BYTES_PER_PIXEL = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    labels: np.ndarray
+    """Shape `grid`, int32: one of `classes`, or 0 where there is no data."""
+    classes: np.ndarray
+    """The label of each plane."""
+    changed: int
+    """How many pixels no longer have their likeliest class."""
+    smoothing: Smoothing
+
+    @property
+    def beta(self) -> float:
+        """The penalty for an unlike pair of nearest neighbours, away from edges, in nats."""
+        return self.smoothing.beta
+
+
+def refine(
+    probabilities: ArrayLike | Scan,
+    image: ArrayLike | Scan | None = None,
+    *,
+    beta: float | None = None,
+    mask: np.ndarray | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | Literal["auto"] | None = "auto",
+    classes: ArrayLike | None = None,
+) -> Refinement:
+    """Smooth a classifier's output into labels, as strongly as its noise calls for.
+
+    Parameters
+    ----------
+    probabilities : shape `(*grid, K)` on a 2-D or 3-D grid, on any one scale; or one plane of
+        foreground probabilities, which gives labels 1 (background) and 2. Pixels that are NaN, or
+        0 in every class, get label 0.
+    image : shape `grid`, with any channels. Boundaries then follow its edges.
+    beta : the strength of the smoothing. Left out, it is estimated; 0 smooths nothing.
+    mask : shape `grid`. Pixels where it is false get label 0.
+    spacing : the pixel size along each axis. What `io.read` returned brings its own.
+    channel_axis : the image's. Left out, it is the one that the grid lacks.
+    classes : the label for each plane, from 1, in place of 1, 2, 3 and so on.
+
+    Examples
+    --------
+    >>> probabilities = np.full((3, 3, 2), [0.9, 0.1])
+    >>> probabilities[1, 1] = 0.4, 0.6
+    >>> refine(probabilities, beta=1).labels[1].tolist()
+    [1, 1, 1]
+    """
+    if beta is not None and not (isinstance(beta, Real) and 0 <= beta < math.inf):
+        raise InputError(f"beta must be zero or more, not {beta!r}")
+    scans = [each for each in (image, probabilities) if isinstance(each, Scan)]
+    masks = [mask, *(scan.mask for scan in scans)]
+    if spacing is None:
+        spacing = next((scan.spacing for scan in scans if scan.spacing), None)
+    if isinstance(image, Scan):
+        image, channel_axis = image.data, image.channel_axis
+    pixels = None if image is None else np.asanyarray(image)
+
+    values = _values(probabilities, pixels if mask is None else mask)
+    grid, count = values.shape[:-1], max(values.shape[-1], 2)
+    codes = _checked_classes(classes, count)
+    needed = math.prod(grid) * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * count)
+    check_memory(needed, f"refining {count} classes on a grid of shape {grid}")
+    if np.ma.is_masked(values):
+        masks.append(~np.ma.getmaskarray(values).any(-1))
+    features = None
+    if pixels is not None:
+        features = _channels_first(pixels, grid, channel_axis)
+        masks.append(~np.ma.getmaskarray(features).any(0) if np.ma.is_masked(features) else None)
+        features = np.asarray(features)
+        masks.append(np.isfinite(features).all(0) if features.dtype.kind == "f" else None)
+    partial = [each for given in masks if (each := checked_mask(given, grid)) is not None]
+    planes, inside = class_planes(np.asarray(values), np.all(partial, 0) if partial else None)
+    if not inside.any():
+        raise InputError("every pixel is masked, not a number, or 0 in every class")
+
+    smoothing = Smoothing.estimate(planes, inside, features, _checked_spacing(spacing, grid), beta)
+    indices = smoothing.apply(planes, inside, features)
+    changed = np.count_nonzero((indices != first_largest(planes)) & inside)
+    return Refinement(np.append(codes, np.int32(0))[indices], codes, int(changed), smoothing)
+
+
+def _values(probabilities: ArrayLike | Scan, on_grid: np.ndarray | None) -> np.ndarray:
+    if not isinstance(probabilities, Scan):
+        grid = None if on_grid is None else np.shape(on_grid)
+        return classes_last(np.asanyarray(probabilities), grid)
+    if probabilities.channel_axis is not None:
+        return classes_last(probabilities.channels_last, None)
+    values = classes_last(probabilities.data, probabilities.data.shape)
+    if values.shape[-1] > 1:
+        raise InputError(
+            "it was read as a volume, but seems to hold classes on its last axis: "
+            "give --channel-axis -1 (channel_axis=-1)"
+        )
+    return values
+
+
+def _channels_first(
+    pixels: np.ndarray, grid: tuple[int, ...], axis: int | Literal["auto"] | None
+) -> np.ndarray:
+    if pixels.dtype.kind not in "buif":
+        raise InputError(f"an image holds real numbers, not {pixels.dtype}")
+    if pixels.shape == grid and axis in ("auto", None):
+        return pixels[None]
+    for each in (-1, 0) if axis == "auto" else (axis,):
+        if each in range(-pixels.ndim, pixels.ndim):
+            features = np.moveaxis(pixels, each, 0)  # type: ignore[arg-type]
+            if features.shape[1:] == grid and len(features):
+                return features
+    told = "" if axis == "auto" else f" with channel_axis={axis!r}"
+    raise InputError(
+        f"the image has shape {pixels.shape}{told}, but the probabilities lie on a grid of {grid}, "
+        "with their classes last"
+    )
+
+
+def _checked_classes(classes: ArrayLike | None, count: int) -> np.ndarray:
+    codes = np.arange(1, count + 1) if classes is None else np.asarray(classes)
+    whole = codes.dtype.kind in "uif" and np.all((codes % 1 == 0) & (codes > 0) & (codes < 2**31))
+    if not whole or codes.shape != (count,) or len(np.unique(codes)) < count:
+        raise InputError(
+            f"classes must be {count} different whole numbers from 1, one for each plane, as 0 "
+            f"means no data; not {codes.tolist()}"
+        )
+    return codes.astype(np.int32)
+
+
+def _checked_spacing(
+    spacing: Sequence[float] | None, grid: tuple[int, ...]
+) -> tuple[float, ...] | None:
+    if spacing is None:
+        return None
+    if np.shape(spacing) != (len(grid),) or not all(0 < step < math.inf for step in spacing):
+        raise InputError(f"spacing must be {len(grid)} positive numbers, not {spacing!r}")
+    return tuple(spacing)

@@ -1,0 +1,82 @@
+"""How much of a label image's boundary is noise, and how fine the rest is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+MARGIN = 2
+_BLOCK_SIDES = {1: 256, 2: 16, 3: 8}
+_MOST_PIXELS = 1 << 18
+_UNANIMITY = 8  # The neighbours' vote for a label counts by their share to this power.
+
+
+class Speckle(NamedTuple):
+    density: float
+    """Near boundaries, the share of pixels two apart that differ."""
+    roughness: float
+    """How often adjacent pixels differ, over how often pixels four apart do: a quarter for smooth
+    regions, and 1 for white noise."""
+    specks: float
+    """How often a pixel differs from unanimous neighbours, over how often pixels two apart differ:
+    near 0 for connected structures, however thin, and a half or more for white noise."""
+
+
+def sample_blocks(array: np.ndarray, axes: list[int], fill: float) -> np.ndarray:
+    """Blocks that span `axes`, with margins, as `(*sides, count)`: the same for equal shapes."""
+    side = _BLOCK_SIDES[len(axes)]
+    steps = [side if axis in axes else 1 for axis in range(array.ndim)]
+    counts = [-(-size // step) for size, step in zip(array.shape, steps, strict=True)]
+    total, most = math.prod(counts), _MOST_PIXELS // side ** len(axes)
+    chosen = np.sort(np.random.default_rng(0).choice(total, min(total, most), replace=False))
+    places, inside = [], np.array(True)
+    for axis, block in enumerate(np.unravel_index(chosen, counts)):
+        place = block * steps[axis]
+        if axis in axes:
+            later_axes = len(axes) - axes.index(axis)
+            place = place + np.arange(-MARGIN, side + MARGIN).reshape(-1, *[1] * later_axes)
+        inside = inside & (place >= 0) & (place < array.shape[axis])
+        places.append(place.clip(0, array.shape[axis] - 1))
+    return np.where(inside, array[tuple(places)], fill)
+
+
+def shifted(blocks: np.ndarray, axis: int = 0, step: int = 0) -> np.ndarray:
+    """The blocks without their margins, moved along one axis."""
+    starts = [MARGIN + step * (each == axis) for each in range(blocks.ndim - 1)]
+    return blocks[tuple(slice(start, start + len(blocks) - 2 * MARGIN) for start in starts)]
+
+
+def measure_speckle(blocks: np.ndarray) -> Speckle:
+    """From `sample_blocks` of labels that are -1 where masked.
+
+    Each block counts by the boundaries in it, so that blank padding dilutes nothing.
+    """
+    within = tuple(range(blocks.ndim - 1))
+
+    def unlike_pairs(behind: int, ahead: int) -> tuple[np.ndarray, np.ndarray]:
+        unlike, pairs = np.zeros((2, blocks.shape[-1]))
+        for axis in within:
+            first, second = shifted(blocks, axis, -behind), shifted(blocks, axis, ahead)
+            counted = (first >= 0) & (second >= 0)
+            pairs += counted.sum(within)
+            unlike += (counted & (first != second)).sum(within)
+        return unlike, pairs
+
+    near, (unlike, pairs), far = unlike_pairs(0, 1), unlike_pairs(1, 1), unlike_pairs(2, 2)
+    if not (unlike.any() and near[0].any() and far[0].any()):
+        return Speckle(0, 0, 0)
+    roughness = near[0].sum() / near[1].sum() / (far[0].sum() / far[1].sum())
+    density = unlike @ (unlike / np.maximum(pairs, 1)) / unlike.sum()
+
+    centres = shifted(blocks)
+    vote_of = np.linspace(0, 1, 3 ** len(within), dtype=np.float32) ** _UNANIMITY
+    votes, dissent = np.zeros((2, blocks.shape[-1]))
+    for label in np.flatnonzero(np.bincount(centres[centres >= 0])):
+        around = (blocks == label).view(np.uint8)
+        for axis in within:
+            around = around + np.roll(around, 1, axis) + np.roll(around, -1, axis)
+        vote = vote_of[shifted(around) - (centres == label)] * (centres >= 0)
+        votes += vote.sum(within)
+        dissent += (vote * (centres != label)).sum(within)
+    specks = (dissent / np.maximum(votes, 1e-9)) @ pairs / unlike.sum()
+    return Speckle(float(density), float(roughness), float(specks))
