@@ -1,4 +1,4 @@
-"""The Berkeley segmentation data set (Arbelaez, Maire, Fowlkes and Malik) in its official layout."""
+"""BSDS500 (Arbelaez, Maire, Fowlkes and Malik) in its official layout."""
 
 from collections.abc import Iterator
 from pathlib import Path

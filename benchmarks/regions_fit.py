@@ -14,6 +14,7 @@ from PIL import Image
 from scipy.special import expit, xlogy
 
 from benchmarks.bsds import photographs
+from mrfseg.photo.colour import exposed
 from mrfseg.photo.cues import WEIGHTS, boundary_scores, cues
 from mrfseg.photo.graph import RegionGraph, merge
 from mrfseg.photo.merging import oversegment
@@ -33,8 +34,7 @@ class Case:
 
 
 def prepare(rgb: np.ndarray, truths: list[np.ndarray]) -> Case:
-    planes = np.moveaxis(np.atleast_3d(rgb), 2, 0).astype(np.float32, order="C")
-    _, _, pieces, graph = oversegment(planes, None)
+    _, pieces, graph = oversegment(exposed(np.moveaxis(np.atleast_3d(rgb), 2, 0)), None)
     count = len(graph.region_sums)
     tables = [
         np.bincount(

@@ -12,7 +12,7 @@ from mrfseg.jobs.loop import Outcome, Progress, alternate
 from mrfseg.labelling import Labelling
 from mrfseg.models.kmeans import kmeans
 from mrfseg.models.means import Means
-from mrfseg.photo.colour import stretch, to_lab, value_range
+from mrfseg.photo.colour import to_lab
 from mrfseg.photo.contrast import contrast_weights
 from mrfseg.photo.resample import nearest_inside
 from mrfseg.photo.texture import texture_contrast
@@ -37,14 +37,14 @@ CONSTANTS = {
     "paper": Constants(smoothness=100, lightness=1, texture=1, softness=1, tolerance=0),
     # The best of `python -m benchmarks.mapml_calibration`, on the training split of BSDS500.
     "calibrated": Constants(
-        smoothness=700, lightness=0.4, texture=0.2, softness=3, tolerance=0.002
+        smoothness=6000, lightness=0.4, texture=0.45, softness=1.5, tolerance=0.002
     ),
 }
 _BYTES_PER_PIXEL = 200
 
 
 def map_ml(
-    planes: np.ndarray,
+    picture: np.ndarray,
     mask: np.ndarray | None,
     min_size: int,
     *,
@@ -56,13 +56,13 @@ def map_ml(
     rng: int | np.random.Generator = 0,
     progress: Progress | None = None,
 ) -> Outcome[Means]:
-    """Segment grey or RGB planes that are 0 where masked."""
+    """Segment a picture from `photo.colour.exposed`."""
     chosen = CONSTANTS[constants] if isinstance(constants, str) else constants
-    inside = np.ones(planes.shape[1:], bool) if mask is None else mask
+    inside = np.ones(picture.shape[1:], bool) if mask is None else mask
     check_memory(
         (_BYTES_PER_PIXEL + 8 * n_labels) * inside.size, f"MAP-ML on {inside.shape} pixels"
     )
-    lab = to_lab(stretch(planes, *value_range(planes, mask))[:, *nearest_inside(inside)])
+    lab = to_lab(picture[:, *nearest_inside(inside)])
     texture = 255 * chosen.texture * texture_contrast(lab[0])
     features = np.stack([chosen.lightness * lab[0], lab[1], lab[2], texture])
 

@@ -13,6 +13,8 @@ from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.loop import Progress
+from mrfseg.photo.colour import exposed
+from mrfseg.photo.pictures import displayed, outlined
 from mrfseg.resources import check_memory
 
 _SETTINGS = {
@@ -54,14 +56,10 @@ class Regions:
 
     def overlay(self) -> np.ndarray:
         """The image as 8-bit RGB, with the boundaries drawn in yellow."""
-        from mrfseg.photo.pictures import displayed, outlined
-
         return outlined(displayed(self._planes, self._planes), self.labels)
 
     def mean_picture(self) -> np.ndarray:
         """8-bit RGB, with each region in its mean colour and masked pixels black."""
-        from mrfseg.photo.pictures import displayed
-
         colours = displayed(self.means.T, self._planes)
         return np.pad(colours, ((1, 0), (0, 0)))[self.labels]
 
@@ -114,17 +112,18 @@ def regions(
         rng=rng,
     )
     planes, mask = _planes_and_mask(image, mask)
+    picture = exposed(planes, mask)
     energies: list[float] = []
     converged = True
     if method == "merge":
         from mrfseg.photo.merging import merged_regions
 
-        labels = absorb_small(merged_regions(planes, mask, scale or 1), min_size)
+        labels = absorb_small(merged_regions(picture, mask, scale or 1), min_size)
     else:
         from mrfseg.jobs.mapml import map_ml
 
         original = method == "mapml-original"
-        outcome = map_ml(planes, mask, min_size, original=original, progress=progress, **settings)
+        outcome = map_ml(picture, mask, min_size, original=original, progress=progress, **settings)
         labels, energies, converged = outcome.labelling.labels, outcome.energies, outcome.converged
     labels, count = connected(labels)
     labels += 1

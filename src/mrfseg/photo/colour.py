@@ -17,8 +17,21 @@ _CLIPPED_SHARE = 0.001
 _MOST_SAMPLES = 200_000
 
 
+def exposed(planes: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """Grey or RGB planes `(C, *grid)` of any dtype and range as float32 in 0..1, 0 where masked.
+
+    Grey that is stored as RGB comes back as one plane.
+    """
+    if all(np.array_equal(planes[0], plane) for plane in planes[1:]):
+        planes = planes[:1]
+    picture = stretch(planes, *value_range(planes, mask))
+    if mask is not None:
+        np.copyto(picture, 0, where=~mask)
+    return picture
+
+
 def value_range(planes: np.ndarray, mask: np.ndarray | None = None) -> tuple[float, float]:
-    """The values that stand for black and white in `(C, *grid)`, whatever the dtype or exposure."""
+    """The values that stand for black and white. A few outliers lie beyond them."""
     values = planes.reshape(len(planes), -1) if mask is None else planes[:, mask]
     sample = np.sort(values[:, :: values.shape[1] // _MOST_SAMPLES | 1], axis=None)
     clipped = int(_CLIPPED_SHARE * len(sample))
@@ -30,7 +43,7 @@ def value_range(planes: np.ndarray, mask: np.ndarray | None = None) -> tuple[flo
 
 def stretch(planes: np.ndarray, low: float, high: float) -> np.ndarray:
     """Map `low` to 0 and `high` to 1, and clip."""
-    unit = np.subtract(planes, low, dtype=np.float32)
+    unit = np.subtract(planes, low, dtype=np.float32, order="C")
     unit /= high - low or 1
     return unit.clip(0, 1, out=unit)
 

@@ -8,21 +8,21 @@ from mrfseg.photo.measures import AREA, COLOURS, LAB, LAB_SQUARES, TEXTONS
 
 # Printed by `python -m benchmarks.regions_fit`, from the training split of BSDS500.
 WEIGHTS = {
-    "colour_distance": 2.71,
-    "texture_distance": 0.55,
+    "colour_distance": 2.77,
+    "texture_distance": 0.57,
     "lightness_gap": -0.35,
-    "lightness_edge": 0.54,
-    "colour_edge": 0.35,
-    "hue_edge": 1.04,
-    "texture_edge": 0.88,
-    "smaller_area": 0.27,
-    "larger_area": 0.24,
-    "enclosure": -1.78,
-    "hue_clutter": -0.89,
-    "texture_clutter": -0.92,
+    "lightness_edge": 0.52,
+    "colour_edge": 0.39,
+    "hue_edge": 1.03,
+    "texture_edge": 0.84,
+    "smaller_area": 0.28,
+    "larger_area": 0.25,
+    "enclosure": -1.86,
+    "hue_clutter": -0.90,
+    "texture_clutter": -0.90,
     "flat_step": 5.00,
     "sliver": -5.00,
-    "constant": -4.65,
+    "constant": -4.96,
 }
 
 

@@ -88,12 +88,16 @@ def _edge_sums(
     columns = sides - rows * regions.shape[1]
     steps = np.stack([rows[1] - rows[0], columns[1] - columns[0]], 1, dtype=np.float32)
     steps *= np.sign(facing[1] - facing[0])[:, None]
-    normals = add_rows(steps, boundary_of, ends.shape[1])
-    normals /= np.maximum(np.hypot(*normals.T), 1)[:, None]
-    down_share, across_share = normals.T.take(boundary_of, 1)
-    shares = (down_share**2 / 2, down_share * across_share, across_share**2 / 2)
+    down, across = add_rows(steps, boundary_of, ends.shape[1]).T
+    lengths = np.bincount(boundary_of).astype(np.float32)
+    # A boundary that turns back on itself has no one normal, so there all directions count.
+    straightness = (abs(down) + abs(across)) / lengths
+    norm = straightness / np.maximum(down**2 + across**2, 1)
+    bent = 1 - straightness
+    shares = np.stack([norm * down**2 + bent, 2 * norm * down * across, norm * across**2 + bent])
+    shares = shares.take(boundary_of, 1) / 2
 
-    changes = [np.ones_like(down_share)]
+    changes = [np.ones_like(shares[0])]
     for moments, cell in edges:
         cells = (rows // cell * moments.shape[2] + columns // cell).astype(np.intp)
         squared = sum(

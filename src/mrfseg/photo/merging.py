@@ -1,4 +1,4 @@
-"""A photograph into regions: superpixels at a fixed size, merged while their boundaries are weak."""
+"""A photograph into regions: superpixels at a fixed size, merged across weak boundaries."""
 
 from collections.abc import Callable
 from math import log, sqrt
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.photo.colour import stretch, to_lab, value_range
+from mrfseg.photo.colour import to_lab
 from mrfseg.photo.cues import boundary_scores
 from mrfseg.photo.graph import RegionGraph, merge
 from mrfseg.photo.measures import appearance, measure
@@ -20,29 +20,27 @@ THRESHOLD = -0.5
 
 class Oversegmentation(NamedTuple):
     copy: np.ndarray
-    """The working copy, in 0..1."""
-    value_range: tuple[float, float]
+    """The working copy of the picture."""
     pieces: np.ndarray
     """The superpixel of each of the copy's pixels. Masked ones have that of the nearest other."""
     graph: RegionGraph
 
 
-def oversegment(planes: np.ndarray, mask: np.ndarray | None) -> Oversegmentation:
-    copy, inside = working_copy(planes, mask)
-    levels = value_range(copy, None if mask is None else inside)
+def oversegment(picture: np.ndarray, mask: np.ndarray | None) -> Oversegmentation:
+    copy, inside = working_copy(picture, mask)
     filled = nearest_inside(inside)
-    copy = np.ascontiguousarray(stretch(copy, *levels)[:, *filled])
+    copy = np.ascontiguousarray(copy[:, *filled])
     lab = to_lab(copy)
     steps: list[Callable] = [superpixels, appearance]
-    pieces, picture = in_parallel(lambda step: step(lab, inside), steps)
-    return Oversegmentation(copy, levels, pieces[filled], measure(picture, pieces))
+    pieces, looks = in_parallel(lambda step: step(lab, inside), steps)
+    return Oversegmentation(copy, pieces[filled], measure(looks, pieces))
 
 
-def merged_regions(planes: np.ndarray, mask: np.ndarray | None, scale: float) -> np.ndarray:
-    """Labels from 0 for grey or RGB planes that are 0 where masked, and -1 there."""
-    copy, levels, pieces, graph = oversegment(planes, mask)
+def merged_regions(picture: np.ndarray, mask: np.ndarray | None, scale: float) -> np.ndarray:
+    """Labels from 0, and -1 where masked, for a picture from `colour.exposed`."""
+    copy, pieces, graph = oversegment(picture, mask)
     # The two area cues weigh about a half together, so a change of length just shifts the scores.
     threshold = THRESHOLD + log(scale) + log(sqrt(pieces.size / WORKING_PIXELS))
     owners = merge(graph, boundary_scores, threshold=threshold)
-    labels = snap_to(stretch(planes, *levels), owners.take(pieces), copy)
+    labels = snap_to(picture, owners.take(pieces), copy)
     return labels if mask is None else np.where(mask, labels, -1)

@@ -11,10 +11,8 @@ _PIXELS_PER_LINE_WIDTH = 800
 def displayed(values: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """Channel-first `values`, in the units of an image's `planes`, as channel-last 8-bit RGB."""
     low, high = planes.min(), planes.max()
-    if low >= 0 and high <= 255:
-        unit = stretch(values, 0, 1 if high <= 1 else 255)
-    else:
-        unit = stretch(values, *value_range(planes))
+    whites = [white for white in (1, 255) if low >= 0 and white / 4 <= high <= white]
+    unit = stretch(values, 0, whites[0]) if whites else stretch(values, *value_range(planes))
     levels = np.broadcast_to((unit * 255 + 0.5).astype(np.uint8), (3, *values.shape[1:]))
     return np.stack(list(levels), -1)
 
