@@ -60,7 +60,8 @@ class Grid:
         # Offsets that leave the grid join no pixels.
         self.offsets = [o for o in offsets if all(np.abs(o) < shape)]
         reach = np.abs([(0,) * len(shape), *self.offsets]).max(axis=0)
-        self._padded = (shape[0], *(int(n) for n in (shape + reach)[1:]))
+        # Odd lengths, so that even and odd nodes form a checkerboard.
+        self._padded = (shape[0], *(int(n) | 1 for n in (shape + reach)[1:]))
         strides = [math.prod(self._padded[axis + 1 :]) for axis in range(len(shape))]
         self.steps = np.array([np.dot(o, strides) for o in self.offsets], np.int64)
         self.start = int(self.steps.max(initial=1))
@@ -84,7 +85,13 @@ class Grid:
         self.pixels(nodes)[...] = pixels
         return nodes
 
-    def strips(self, count: int) -> list[tuple[int, int]]:
-        """The nodes as `count` consecutive ranges."""
-        length = self.stop - self.start
-        return list(itertools.pairwise(self.start + length * i // count for i in range(count + 1)))
+
+def local_mean(planes: np.ndarray, inside: np.ndarray, passes: int) -> np.ndarray:
+    """Planes `(n, *grid)` averaged over the pixels inside, by passes of weights 1, 2, 1."""
+    sums = np.concatenate([planes * inside, inside[None]], dtype=np.float32)
+    for axis in list(range(1, sums.ndim)) * passes:
+        along = np.moveaxis(sums, axis, 0)
+        halves = along / 2
+        along[1:] += halves[:-1]
+        along[:-1] += halves[1:]
+    return sums[:-1] / np.maximum(sums[-1], np.float32(1e-30))

@@ -23,3 +23,12 @@ class Prior(Protocol):
         pixel has one finite cost. `labels` is -1 where masked. Neither array is changed.
         """
         ...
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Probabilities along the first axis. SciPy's takes longer to import than a small job runs."""
+    # Smaller odds would be denormal in float32, and slow.
+    behind = logits - logits.max(axis=0)
+    odds = np.exp(np.maximum(behind, -60)) * (behind > -60)
+    odds /= odds.sum(axis=0)
+    return odds

@@ -1,0 +1,241 @@
+"""`segment`: from an image to labels."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.grid import neighbour_offsets
+from mrfseg.io.scan import Scan
+from mrfseg.jobs import guidance, inputs
+from mrfseg.jobs.fit import ClassCount, Fit, fit_model, usable_pixels
+from mrfseg.jobs.inputs import ChannelAxis, Scene
+from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.passes import Learning, Pass, run_pass
+from mrfseg.jobs.result import Segmentation
+from mrfseg.jobs.sampling import sample_of
+from mrfseg.jobs.settings import DEFAULT_METHOD, METHODS, Settings
+from mrfseg.models import screening
+from mrfseg.models.model import Model
+from mrfseg.resources import check_memory
+
+_BYTES_PER_CLASS = 12
+_ALIKE_BELOW = 0.1
+
+
+def segment(
+    image: ArrayLike | Scan,
+    n_classes: ClassCount | None = None,
+    *,
+    method: str | None = None,
+    beta: float | None = None,
+    refit: bool | None = None,
+    max_iter: int = 100,
+    mask: ArrayLike | None = None,
+    channel_axis: ChannelAxis = ...,
+    spacing: ArrayLike | None = None,
+    connectivity: int | None = None,
+    rng: int | np.random.Generator | None = 0,
+    seeds: ArrayLike | Scan | None = None,
+    class_names: Mapping[int, str] | Sequence[str] | None = None,
+    priors: ArrayLike | Scan | None = None,
+    model: Model | None = None,
+    bias_field: bool = False,
+    min_size: int = 0,
+    start: str = "auto",
+    variance: str | float = "auto",
+    n_paths: int = 250,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """Label each pixel of a 2-D or 3-D image with one of a few classes.
+
+    Parameters
+    ----------
+    image : an array of any real type, with an optional channel axis; or what `io.read` returned.
+    n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
+    method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
+    beta : nats per pair of unlike neighbours. Left out, it is estimated.
+    refit : whether the classes follow the labels. They do, unless they come from `model`.
+        `False` gives the algorithms of Flesia et al. as published.
+    max_iter : the most iterations.
+    mask : shape `grid`. Pixels where it is false get label 0, as NaN and infinite pixels do.
+    channel_axis : needed where the shape leaves doubt; `None` says that there are no channels.
+    spacing : the size of a pixel along each axis. Nearer neighbours then count for more.
+    connectivity : the most axes along which neighbours may differ.
+    rng : a seed or a generator, for the starts and the sample.
+    seeds : shape `grid`; 0 is unmarked. Their codes become the labels, and marked pixels keep them.
+    class_names : `{label: name}`, or names in the order of the classes.
+    priors : shape `(*grid, K)`, each class's probability before the image is seen.
+    model : classes fitted earlier, or built from means and covariances.
+    bias_field : fit a smooth gain, and segment the image divided by it.
+    min_size : regions of fewer pixels are merged into their surroundings.
+    start : `"kmeans"`, `"modes"` or `"random"`, for EM from those centres.
+    variance : `"class"`, `"shared"`, or a number that fixes it.
+    n_paths : the candidates that `"pcvt"` keeps on each diagonal.
+    progress : called with the iterations done, and the most that there can be.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(np.tile(np.arange(64) // 32, (64, 1)), 0.5)
+    >>> segment(image, 2).labels[32, [8, 56]]
+    array([1, 2], dtype=uint8)
+    """
+    if model is not None and not isinstance(model, Model):
+        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
+    method = (model and model.method) or DEFAULT_METHOD if method is None else method
+    inputs.one_of("method", method, list(METHODS))
+    same_method = model is not None and model.method == method
+    if connectivity is None:
+        connectivity = (same_method and model and model.connectivity) or METHODS[
+            method
+        ].connectivity
+    if beta is None and model and same_method and connectivity == model.connectivity and not refit:
+        beta = model.beta
+    settings = Settings(
+        method=method,
+        beta=beta,
+        refit=model is None if refit is None else bool(refit),
+        max_iter=max_iter,
+        connectivity=1 if connectivity is None else connectivity,
+        start=start,
+        variance=variance,
+        n_paths=n_paths,
+        bias_field=bias_field,
+        min_size=min_size,
+        as_published=METHODS[method].plain or (refit is not None and not refit),
+        rng=np.random.default_rng(rng),
+        progress=progress,
+    )
+    if method == "ml":
+        settings = replace(settings, beta=0.0, refit=False)
+
+    whole = inputs.checked_scene(image, channel_axis, mask, spacing)
+    neighbour_offsets(whole.mask.ndim, settings.connectivity)
+    if METHODS[method].connectivity is None and whole.mask.ndim != 2:
+        raise InputError(f"method {method!r} takes 2-D images, not a volume: use 'meanfield'")
+    if not whole.mask.any():
+        raise InputError("no pixel is left to segment: all are masked, NaN or infinite")
+    whole, guide = guidance.guided(whole, n_classes, seeds, priors, model, class_names)
+    planes = 3 if guide.count == "auto" else guide.count
+    check_memory(
+        whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
+        f"segmenting an image of shape {whole.mask.shape} into {guide.count} classes",
+    )
+    result = _segmented(whole, guide, model, settings)
+    _warn_of_needless_classes(result, supervised=guide.codes is not None)
+    return result
+
+
+def _segmented(
+    whole: Scene, guide: guidance.Guide, given: Model | None, settings: Settings
+) -> Segmentation:
+    box = whole.box()
+    scene = whole.each(lambda plane: plane[box])
+    bands = guidance.Bands.of(scene, given)
+    scene = replace(scene, bands=[scene.bands[index] for index in bands.in_image])
+    narrow = given and bands.narrowed(given)
+
+    if narrow and settings.beta is not None and not (settings.refit or settings.bias_field):
+        fit = Fit(narrow)
+    else:
+        fit = fit_model(scene, sample_of(scene, settings.rng), guide.count, narrow, settings)
+    gain = None
+    if fit.gain:
+        gain = fit.gain.field()
+        scene = _corrected(scene, gain, fit.model.constants)
+        gain = np.pad(
+            gain,
+            [(s.start, n - s.stop) for s, n in zip(box, whole.mask.shape, strict=True)],
+            "edge",
+        )
+    done = _labelled(scene, fit, settings)
+
+    order = np.arange(len(done.model.means))
+    if guide.codes is None:
+        order = np.argsort(done.model.means.sum(axis=1), kind="stable")
+    model = guide.named(bands.widened(done.model.reordered(order), given, settings.refit))
+    indices = done.labelling.labels
+    if settings.min_size > 1:
+        from mrfseg.components import absorb_small
+
+        indices = absorb_small(indices, settings.min_size)
+        if scene.seeds is not None:
+            indices = np.where((scene.seeds > 0) & scene.mask, scene.seeds - 1, indices)
+    codes = np.r_[model.classes[np.argsort(order)], 0]  # Masked pixels index the last.
+    labels = np.zeros(whole.mask.shape, np.min_scalar_type(codes.max()))
+    labels[box] = codes.astype(labels.dtype)[indices]
+    return Segmentation(
+        labels,
+        model,
+        np.array(done.energies),
+        done.converged and fit.converged,
+        _variance_in_words(settings, fit, given),
+        [*guide.notes, *bands.notes(), *fit.notes],
+        gain,
+        _scene=whole,
+        _box=box,
+        _pass=done,
+        _order=order,
+    )
+
+
+def _corrected(scene: Scene, gain: np.ndarray, constants: np.ndarray) -> Scene:
+    """The bands divided by the gain. Padding keeps its value, so that it is still recognised."""
+    gain = gain.astype(float)
+    for value in constants:
+        gain[screening.equal_to(scene.bands, value)] = 1
+    return replace(scene, bands=[band / gain for band in scene.bands])
+
+
+def _labelled(scene: Scene, fit: Fit, settings: Settings) -> Pass:
+    """The passes over the whole image."""
+    model, labels = fit.model, None
+    if fit.whiteness is not None and not settings.as_published:
+        fixed = replace(
+            settings, method="meanfield", beta=model.beta, connectivity=model.connectivity or 1
+        )
+        done = run_pass(scene, model, fixed)
+        if settings.method == "meanfield":
+            return done
+        labels = done.labelling.labels
+        del done
+    if settings.beta is not None and not settings.refit:
+        return run_pass(scene, model, settings, labels=labels)
+    learning = Learning(usable_pixels(scene, model.constants)[0], fit.training)
+    return run_pass(scene, model, settings, learning, labels, fit.whiteness)
+
+
+def _variance_in_words(settings: Settings, fit: Fit, given: Model | None) -> str:
+    if given and not settings.refit:
+        return "from the model"
+    if settings.variance != "auto":
+        return {"class": "per class", "shared": "shared"}.get(str(settings.variance), "fixed")
+    whiteness = 1.0 if fit.whiteness is None else fit.whiteness
+    if whiteness == 1:
+        return "per class" if fit.whiteness is None else "per class, as the noise is white"
+    return f"{'partly' if whiteness else 'nearly'} shared, as the noise is correlated"
+
+
+def _warn_of_needless_classes(result: Segmentation, supervised: bool) -> None:
+    if supervised:
+        return
+    model, codes = result.model, result.classes
+    problem = None
+    if (empty := codes[result.counts == 0]).size:
+        problem = f"class {empty[0]} has no pixels"
+    for k in range(len(codes) - 1):
+        (first, second), gap = (
+            model.used_covariances[k : k + 2],
+            np.diff(model.means[k : k + 2, model.bands], axis=0)[0],
+        )
+        mean = (first + second) / 2
+        log_sizes = np.linalg.slogdet([first, second, mean])[1]
+        bhattacharyya = gap @ np.linalg.solve(mean, gap) / 8 + log_sizes @ [-0.25, -0.25, 0.5]
+        if bhattacharyya < _ALIKE_BELOW and not problem:
+            problem = f"classes {codes[k]} and {codes[k + 1]} are nearly alike"
+    if problem:
+        message = f"{problem}: the image may hold fewer than {len(codes)} classes"
+        warnings.warn(message, SegmentationWarning, stacklevel=3)

@@ -1,0 +1,181 @@
+"""The classes that the loop starts from: found in the image, or taught by seeds or an atlas."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.errors import InputError
+from mrfseg.grid import local_mean
+from mrfseg.jobs.inputs import Scene
+from mrfseg.jobs.settings import Settings
+from mrfseg.models import mixture, screening
+from mrfseg.models.fitting import Sites
+from mrfseg.models.frame import Frame
+from mrfseg.models.gaussian import Gaussians, Moments
+from mrfseg.models.kmeans import kmeans, squared_distances
+from mrfseg.models.mixture import Cloud
+
+_RESTARTS = 4
+_QUICK_EM, _FULL_EM = 15, 300
+_CLEAR_OVERLAP = 0.15
+_SMOOTHING_PASSES = 4
+_MAIN_AXES = 4
+_APART_SIGMAS = 2.5
+_SEEDS_PER_CLASS = 1 << 15
+
+
+class Start(NamedTuple):
+    classes: Gaussians
+    """In the image's units."""
+    labels: np.ndarray | None = None
+    """Of the sample, where they are better than each pixel's cheapest."""
+
+
+class Training(NamedTuple):
+    """Seeded pixels `(C, n)`, the index of each one's class, and neighbours' differences."""
+
+    values: np.ndarray
+    members: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, scene: Scene, sample: Scene, rng: np.random.Generator) -> "Training":
+        assert scene.seeds is not None
+        marked = np.flatnonzero(np.logical_and(scene.seeds, scene.mask))
+        members = scene.seeds.ravel()[marked].astype(np.intp) - 1
+        each = [screening.spread_out(members == k, _SEEDS_PER_CLASS) for k in np.unique(members)]
+        kept, sites = np.concatenate(each), Sites.among(sample.mask, rng)
+        steps = sample.values(sites.after[::4]) - sample.values(sites.at[::4])
+        return cls(scene.values(marked[kept]), members[kept], steps)
+
+    def moments(self, frame: Frame, n_classes: int) -> Moments:
+        return Moments.of(frame.points(self.values), np.eye(n_classes)[:, self.members])
+
+    def noise(self, frame: Frame) -> np.ndarray:
+        """The covariance of the noise, from the steps that are least likely to cross a border."""
+        steps = self.steps / frame.scale[:, None]
+        lengths = np.square(steps).sum(axis=0)
+        calm = steps[:, lengths <= np.quantile(lengths, 0.95)]
+        return calm @ calm.T / (2 * calm.shape[1])
+
+
+def from_seeds(training: Training, points: np.ndarray, k: int, settings: Settings) -> Start:
+    frame = Frame.of_points(points)
+    spread = frame.spread(settings.variance, frame.points(points), training.noise(frame))
+    return Start(frame.outward(spread.gaussians(training.moments(frame, k), 0.0, None)))
+
+
+def from_priors(sample: Scene, usable: np.ndarray, settings: Settings) -> Start:
+    assert sample.priors
+    at = screening.spread_out(usable)
+    points = sample.values(at)
+    shares = np.fmax(replace(sample, bands=sample.priors).values(at), 0)
+    shares /= np.maximum(shares.sum(axis=0), 1e-300)
+    if len(np.unique(shares.argmax(axis=0))) < len(shares):
+        # The atlas alone does not place every class, so it only says which found class is which.
+        found = unsupervised(sample, usable, len(shares), settings).classes
+        brightness = (shares @ points.sum(axis=0)) / np.maximum(shares.sum(axis=1), 1e-300)
+        ranks = np.argsort(np.argsort(brightness.astype(np.float32), kind="stable"))
+        order = np.argsort(found.means.sum(axis=1))[ranks]
+        return Start(Gaussians(found.means[order], found.covariances[order]))
+    frame = Frame.of_points(points)
+    spread = frame.spread(settings.variance, frame.points(points), None)
+    moments = Moments.of(frame.points(points), shares**2)
+    return Start(frame.outward(spread.gaussians(moments, 0.0, None)))
+
+
+def class_centres(sample: Scene, usable: np.ndarray) -> np.ndarray:
+    """As many centres `(K, C)` as the image shows classes."""
+    from mrfseg.jobs.count import find_classes
+
+    frame = Frame.of_points(sample.values(screening.spread_out(usable)))
+    return find_classes(frame.features(sample.bands, usable), usable) * frame.scale + frame.origin
+
+
+def standing_apart(
+    sample: Scene, usable: np.ndarray, centres: np.ndarray, groups: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Those groups of set-aside values `(C, n)` that none of these classes could have made."""
+    points = sample.values(screening.spread_out(usable))
+    frame = Frame.of_points(points)
+    centres = frame.points(centres.T).T
+    distances = squared_distances(frame.points(points).T, centres)
+    nearest, apart = distances.argmin(axis=0), []
+    for group in groups:
+        away = squared_distances(np.median(frame.points(group), axis=1)[None], centres)[:, 0]
+        own = distances[away.argmin(), nearest == away.argmin()]
+        if not own.size or away.min() > _APART_SIGMAS**2 * own.mean():
+            apart.append(group)
+    return apart
+
+
+def unsupervised(
+    sample: Scene, usable: np.ndarray, k: int, settings: Settings, hint: np.ndarray | None = None
+) -> Start:
+    """`hint` holds centres, in the image's units, to try beside the random restarts."""
+    at = screening.spread_out(usable, 1 << 16)
+    values = sample.values(at)
+    frame, rng = Frame.of_points(values), settings.rng
+    points = frame.points(values)
+    spread = frame.spread(settings.variance, points, None)
+    hints = [] if hint is None or len(hint) != k else [frame.points(hint.T).T]
+    if settings.as_published or settings.start != "auto":
+        cloud = Cloud.of(points)
+        place = mixture.STARTS.get(settings.start)
+        starts = [place(cloud, k, rng)] if place else [*_restarts(cloud, k, rng), *hints]
+        found = mixture.best_mixture(cloud, starts, spread, _FULL_EM)
+        return Start(frame.outward(found.gaussians))
+
+    features = frame.features(sample.bands, usable)
+    if len(features) > _MAIN_AXES:
+        axes = np.linalg.eigh(points @ points.T)[1][:, -_MAIN_AXES:].astype(np.float32)
+        features, hints = np.tensordot(axes, features, (0, 0)), [each @ axes for each in hints]
+    labels, overlap = _clusters(features, at, k, hints, rng)
+    # Classes that noise runs together come apart in local means, provided that they form patches.
+    if overlap > _CLEAR_OVERLAP and _is_patchy(features, usable, rng):
+        smoothed = local_mean(features, usable, _SMOOTHING_PASSES)
+        labels, _ = _clusters(smoothed, at, k, hints, rng)
+    moments = Moments.of(points, np.eye(k)[:, labels.ravel()[at]])
+    fallback = Gaussians(np.zeros((k, len(points))), np.eye(len(points))[None])
+    classes = frame.outward(spread.gaussians(moments, 0.0, fallback))
+    return Start(classes, np.where(sample.mask, labels, -1).astype(np.int32))
+
+
+def from_rare_values(scene: Scene, k: int, settings: Settings) -> Start:
+    """For an image whose sample shows fewer than `k` values: a class around each, if it has them."""
+    values = scene.values(np.flatnonzero(scene.mask))
+    ranked = values[:, np.lexsort(values)]
+    distinct = ranked[:, np.r_[True, np.diff(ranked, axis=1).any(axis=0)]]
+    if (count := distinct.shape[1]) < k:
+        raise InputError(
+            f"the image has only {count} distinct value{'s' * (count > 1)}, too few for {k} classes"
+        )
+    frame = Frame.of_points(distinct)
+    centres = kmeans(frame.points(distinct).T, k, settings.rng)
+    return Start(frame.outward(Gaussians(centres, np.tile(1e-6 * np.eye(len(values)), (k, 1, 1)))))
+
+
+def _restarts(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+    return [mixture.from_kmeans(cloud, k, rng) for _ in range(_RESTARTS)]
+
+
+def _clusters(
+    features: np.ndarray, at: np.ndarray, k: int, hints: list[np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Labels from a mixture with one covariance, and how far its classes overlap."""
+    points = features.reshape(len(features), -1)[:, at]
+    cloud, unit = Cloud.of(points), Frame(np.zeros(len(points)), np.ones(len(points)))
+    spread = unit.spread("shared", points[:, :4096], None)
+    found = mixture.best_mixture(cloud, [*_restarts(cloud, k, rng), *hints], spread, _QUICK_EM)
+    costs = found.gaussians.costs(features)
+    costs -= np.log(found.proportions).reshape(-1, *[1] * (features.ndim - 1))
+    return costs.argmin(axis=0), found.worst_overlap
+
+
+def _is_patchy(features: np.ndarray, usable: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether neighbours are more alike than chance would make them."""
+    sites, pixels = Sites.among(usable, rng), features.reshape(len(features), -1)
+    paired = sites.after != sites.at
+    here, there = pixels[:, sites.at[paired]], pixels[:, sites.after[paired]]
+    return bool((here * there).sum() > 3 * np.sqrt(np.square(here * there).sum()))

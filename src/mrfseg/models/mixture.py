@@ -1,0 +1,103 @@
+"""Unsupervised starts, and EM for a Gaussian mixture (Algorithm 1 of Flesia et al.)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.labelling import softmax
+from mrfseg.models.gaussian import Gaussians, Moments
+from mrfseg.models.kmeans import kmeans, squared_distances
+from mrfseg.models.variances import Spread
+
+_BINS = 192
+_MOST_POINTS = 4096
+_TOLERANCE = 1e-7
+
+
+class Cloud(NamedTuple):
+    """Few points `(C, n)` that stand for many, each for `weights` of them."""
+
+    points: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "Cloud":
+        if len(points) > 1:
+            few = points[:, :: -(-points.shape[1] // _MOST_POINTS)].astype(float)
+            return cls(few, np.full(few.shape[1], points.shape[1] / few.shape[1]))
+        ranked = np.sort(points[0]).astype(float)
+        edges = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
+        if len(edges) > 2 * _BINS:  # Bins of equal width, split again at equal counts.
+            by_width = ranked.searchsorted(
+                np.linspace(ranked[0], ranked[-1], _BINS, endpoint=False)
+            )
+            edges = np.union1d(by_width, np.arange(_BINS) * len(ranked) // _BINS)
+        counts = np.diff(edges, append=len(ranked)).astype(float)
+        return cls((np.add.reduceat(ranked, edges) / counts)[None], counts)
+
+
+class Mixture(NamedTuple):
+    gaussians: Gaussians
+    proportions: np.ndarray
+    log_likelihood: float
+    worst_overlap: float
+    """The largest share of any class that the others would claim."""
+
+
+def from_kmeans(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+    return kmeans(cloud.points.T, k, rng, cloud.weights)
+
+
+def from_random(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+    chances = cloud.weights / cloud.weights.sum()
+    return cloud.points.T[rng.choice(len(chances), k, replace=k > len(chances), p=chances)]
+
+
+def from_modes(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+    """The highest peaks of the histogram, of the main axis if there are several channels.
+
+    As in the paper, random means stand in where there are too few.
+    """
+    centred = cloud.points - np.average(cloud.points, axis=1, weights=cloud.weights)[:, None]
+    values = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred
+    counts, edges = np.histogram(values, 96, weights=cloud.weights)
+    density = np.convolve(counts, np.hanning(13), "same")
+    framed = np.r_[0, density, 0]
+    peaks = np.flatnonzero((density > framed[:-2]) & (density >= framed[2:]))
+    peaks = peaks[np.argsort(-density[peaks])][:k]
+    closest = np.abs(values - (edges[peaks, None] + edges[peaks + 1, None]) / 2).argmin(axis=1)
+    return np.r_[cloud.points.T[closest], from_random(cloud, k - len(peaks), rng)]
+
+
+Start = Callable[[Cloud, int, np.random.Generator], np.ndarray]
+STARTS: dict[str, Start] = {"kmeans": from_kmeans, "modes": from_modes, "random": from_random}
+
+
+def expectation_maximisation(
+    cloud: Cloud, centres: np.ndarray, spread: Spread, max_iter: int
+) -> Mixture:
+    points, weights = cloud
+    nearest = squared_distances(points.T, centres).argmin(axis=0)
+    posteriors = np.eye(len(centres))[:, nearest]
+    unit = np.eye(len(points)) + np.zeros((len(centres), 1, 1))
+    gaussians, log_likelihood = Gaussians(centres, unit), -np.inf
+    for _ in range(max_iter):
+        moments = Moments.of(points, posteriors * weights)
+        gaussians = spread.gaussians(moments, 1.0, gaussians)
+        proportions = (moments.counts + 1e-9) / weights.sum()
+        logits = np.log(proportions)[:, None] - gaussians.costs(points)
+        posteriors = softmax(logits)
+        previous = log_likelihood
+        log_likelihood = np.average(logits.max(0) - np.log(posteriors.max(0)), weights=weights)
+        if abs(log_likelihood - previous) < _TOLERANCE:
+            break
+    kept = (posteriors**2 * weights).sum(axis=1) / ((posteriors * weights).sum(axis=1) + 1e-30)
+    return Mixture(gaussians, proportions, float(log_likelihood), float(1 - kept.min()))
+
+
+def best_mixture(cloud: Cloud, starts: list[np.ndarray], spread: Spread, max_iter: int) -> Mixture:
+    """The likeliest of the mixtures that EM reaches from these centres."""
+    distinct = {np.sort(np.round(centres, 1), axis=0).tobytes(): centres for centres in starts}
+    mixtures = [expectation_maximisation(cloud, c, spread, max_iter) for c in distinct.values()]
+    return max(mixtures, key=lambda mixture: mixture.log_likelihood)

@@ -1,0 +1,165 @@
+"""Fitted classes in the image's own units, and their saved form."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError
+
+FORMAT, VERSION = "mrfseg model", 1
+
+
+@dataclass(eq=False)
+class Model:
+    """Gaussian classes, and the prior that goes with them.
+
+    For one band, `means` and `covariances` may each be one number a class; the latter are then
+    variances. One covariance, of shape `(C, C)`, serves all classes.
+
+    >>> Model([60, 100], [15**2, 20**2]).covariances.shape
+    (2, 1, 1)
+    """
+
+    means: np.ndarray
+    """Shape `(K, C)`."""
+    covariances: np.ndarray
+    """Shape `(K, C, C)`."""
+    _: KW_ONLY
+    weights: np.ndarray = None  # type: ignore[assignment]
+    """The prior weight of each class; equal unless given."""
+    classes: np.ndarray = None  # type: ignore[assignment]
+    """The label of each class; from 1 up unless given."""
+    class_names: dict[int, str] | None = None
+    band_names: tuple[str, ...] | None = None
+    bands: np.ndarray = None  # type: ignore[assignment]
+    """Indices of the bands that are used. The others were constant, or followed from these."""
+    constants: np.ndarray = None  # type: ignore[assignment]
+    """Shape `(n, len(bands))`: values of padding or saturation, which take the nearest class."""
+    method: str | None = None
+    connectivity: int | None = None
+    beta: float | None = None
+    """For that method and connectivity."""
+
+    def __post_init__(self) -> None:
+        means = _numbers("means", self.means)
+        if means.ndim not in (1, 2) or not means.size:
+            raise InputError(f"means must have shape (classes, bands), not {means.shape}")
+        self.means = means.reshape(len(means), -1)
+        k, c = self.means.shape
+        covariances = _numbers("covariances", self.covariances)
+        if c == 1 and covariances.size in (1, k):
+            covariances = covariances.reshape(-1, 1, 1)
+        if covariances.shape not in ((c, c), (1, c, c), (k, c, c)):
+            raise InputError(f"covariances must have shape {(k, c, c)}, not {covariances.shape}")
+        self.covariances = np.broadcast_to(covariances, (k, c, c)).copy()
+
+        self.weights = _numbers(
+            "weights", np.full(k, 1 / k) if self.weights is None else self.weights
+        )
+        if self.weights.shape != (k,) or self.weights.min() <= 0:
+            raise InputError(f"weights must be {k} positive numbers, not {self.weights.tolist()}")
+        self.classes = _distinct("classes", self.classes, range(1, k + 1), 1, 2**32)
+        if len(self.classes) != k:
+            raise InputError(f"there are {k} means, but {len(self.classes)} classes")
+        self.bands = _distinct("bands", self.bands, range(c), 0, c)
+        constants = _numbers("constants", [] if self.constants is None else self.constants)
+        self.constants = constants.reshape(-1, len(self.bands))
+        self.class_names = {int(code): str(name) for code, name in (self.class_names or {}).items()}
+        self.band_names = tuple(map(str, self.band_names)) if self.band_names else None
+        if self.band_names and len(self.band_names) != c:
+            raise InputError(f"there are {c} bands, but {len(self.band_names)} band names")
+        if self.beta is not None and not 0 <= self.beta < np.inf:
+            raise InputError(f"beta must be zero or more, not {self.beta}")
+        for code, covariance in zip(self.classes, self.used_covariances, strict=True):
+            scale = np.sqrt(np.abs(np.diag(covariance))) + 1e-300
+            unit = covariance / scale / scale[:, None]
+            if not np.allclose(unit, unit.T, atol=1e-5) or np.linalg.eigvalsh(unit)[0] <= 1e-13:
+                raise InputError(f"the covariance of class {code} is not positive definite")
+
+    @property
+    def used_covariances(self) -> np.ndarray:
+        return self.covariances[:, self.bands[:, None], self.bands]
+
+    def reordered(self, order: np.ndarray) -> "Model":
+        """The same labels, given to the classes in another order."""
+        means, covariances, weights = (
+            self.means[order],
+            self.covariances[order],
+            self.weights[order],
+        )
+        return replace(self, means=means, covariances=covariances, weights=weights)
+
+    def band_order(self, names: Sequence[str] | None, count: int) -> list[int]:
+        """Where each of the model's bands lies in an image: by name if both have names."""
+        own = self.band_names
+        if own and names and tuple(names) != own:
+            unclear = [name for name in own if list(names).count(name) != 1 or own.count(name) > 1]
+            if unclear:
+                raise InputError(
+                    f"the model needs exactly one band named {unclear[0]!r}, "
+                    f"but the image has {', '.join(names)}"
+                )
+            return [list(names).index(name) for name in own]
+        if count != self.means.shape[1]:
+            raise InputError(
+                f"the model has {self.means.shape[1]} bands, but the image has {count}"
+            )
+        return list(range(count))
+
+    def to_json(self) -> str:
+        stored = {"format": FORMAT, "version": VERSION, **vars(self)}
+        return json.dumps(stored, default=lambda array: array.tolist(), indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Model":
+        try:
+            stored = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"this is not a model file: it is not JSON ({error})") from error
+        if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
+            raise InputError("this JSON is not an mrfseg model")
+        if (version := stored.pop("version", None)) != VERSION:
+            raise InputError(f"this model has format version {version}: upgrade mrfseg to read it")
+        if odd := stored.keys() ^ {field.name for field in fields(cls)}:
+            raise InputError(f"the model is damaged: {min(odd)!r} is missing or unknown")
+        try:
+            return cls(**stored)
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"the model is damaged: {error}") from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON, whole or not at all."""
+        from mrfseg.io import atomic
+
+        atomic.check_target(Path(path), set())
+        with atomic.staging() as stage:
+            stage(Path(path)).write_text(self.to_json(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        from mrfseg.io.scan import naming
+
+        with naming(Path(path)):
+            return cls.from_json(Path(path).read_bytes())
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    array = np.array(values, float)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite")
+    return array
+
+
+def _distinct(name: str, values: Any, default: range, lowest: int, end: int) -> np.ndarray:
+    array = np.array(default if values is None else values)
+    whole = array.ndim == 1 and array.dtype.kind in "iu" and 0 < len(set(array)) == len(array)
+    if not whole or array.min() < lowest or array.max() >= end:
+        raise InputError(
+            f"{name} must be distinct whole numbers from {lowest} to {end - 1}, not {array.tolist()}"
+        )
+    return array.astype(np.int64)

@@ -1,0 +1,76 @@
+"""How far each class may have a covariance of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfseg.models.gaussian import Gaussians, Moments
+
+Variance = str | np.ndarray
+"""One of `RULES`, or the covariance of every class."""
+RULES = ("auto", "class", "shared")
+
+_BRIGHTNESS_POWER = 0.42
+_FEWEST_PIXELS = 0.5
+
+
+@dataclass(frozen=True)
+class Spread:
+    rule: Variance
+    floor: np.ndarray
+    """Added to the variance of each channel."""
+    noise: np.ndarray
+    """The covariance to assume where too few pixels say otherwise."""
+
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.rule, str) and self.rule == "auto"
+
+    def gaussians(
+        self, moments: Moments, whiteness: float, previous: Gaussians | None
+    ) -> Gaussians:
+        """Classes for these moments. One that has no pixels stays as it was."""
+        counts, means, scatters = moments
+        n_classes, n_channels = means.shape
+        # A covariance of C channels needs more than C pixels; the shortfall is borrowed.
+        borrowed = n_channels + 1
+        freedom = np.maximum(counts - 1, 0)
+        pooled = (scatters.sum(axis=0) + borrowed * self.noise) / (freedom.sum() + borrowed)
+        own = (scatters + borrowed * pooled) / (freedom + borrowed)[:, None, None]
+        if isinstance(self.rule, np.ndarray):
+            covariances = self.rule
+        elif self.is_auto:
+            tied = _widths_by_brightness(own, pooled, means, counts)[:, None, None] * pooled
+            covariances = whiteness * own + (1 - whiteness) * tied
+        else:
+            covariances = own if self.rule == "class" else pooled
+        covariances = np.broadcast_to(covariances, (n_classes, n_channels, n_channels))
+        if not isinstance(self.rule, np.ndarray):
+            # The relative part outweighs the rounding of sums in float32.
+            covariances = covariances * (1 + 1e-5 * np.eye(n_channels)) + np.diag(self.floor)
+        if previous is None:
+            return Gaussians(means, covariances)
+        empty = counts < _FEWEST_PIXELS
+        return Gaussians(
+            np.where(empty[:, None], previous.means, means),
+            np.where(empty[:, None, None], previous.covariances, covariances),
+        )
+
+
+def _widths_by_brightness(
+    own: np.ndarray, pooled: np.ndarray, means: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Each class's variance over the pooled one, kept only as far as it rises with brightness.
+
+    Shot noise and texture grow with the signal. A dark class that looks wide is more likely full
+    of mixed pixels, and would swallow more of them if it were given its width.
+    """
+    order = np.argsort(means.sum(axis=1))
+    widths = np.trace(own, axis1=1, axis2=2)[order] / max(np.trace(pooled), 1e-300)
+    weights = np.r_[0, np.cumsum(counts[order] + 1)]
+    totals = np.r_[0, np.cumsum((counts[order] + 1) * widths)]
+    rising = np.empty(len(order))
+    for at, k in enumerate(order):  # Isotonic regression, by its min-max formula.
+        spans = weights[at + 1 :] - weights[: at + 1, None]
+        rising[k] = ((totals[at + 1 :] - totals[: at + 1, None]) / spans).min(axis=1).max()
+    return np.maximum(rising, 0) ** _BRIGHTNESS_POWER

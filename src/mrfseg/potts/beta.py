@@ -1,0 +1,38 @@
+"""Beta by maximum pseudo-likelihood. `votes` is the weight of each class around each pixel."""
+
+import numpy as np
+
+from mrfseg.labelling import softmax
+
+
+def pseudo_likelihood_beta(votes: np.ndarray, labels: np.ndarray, most: float) -> float:
+    """The root of equation 6, by Brent's method. A constant or checkered labelling has none."""
+    from scipy.optimize import brentq
+
+    observed = votes[labels, np.arange(len(labels))].sum(dtype=float)
+    # Few patterns of neighbours occur, so each is weighed once, with its count.
+    keys = np.einsum("k,kn->n", np.random.default_rng(0).random(len(votes)), votes)
+    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+    patterns = votes[:, first].astype(float)
+
+    def slope(beta: float) -> float:
+        return observed - (softmax(beta * patterns) * patterns * counts).sum()
+
+    if slope(0) <= 0:
+        return 0.0
+    return most if slope(most) >= 0 else brentq(slope, 0, most, xtol=1e-6)
+
+
+def improved_beta(
+    beta: float, votes: np.ndarray, log_weights: np.ndarray, costs: np.ndarray, most: float
+) -> float:
+    """Two scoring steps on the pseudo-likelihood of the pixel values, with the labels unknown."""
+    for _ in range(2):
+        logits = log_weights[:, None] + np.float32(beta) * votes
+        before, after = softmax(logits), softmax(logits - costs)
+        expected = (before * votes).sum(axis=0)
+        slope = (after * votes).sum(dtype=float) - expected.sum(dtype=float)
+        curvature = (before * np.square(votes - expected)).sum(dtype=float)
+        step = np.clip(slope / (curvature + 1e-9), -most / 4, most / 4)
+        beta = float(np.clip(beta + step, 0, most))
+    return beta
