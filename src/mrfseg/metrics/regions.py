@@ -1,7 +1,7 @@
 """Scores of a partition into regions, whose numbers mean nothing (Arbelaez et al. 2011)."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +33,10 @@ def region_scores(
     RegionScores(pri=0.333..., voi=1.0, covering=0.5)
     """
     labels = np.asanyarray(labels)
-    several: list = list(truths) if isinstance(truths, Iterable) else [truths]
-    if not several:
+    several: Any = truths
+    if not isinstance(several, np.ndarray):
+        several = list(several) if isinstance(several, Iterable) else [several]
+    if len(several) == 0:
         raise InputError("there is no truth to score against")
     if np.ndim(several[0]) == labels.ndim - 1:
         several = [truths]
