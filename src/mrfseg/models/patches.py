@@ -16,7 +16,6 @@ from mrfseg.grid import neighbour_offsets, pair_slices
 _LARGEST = 120
 _LAGS = np.arange(-19, 20)
 _CORRELATIONS = np.linspace(0, 0.95, 96)
-Q = dict(gls=0.7, n0=12, tail=3, n1=3)
 
 
 class Noise(NamedTuple):
@@ -41,12 +40,11 @@ class Patches(NamedTuple):
     """Pixels that touch no other patch."""
 
 
-def measure_noise(windows: np.ndarray, usable: np.ndarray) -> Noise:
-    """From pixels `(n, *window, C)`. Medians keep true edges out of it."""
-    values = windows.reshape(usable.size, -1)
+def measure_noise(values: np.ndarray, usable: np.ndarray) -> Noise:
+    """From pixels `(n, C)` laid out as `usable`, `(windows, *window)`. Quantiles ignore edges."""
     near, far = (_steps(values, _pairs(usable, lag, 8000)) for lag in (1, 2))
-    if not len(far):
-        return Noise(np.eye(values.shape[1], dtype=np.float32), 0, 1)
+    if not (len(near) and len(far)):
+        return Noise(np.eye(values.shape[1], dtype=np.float32), 0.0, 1.0)
     calm = near[_is_calm(np.square(near).sum(axis=1))]
     variances, axes = np.linalg.eigh(calm.T @ calm / (2 * len(calm)))
     whitening = axes / np.sqrt(np.maximum(variances, 1e-4))
@@ -55,24 +53,26 @@ def measure_noise(windows: np.ndarray, usable: np.ndarray) -> Noise:
     ratios = (1 - _CORRELATIONS**4) / (1 - _CORRELATIONS)
     correlation = float(np.interp(two / (one + 1e-9), ratios, _CORRELATIONS))
     area = np.sum(correlation ** (_LAGS**2)) ** np.count_nonzero(np.array(usable.shape[1:]) > 1)
-    return Noise(whitening, correlation, float(area))
+    return Noise(whitening.astype(np.float32), correlation, float(area))
 
 
 def flat_patches(
-    windows: np.ndarray, usable: np.ndarray, noise: Noise, limits: tuple[float, ...]
+    values: np.ndarray, usable: np.ndarray, noise: Noise, limits: tuple[float, ...]
 ) -> Iterator[Patches]:
     """The patches at each of some rising limits."""
-    values = np.dot(windows.reshape(usable.size, -1), noise.whitening)
+    values = np.dot(values, noise.whitening)
     pairs = _pairs(usable, 1)
     totals = np.column_stack([usable.ravel(), _roughness(values, usable), values])
     borders = np.column_stack([np.ones(len(pairs), np.float32), _steps(values, pairs)])
     ends, patch = pairs.copy(), np.arange(usable.size, dtype=np.int32)
-    weights = (1 - noise.correlation) / noise.area, noise.correlation / 2
-    schedule = np.geomspace(0.15, limits[0], Q["n0"])
+    weights = (1 - noise.correlation) / noise.area**0.6, 0.35 * noise.correlation
+    # Each further channel adds its own noise to the evidence.
+    limits = tuple(limit + 0.25 * (values.shape[1] - 1) for limit in limits)
+    schedule = np.geomspace(0.15, limits[0], 9)
     for limit in limits:
-        schedule = np.r_[schedule, [limit] * Q["tail"]]
+        schedule = np.r_[schedule, [limit] * 8]
         left = _merge(totals, ends, borders, patch, *weights, schedule)
-        ends, borders, schedule = ends[:left], borders[:left], np.array([limit, limit])
+        ends, borders, schedule = ends[:left], borders[:left], np.array([])
         yield _describe(values, usable, patch, pairs, ends, borders, noise)
 
 
@@ -147,7 +147,7 @@ def _describe(
     crossing = np.eye(count)[rank[ends[kept, 1]]] - np.eye(count)[rank[ends[kept, 0]]]
     gaps = crossing @ means
     sharpness = np.clip(np.sum(steps * gaps) / (lengths @ np.square(gaps).sum(1) + 1e-9), 0.2, 1)
-    trust = Q["gls"] * noise.correlation / 2 * pooled / noise.area ** (1 / (usable.ndim - 1))
+    trust = 0.35 * noise.correlation * pooled / noise.area ** (1 / (usable.ndim - 1))
     samples = (1 + samples) * np.minimum(samples, 1)
     precision = np.diag(samples) + trust * sharpness**2 * (crossing.T * lengths) @ crossing
     levels = np.linalg.solve(

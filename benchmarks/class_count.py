@@ -1,0 +1,157 @@
+"""How often `n_classes="auto"` finds the true count of seeded phantoms, and how fast."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+from scipy import ndimage
+
+from benchmarks.timing import describe_machine, fastest
+from mrfseg import io
+from mrfseg.jobs.count import find_classes
+
+Shape = tuple[int, ...]
+LAYOUTS = ("voronoi", "argmax", "bands", "stripes", "discs", "unequal")
+SHAPES = ((96, 96), (128, 128), (192, 192), (256, 256), (512, 512), (48, 48, 48))
+CORRELATIONS = (0, 0, 0.7, 1, 1.5, 2, 2.5)
+# The values that each family draws from, where they differ from `phantom`'s defaults.
+FAMILIES: dict[str, dict[str, tuple[float, ...]]] = {
+    "sharp edges": {},
+    "blurred edges": {"blur": (0.7, 1)},
+    "5 to 20 sigmas apart": {"gap": (5, 10, 20), "blur": (0, 0.7, 1), "spread": (1, 4)},
+    "one class": {"gap": (0,)},
+}
+
+app = typer.Typer(add_completion=False)
+
+
+def smooth_field(shape: Shape, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), sigma, mode="wrap")
+    return (field - field.mean()) / field.std()
+
+
+def layout(name: str, shape: Shape, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Labels from 0 to k - 1. "unequal" is nested bands whose areas differ sixfold."""
+    side = shape[0]
+    points = np.indices(shape, np.float32).reshape(len(shape), -1).T
+    scale = min(side, 256) * rng.uniform(0.05, 0.1) * (len(shape) - 1) ** 0.7
+    if name == "voronoi":
+        sites = rng.uniform(0, side, (rng.integers(2 * k, 31), len(shape)))
+        labels = (np.square(sites).sum(axis=1) - 2 * points @ sites.T).argmin(axis=1) % k
+    elif name == "argmax":
+        labels = np.argmax([smooth_field(shape, scale, rng) for _ in range(k)], axis=0)
+    elif name in ("bands", "unequal"):
+        shares = np.geomspace(1, 6 if name == "unequal" else 1, k)
+        cuts = np.cumsum(rng.permutation(shares))[:-1] / shares.sum()
+        field = smooth_field(shape, 1.5 * scale, rng)
+        labels = np.digitize(field, np.quantile(field, cuts))
+    elif name == "stripes":
+        along = points @ rng.normal(size=len(shape))
+        stripe = (along - along.min()) / np.ptp(along) * k * rng.integers(1, 3) * 0.9999
+        labels = rng.permutation(k)[stripe.astype(int) % k]
+    else:
+        labels = np.zeros(len(points), int)
+        across = 5 - len(shape)
+        cells = list(itertools.product(range(across), repeat=len(shape)))
+        for index, cell in enumerate(rng.permutation(cells)):
+            distances = np.linalg.norm(points * across / side - cell - 0.5, axis=1)
+            labels[distances < rng.uniform(0.3, 0.48)] = 1 + index % (k - 1)
+    return labels.reshape(shape)
+
+
+def phantom(
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    gap: float = 2,
+    correlation: float = 0,
+    blur: float = 0,
+    channels: int = 1,
+    spread: float = 1,
+) -> np.ndarray:
+    """Shape `(channels, *grid)`. Each mean is `gap` from its nearest; deviations reach 1."""
+    k = labels.max() + 1
+    means = gap * np.arange(k if channels == 1 or not gap else 1)[:, None] * np.ones(channels)
+    while len(means) < k:
+        step = rng.normal(size=channels)
+        new = rng.choice(means) + gap * step / np.linalg.norm(step)
+        if np.linalg.norm(means - new, axis=1).min() > 0.999 * gap:
+            means = np.vstack([means, new])
+    deviations = rng.permutation(np.geomspace(1 / spread, 1, k))[labels]
+    noise = [deviations * smooth_field(labels.shape, correlation, rng) for _ in range(channels)]
+    return np.add([ndimage.gaussian_filter(1.0 * mean[labels], blur) for mean in means.T], noise)
+
+
+def standardised(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    inside = image[:, usable]
+    centred = (image.T - inside.mean(axis=1)) / np.maximum(inside.std(axis=1), 1e-12)
+    return np.ascontiguousarray(centred.T, np.float32)
+
+
+def count(image: np.ndarray, usable: np.ndarray) -> int:
+    return len(find_classes(standardised(image, usable), usable))
+
+
+@app.command()
+def phantoms(cases: int = 300, first_seed: int = 100_000) -> None:
+    """Share of right counts. The method's constants were chosen on seeds below 10,000."""
+    for number, (family, choices) in enumerate(FAMILIES.items()):
+        errors = defaultdict(list)
+        for seed in range(first_seed, first_seed + cases):
+            rng = np.random.default_rng([seed, number])
+            options = {"correlation": CORRELATIONS, "channels": (1, 1, 1, 2, 3)} | choices
+            drawn: dict[str, Any] = {key: rng.choice(values) for key, values in options.items()}
+            name, shape = rng.choice(LAYOUTS), SHAPES[rng.integers(len(SHAPES))]
+            labels = layout(name, shape, int(rng.integers(2, 7)), rng)
+            truth = 1 if family == "one class" else len(np.unique(labels))
+            error = count(phantom(labels, rng, **drawn), labels >= 0) - truth
+            noise, channels = f"noise {drawn['correlation']}", f"channels {drawn['channels']}"
+            for group in ("all", f"layout {name}", f"shape {shape}", noise, channels):
+                errors[group].append(error)
+        print(f"{family}: right, too few, too many, cases")
+        for group, found in sorted(errors.items()):
+            shares = (f"{np.mean(np.sign(found) == sign):.2f}" for sign in (0, -1, 1))
+            print(f"  {group:20}", *shares, len(found), flush=True)
+
+
+def _real_images(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    brain, mask = (io.read(data / f"brainweb/{name}.nii.gz").data for name in ("t1", "mask"))
+    yield "brainweb", brain[None], mask > 0
+    for name in ("sandstone", "nuclei"):
+        for path in sorted((data / name / "images").iterdir()):
+            scan = io.read(path)
+            grey = scan.channel_axis is None
+            image = scan.data[None] if grey else np.moveaxis(scan.data, scan.channel_axis or 0, 0)
+            yield name, image[:3], (image[0] > 0) | (name == "nuclei")
+
+
+@app.command()
+def real(data: Path = Path("../shared/data")) -> None:
+    """Counts on real images."""
+    counts = defaultdict(list)
+    for name, image, usable in _real_images(data):
+        counts[name].append(count(image, usable))
+    for name, found in counts.items():
+        print(name, *found)
+
+
+@app.command()
+def speed() -> None:
+    """Milliseconds for one call."""
+    print(describe_machine())
+    rng = np.random.default_rng(0)
+    for shape, channels in itertools.product(
+        ((128,) * 2, (512,) * 2, (2048,) * 2, (128,) * 3), (1, 3)
+    ):
+        labels = (np.indices(shape) // 40).sum(axis=0) % 4
+        usable = labels >= 0
+        features = standardised(phantom(labels, rng, channels=channels), usable)
+        seconds, centres = fastest(lambda f=features, u=usable: find_classes(f, u), 3)  # type: ignore[misc]
+        print(f"{shape} x {channels}: {1000 * seconds:.0f} ms, {len(centres)} classes of 4")
+
+
+if __name__ == "__main__":
+    app()
