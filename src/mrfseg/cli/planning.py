@@ -92,7 +92,7 @@ def plan(
                 if floats and suffix in (".png", ".bmp"):
                     suffix = ".tif"
                 job.outputs[kind] = path / f"{stem}_{kind}{suffix}" if kind in folders else path
-                writer(job.outputs[kind], job.header.geometry, floats)
+                writer(job.outputs[kind], job.header.geometry, floats).load()
         written = [path for job in jobs for path in job.outputs.values()]
         _check_files(written + others, read, new_folders, files.overwrite)
     except (InputError, OSError) as error:

@@ -61,9 +61,14 @@ def run(
             current_input.reset(token)
 
     def attempt_all() -> list[Record]:
-        if plan.is_batch and _fit_side_by_side(plan.jobs):
-            return resources.in_parallel(attempt, plan.jobs)
-        return [attempt(job) for job in plan.jobs]
+        # One input succeeds alone first: threads that import Numba or SciPy together can deadlock.
+        alone = not plan.is_batch or not _fit_side_by_side(plan.jobs)
+        records = []
+        for job in plan.jobs:
+            records.append(attempt(job))
+            if not alone and "error" not in records[-1]:
+                break
+        return records + resources.in_parallel(attempt, plan.jobs[len(records) :])
 
     for folder in plan.new_folders:
         folder.mkdir(parents=True, exist_ok=True)

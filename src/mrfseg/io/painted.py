@@ -94,7 +94,7 @@ def _inspect_on(path: Path, like: Scan | None, planes: bool) -> Header:
     grid = sorted(length for length in like.geometry.shape if length > 1) if like else None
     with naming(path):
         form = formats.identify(path, request)
-        stored = form.module.inspect(path, request)
+        stored = form.load().inspect(path, request)
         lengths = {axis: length for axis, length in enumerate(stored.shape) if length > 1}
         letters = [stored.axes[axis] for axis in lengths]
         axis: ChannelAxis = "auto"

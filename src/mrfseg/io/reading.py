@@ -60,7 +60,7 @@ def inspect(
     def one(path: Path, *choices: Any) -> Header:
         with naming(path):
             form = formats.identify(path, request)
-            stored = form.module.inspect(path, request)
+            stored = form.load().inspect(path, request)
             suffix = ".tif" if stored.geometry.earth else form.result_suffix(path)
             return settle(path, stored, suffix, time, channel_axis, *choices)
 

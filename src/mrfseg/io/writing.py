@@ -50,7 +50,7 @@ def write(
         # Libraries choose by the suffix, and some do not know it in capitals.
         lowered = stage(path).with_name(formats.stem(path) + formats.suffix(path))
         try:
-            form.module.write(lowered, result)
+            form.load().write(lowered, result)
             for file in list(lowered.parent.iterdir()):
                 file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
         except (OSError, RuntimeError) as error:

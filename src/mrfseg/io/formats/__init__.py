@@ -56,8 +56,8 @@ class Format(NamedTuple):
     """What results are written as, if not in this format."""
     axis_order: str = "ZYX"
 
-    @property
-    def module(self) -> ModuleType:
+    def load(self) -> ModuleType:
+        """Its module, or an error that names the extra that it needs."""
         return import_module(f"{__name__}.{self.module_name}")
 
     def result_suffix(self, path: Path) -> str:

@@ -43,7 +43,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     )
     geometry = Geometry(dpi=_dpi(info))
     if formats.has_map_sidecar(path):
-        geometry = formats.FORMATS["GeoTIFF"].module.geometry_beside(path, form.name)
+        geometry = formats.FORMATS["GeoTIFF"].load().geometry_beside(path, form.name)
         orientation = 1 if geometry.earth else orientation
     swapped = orientation in (5, 6, 7, 8)
 

@@ -68,7 +68,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
 
 def _slice(file: Path, request: formats.Request) -> Header:
     with naming(file):
-        stored = formats.identify(file, request).module.inspect(file, request)
+        stored = formats.identify(file, request).load().inspect(file, request)
         header = settle(file, stored, "")
     if len(header.geometry.shape) != 2:
         raise InputError(f"{file.name} is a volume, not a slice; {_BATCH_HINT}")

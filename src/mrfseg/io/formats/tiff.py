@@ -65,7 +65,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def inspect(path: Path, request: formats.Request) -> Stored:
     with _opened(path) as file:
         if any(tag in file.pages.first.tags for tag in _GEO_TAGS) or formats.has_map_sidecar(path):
-            stored = formats.FORMATS["GeoTIFF"].module.inspect(path, request)
+            stored = formats.FORMATS["GeoTIFF"].load().inspect(path, request)
             if (
                 stored.geometry.earth
                 or 42113 in file.pages.first.tags
