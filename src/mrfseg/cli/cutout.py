@@ -40,9 +40,9 @@ def cutout(
         raise WrongCall("give strokes with --seeds, a --box, or both")
     corners = parsed("--box", box, _corners, "X0,Y0,X1,Y1 with X0 < X1, Y0 < Y1") if box else None
 
-    import mrfseg
     from mrfseg import io
     from mrfseg.cli import planning, running
+    from mrfseg.jobs import cutout as library
 
     plan = planning.plan(
         inputs, {"labels": planning.Target(output)}, files, also_read=[seeds, mask]
@@ -53,7 +53,7 @@ def cutout(
         names = strokes.class_names if strokes else {}
         if strokes and corners and not background:
             _refuse_to_guess(strokes, corners)
-        found = mrfseg.cutout(
+        found = library.cutout(
             scan,
             strokes,
             box=corners,

@@ -43,9 +43,9 @@ def refine(
         raise WrongCall(f"--beta must be zero or more, not {beta}")
     codes = parsed("--classes", classes, _codes, "different numbers from 1") if classes else None
 
-    import mrfseg
     from mrfseg import io
     from mrfseg.cli import planning, running
+    from mrfseg.jobs import refine as library
 
     if not image and "channel_axis" not in files.reading:
         files = replace(files, reading=files.reading | _class_axis(probabilities))
@@ -63,7 +63,7 @@ def refine(
         # `segment --probabilities` names the planes of unnamed classes so.
         numbered = [re.fullmatch(r"class ([1-9]\d*)", name) for name in planes.band_names or ()]
         stored = [int(each[1]) for each in numbered if each] if all(numbered) else []
-        found = mrfseg.refine(
+        found = library.refine(
             planes,
             scan if image else None,
             beta=beta,

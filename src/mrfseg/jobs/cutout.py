@@ -1,18 +1,18 @@
 """`cutout`: objects from a few strokes, a box, or both."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import cutting
+from mrfseg.jobs.inputs import checked_scene, whole_codes, whole_number
 from mrfseg.jobs.loop import Progress
-from mrfseg.jobs.regions import _planes_and_mask
 from mrfseg.photo.colour import stretch, to_lab, value_range
 from mrfseg.photo.resample import snap_to
 from mrfseg.photo.shrinking import fitted, shrunk, shrunk_seeds
@@ -74,8 +74,8 @@ def cutout(
     shape = planes.shape[1:]
     if scribbles is None and box is None:
         raise InputError("cutout needs scribbles, a box, or both")
-    if background is not None and not (isinstance(background, Integral) and 0 < background < 2**31):
-        raise InputError(f"background must be a positive whole number, not {background!r}")
+    if background is not None:
+        whole_number("background", background, 1)
     places, marks = _marks(scribbles, shape, mask)
     drawn = np.unique(marks).tolist()
     inside_box = None if box is None else _checked_box(box, shape, mask)
@@ -103,23 +103,27 @@ def cutout(
     seeds = seeds_for(codes)
 
     window: Window = np.s_[:, :]
+    boxed = box is not None
     if not inside_box:
         view.seeds = seeds
-        rough = cutting.find(*view.small, len(codes), box is not None, progress).labelling.labels
-        inside_box = _closer_look(rough, shape)
+        rough = cutting.find(*view.small, len(codes), boxed, progress).labelling.labels
+        inside_box, progress = _closer_look(rough, shape), None
     if inside_box:
         window = _widened(inside_box, 0.25, 2)
         outside = np.ones(shape, bool)
         outside[inside_box] = False
         held = np.where(outside[window] & (seeds[window] < 0), np.int8(0), seeds[window])
         view = _View(planes[:, *window], None if mask is None else mask[window], held)
-        rough = cutting.find(*view.small, len(codes), box is not None, progress).labelling.labels
+        rough = cutting.find(*view.small, len(codes), boxed, progress).labelling.labels
 
-    labels = np.full(shape, background, np.int32)
-    labels[window] = np.array(codes, np.int32)[view.outlines(rough, len(codes))]
+    labels = np.full(shape, background, np.int32 if max(codes) < 2**31 else np.int64)
+    labels[window] = np.array(codes, labels.dtype)[view.outlines(rough, len(codes), boxed)]
     labels[places] = marks
     if mask is not None:
         labels *= mask
+    if not objects and not np.any(labels == codes[1]):
+        message = "no object stands out in the box: add a stroke on it"
+        warnings.warn(message, SegmentationWarning, stacklevel=2)
     return Cutout(labels, np.sort(codes), int(background))
 
 
@@ -143,9 +147,9 @@ class _View:
     def small(self) -> tuple[np.ndarray, np.ndarray]:
         return self.small_lab, shrunk_seeds(self.seeds, self.small_lab.shape[1:])
 
-    def outlines(self, rough: np.ndarray, count: int) -> np.ndarray:
+    def outlines(self, rough: np.ndarray, count: int, boxed: bool) -> np.ndarray:
         seeds = shrunk_seeds(self.seeds, self.medium.shape[1:])
-        labels = cutting.trace(to_lab(self.medium), seeds, count, rough)
+        labels = cutting.trace(to_lab(self.medium), seeds, count, boxed, rough)
         if labels.shape != self.seeds.shape:
             labels = snap_to(stretch(self.planes, *self.range), labels, self.medium)
             np.copyto(labels, self.seeds, where=self.seeds >= 0)
@@ -154,9 +158,11 @@ class _View:
 
 def _closer_look(rough: np.ndarray, shape: tuple[int, ...]) -> Window | None:
     """A roomy box around the objects, if they are too small to be found well at this size."""
+    if rough.shape == shape or not rough.any():
+        return None
     extent = tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(rough))
     roomy = _widened(extent, 0.5, 3)
-    if rough.shape == shape or rough[roomy].size > _ZOOM_BELOW * rough.size:
+    if rough[roomy].size > _ZOOM_BELOW * rough.size:
         return None
     return tuple(
         slice(span.start * size // small, math.ceil(span.stop * size / small))
@@ -172,34 +178,47 @@ def _widened(window: Window, share: float, pixels: int) -> Window:
     )
 
 
+def _planes_and_mask(
+    rgb: ArrayLike | Scan, mask: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Float32 `(1 or 3, height, width)` that is 0 where masked, and the mask if there is one."""
+    read = isinstance(rgb, Scan)
+    scene = checked_scene(rgb, ... if read else -1 if np.ndim(rgb) > 2 else None, mask)  # type: ignore[arg-type]
+    bands, inside = scene.bands, scene.mask
+    # Reading has turned transparency into the mask, so there a fourth band is data.
+    if len(bands) in (2, 4) and not read:
+        bands, inside = bands[:-1], inside & (bands[-1] > 0)
+    if inside.ndim != 2 or len(bands) not in (1, 3):
+        raise InputError(
+            f"cutout needs one grey or RGB picture with its channels last, not {len(bands)} "
+            f"channels of shape {inside.shape}: choose a slice and 1 or 3 bands, or use segment"
+        )
+    planes = np.array(bands, np.float32)
+    if inside.all():
+        return planes, None
+    np.copyto(planes, 0, where=~inside)
+    return planes, inside
+
+
 def _marks(
     scribbles: ArrayLike | Scan | None, shape: tuple[int, ...], mask: np.ndarray | None
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """The rows and columns of the marked pixels that hold data, and their codes."""
     if scribbles is None:
         return (np.empty(0, int),) * 2, np.empty(0, np.int32)
-    given = np.ma.filled(scribbles.data if isinstance(scribbles, Scan) else scribbles, 0)
-    if given.shape != shape or given.dtype.kind not in "buif":
-        raise InputError(
-            f"the scribbles are {given.dtype} of shape {given.shape}, and must be codes of shape "
-            f"{shape}; io.read_seeds turns painted colours into codes"
-        )
+    given = whole_codes(scribbles, shape)
     places = np.divmod(np.flatnonzero(given != 0), shape[1])
-    values = np.nan_to_num(given[places].astype(float))
-    marks = np.rint(values)
-    wrong = values[(np.abs(values - marks) > 0.1) | (marks < 0) | (marks >= 2**31)]
-    if len(wrong):
-        raise InputError(f"the scribbles hold {wrong[0]:.4g}: codes are positive whole numbers")
-    codes = np.unique(marks[marks > 0])
+    marks = given[places]
+    codes = np.unique(marks)
     if len(codes) > _MOST_CODES:
         raise InputError(
             f"the scribbles hold {len(codes)} codes, and the limit is {_MOST_CODES}: "
             "if a soft brush has blurred them, use a pencil"
         )
-    usable = (marks > 0) & (True if mask is None else mask[places])
+    usable = slice(None) if mask is None else mask[places]
     if len(lost := np.setdiff1d(codes, marks[usable])):
-        raise InputError(f"every stroke of code {lost[0]:.0f} lies on masked or transparent pixels")
-    return tuple(place[usable] for place in places), marks[usable].astype(np.int32)
+        raise InputError(f"every stroke of code {lost[0]} lies on masked or transparent pixels")
+    return tuple(place[usable] for place in places), marks[usable]
 
 
 def _checked_box(box: Sequence[float], shape: tuple[int, ...], mask: np.ndarray | None) -> Window:

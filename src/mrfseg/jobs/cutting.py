@@ -27,10 +27,10 @@ _COLOUR_CAP = 3.5  # Strokes miss colours, so no colour may count as impossible.
 _TEXTURE = 4.0
 _DISTANCE_COST = 2.5
 _REMOTE = 0.7  # The frame teaches the background's colours, unless it is this far from its strokes.
-_DEEP = 0.4
+_LIKELY = 0.16  # Depth times strangeness, above which a pixel in a box starts as object.
 _TRACING_COLOUR_CAP = 8.0
 _LOYALTY = 5.0
-_SMALLEST_PART = 0.2  # Of the largest, for an object that has no strokes.
+_SMALLEST_PART = 0.2  # Of the largest: in a box, a part of this size needs no stroke.
 
 
 @dataclass(frozen=True)
@@ -68,19 +68,20 @@ def find(
 ) -> Outcome[Objects]:
     """If `boxed`, the background's seeds closely surround the objects, and one may have none."""
     contrasts, frame = _contrasts(lab), _frame(seeds.shape)
+    features = _with_texture(lab)
     examples = seeds == np.arange(count)[:, None, None]
     if boxed:
-        examples[0] |= frame & (seeds < 0)
+        examples[0] |= frame & (seeds < 0) if (seeds[frame] < 1).any() else frame
     distances = _distances(contrasts, examples).clip(1e-3, 1e9)
     nearest, second = np.partition(distances, 1, axis=0)[:2]
     remoteness = distances / (distances + np.where(distances == nearest, second, nearest))
     if boxed:
         # Seen from outside its box, an object lies behind edges.
-        behind = distances[0][~examples[0]]
-        depth = np.minimum(distances[0] / (np.percentile(behind, 98) if len(behind) else 1), 1)
+        depth = _relative(distances[0], examples[0])
+        likely = depth * _strangeness(features, examples[0]) > _LIKELY
         place_costs = remoteness * examples[1:].any()
         place_costs[1:] += 1 - 2 * depth
-        labels = np.where(seeds < 0, (depth > _DEEP) * (1 + distances[1:].argmin(0)), seeds)
+        labels = np.where(seeds < 0, likely * (1 + distances[1:].argmin(0)), seeds)
         examples = labels == np.arange(count)[:, None, None]
         examples[0] &= frame | (seeds == 0)
     else:
@@ -90,9 +91,6 @@ def find(
     place_costs[1:, frame] += _SMOOTHNESS  # Or objects would spread there to save on outline.
     _hold(place_costs, seeds)
 
-    lightness = lab[0] - lab[0].mean()
-    variance = np.maximum(blur(lightness**2, 1.5) - blur(lightness, 1.5) ** 2, 0)
-    features = np.concatenate([lab, _TEXTURE * variance[None] ** 0.25])
     mixtures = [ColourMixture.fit(features, chosen) for chosen in examples]
     return alternate(
         features,
@@ -101,12 +99,14 @@ def find(
         labels.astype(np.int32),
         max_iter=_MOST_ROUNDS,
         tolerance=0.002,
-        relabel=lambda found: found._replace(labels=_attached(found.labels, seeds)),
+        relabel=lambda found: found._replace(labels=_attached(found.labels, seeds, boxed)),
         progress=progress,
     )
 
 
-def trace(lab: np.ndarray, seeds: np.ndarray, count: int, rough: np.ndarray) -> np.ndarray:
+def trace(
+    lab: np.ndarray, seeds: np.ndarray, count: int, boxed: bool, rough: np.ndarray
+) -> np.ndarray:
     """Labels on this picture, from `rough` ones on a smaller copy."""
     nearness = blur((rough == np.arange(count)[:, None, None]), 1)
     nearness = np.stack([enlarged(plane, seeds.shape) for plane in nearness])
@@ -120,7 +120,13 @@ def trace(lab: np.ndarray, seeds: np.ndarray, count: int, rough: np.ndarray) -> 
     _hold(place_costs, seeds)
     costs = Objects(mixtures, place_costs, _TRACING_COLOUR_CAP).costs(lab)
     prior = _prior(_contrasts(lab), seeds.shape)
-    return _attached(prior.label(costs, labels).labels, seeds)
+    return _attached(prior.label(costs, labels).labels, seeds, boxed)
+
+
+def _with_texture(lab: np.ndarray) -> np.ndarray:
+    lightness = lab[0] - lab[0].mean()
+    variance = np.maximum(blur(lightness**2, 1.5) - blur(lightness, 1.5) ** 2, 0)
+    return np.concatenate([lab, _TEXTURE * variance[None] ** 0.25])
 
 
 def _contrasts(lab: np.ndarray) -> dict[Offset, np.ndarray]:
@@ -140,10 +146,26 @@ def _prior(contrasts: dict[Offset, np.ndarray], shape: tuple[int, ...]) -> Graph
 
 
 def _distances(contrasts: dict[Offset, np.ndarray], marked: np.ndarray) -> np.ndarray:
-    lengths = {
-        offset: np.sqrt(each) + 0.1 * math.hypot(*offset) for offset, each in contrasts.items()
-    }
+    # Noise and fine texture would add up along a path, and hide the edges.
+    lengths = {offset: np.sqrt(contrast) for offset, contrast in contrasts.items()}
+    usual = np.median(np.concatenate([each.ravel()[::7] for each in lengths.values()]))
+    for offset, length in lengths.items():
+        length[...] = np.maximum(length - usual, 0) + 0.1 * math.hypot(*offset)
     return geodesic_distances(marked, lengths)
+
+
+def _strangeness(features: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """How badly the colours of the known pixels explain each place, from 0 to 1."""
+    mixture = ColourMixture.fit(features, known)
+    costs = colour_costs([mixture], features.reshape(len(features), -1)).reshape(known.shape)
+    return _relative(blur(np.log1p(np.maximum(costs - np.median(costs[known]), 0)), 1), known)
+
+
+def _relative(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """0 for what is usual among the known pixels, and 1 for the highest among the others."""
+    low = np.median(values[known])
+    high = np.percentile(values if known.all() else values[~known], 98)
+    return ((values - low) / max(high - low, 1e-3)).clip(0, 1)
 
 
 def _frame(shape: tuple[int, ...]) -> np.ndarray:
@@ -157,13 +179,16 @@ def _hold(costs: np.ndarray, seeds: np.ndarray) -> None:
         plane[(seeds >= 0) & (seeds != label)] = np.inf
 
 
-def _attached(labels: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Give the background the parts of objects that hold no stroke. Its own parts are holes."""
+def _attached(labels: np.ndarray, seeds: np.ndarray, boxed: bool) -> np.ndarray:
+    """Parts of objects that hold no stroke join their surroundings. The background's are holes."""
     parts, count = connected(labels)
-    stroked = parts[seeds > 0]
-    if len(stroked):
-        kept = np.bincount(stroked, minlength=count) > 0
-    else:
+    kept = np.bincount(parts[seeds > 0], minlength=count) > 0
+    if boxed:
         sizes = np.bincount(parts[labels > 0], minlength=count)
-        kept = sizes >= _SMALLEST_PART * sizes.max()
-    return labels * kept[parts]
+        kept |= sizes >= _SMALLEST_PART * sizes.max()
+    attached = kept[parts] | (labels == 0)
+    if labels.max() < 2 or attached.all() or not attached.any():
+        return labels * attached
+    starts = attached & (labels == np.arange(labels.max() + 1)[:, None, None])
+    steps = dict.fromkeys(neighbour_offsets(2, 1), np.ones(()))
+    return geodesic_distances(starts, steps).argmin(0).astype(np.int32)

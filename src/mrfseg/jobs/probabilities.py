@@ -45,7 +45,7 @@ def class_planes(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarra
     """
     with np.errstate(over="ignore"):
         planes = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
-    inside = np.isfinite(planes).all(0) & (True if mask is None else mask)
+    inside = np.asarray(np.isfinite(planes).all(0) & (True if mask is None else mask))
     if not inside.all():
         np.copyto(planes, 0, where=~inside)
     lowest, peak = float(planes.min()), float(planes.max())
@@ -89,6 +89,8 @@ def _has_one_total(values: np.ndarray, axis: int) -> bool:
         return False
     usual = np.median(totals)
     # The lines of a volume's plane may have one total too, but it is then many times its peak.
-    peaked = usual <= _MOST_UNNORMALISED_CLASSES * np.nanmax(sample)
+    peak = float(np.nanmax(sample))
+    customary = np.isclose(usual, (1, 100, 255), rtol=0.05).any()
+    peaked = usual <= peak * (_MOST_UNNORMALISED_CLASSES if customary else 2.5)
     rounded = values.shape[axis] / 2 if usual > 90 else 0
     return bool(peaked and np.mean(np.abs(totals - usual) <= 0.03 * usual + rounded) > 0.9)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
+from mrfseg.jobs.inputs import ChannelAxis, checked_scene, checked_spacing
 from mrfseg.jobs.probabilities import class_planes, classes_last
 from mrfseg.jobs.smoothing import Smoothing, first_largest
 from mrfseg.resources import check_memory
@@ -43,7 +43,7 @@ def refine(
     beta: float | None = None,
     mask: np.ndarray | None = None,
     spacing: Sequence[float] | None = None,
-    channel_axis: int | Literal["auto"] | None = "auto",
+    channel_axis: ChannelAxis = ...,
     classes: ArrayLike | None = None,
 ) -> Refinement:
     """Smooth a classifier's output into labels, as strongly as its noise calls for.
@@ -69,39 +69,42 @@ def refine(
     """
     if beta is not None and not (isinstance(beta, Real) and 0 <= beta < math.inf):
         raise InputError(f"beta must be zero or more, not {beta!r}")
-    scans = [each for each in (image, probabilities) if isinstance(each, Scan)]
-    masks = [mask, *(scan.mask for scan in scans)]
-    if spacing is None:
-        spacing = next((scan.spacing for scan in scans if scan.spacing), None)
-    if isinstance(image, Scan):
-        image, channel_axis = image.data, image.channel_axis
-    pixels = None if image is None else np.asanyarray(image)
-
+    pixels = image.data if isinstance(image, Scan) else image
     values = _values(probabilities, pixels if mask is None else mask)
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
     codes = _checked_classes(classes, count)
     needed = math.prod(grid) * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * count)
     check_memory(needed, f"refining {count} classes on a grid of shape {grid}")
+    features, masks = None, [mask]
+    if image is not None:
+        if channel_axis is ... and not isinstance(image, Scan):
+            channel_axis = _channel_axis(np.shape(image), grid)
+        scene = checked_scene(image, channel_axis, spacing=spacing)
+        if scene.mask.shape != grid:
+            raise InputError(
+                f"the image lies on a grid of {scene.mask.shape}, with channel_axis="
+                f"{scene.channel_axis}, but the probabilities on one of {grid}, classes last"
+            )
+        features, spacing = scene.bands, scene.spacing
+        masks.append(scene.mask)
+    if isinstance(probabilities, Scan):
+        spacing = probabilities.spacing if spacing is None else spacing
+        masks.append(probabilities.mask)
     if np.ma.is_masked(values):
-        masks.append(~np.ma.getmaskarray(values).any(-1))
-    features = None
-    if pixels is not None:
-        features = _channels_first(pixels, grid, channel_axis)
-        masks.append(~np.ma.getmaskarray(features).any(0) if np.ma.is_masked(features) else None)
-        features = np.asarray(features)
-        masks.append(np.isfinite(features).all(0) if features.dtype.kind == "f" else None)
+        masks.append(np.asarray(~np.ma.getmaskarray(values).any(-1)))
     partial = [each for given in masks if (each := checked_mask(given, grid)) is not None]
     planes, inside = class_planes(np.asarray(values), np.all(partial, 0) if partial else None)
     if not inside.any():
         raise InputError("every pixel is masked, not a number, or 0 in every class")
 
-    smoothing = Smoothing.estimate(planes, inside, features, _checked_spacing(spacing, grid), beta)
+    spacing = checked_spacing(spacing, len(grid))
+    smoothing = Smoothing.estimate(planes, inside, features, spacing, beta)
     indices = smoothing.apply(planes, inside, features)
     changed = np.count_nonzero((indices != first_largest(planes)) & inside)
     return Refinement(np.append(codes, np.int32(0))[indices], codes, int(changed), smoothing)
 
 
-def _values(probabilities: ArrayLike | Scan, on_grid: np.ndarray | None) -> np.ndarray:
+def _values(probabilities: ArrayLike | Scan, on_grid: ArrayLike | None) -> np.ndarray:
     if not isinstance(probabilities, Scan):
         grid = None if on_grid is None else np.shape(on_grid)
         return classes_last(np.asanyarray(probabilities), grid)
@@ -116,23 +119,10 @@ def _values(probabilities: ArrayLike | Scan, on_grid: np.ndarray | None) -> np.n
     return values
 
 
-def _channels_first(
-    pixels: np.ndarray, grid: tuple[int, ...], axis: int | Literal["auto"] | None
-) -> np.ndarray:
-    if pixels.dtype.kind not in "buif":
-        raise InputError(f"an image holds real numbers, not {pixels.dtype}")
-    if pixels.shape == grid and axis in ("auto", None):
-        return pixels[None]
-    for each in (-1, 0) if axis == "auto" else (axis,):
-        if each in range(-pixels.ndim, pixels.ndim):
-            features = np.moveaxis(pixels, each, 0)  # type: ignore[arg-type]
-            if features.shape[1:] == grid and len(features):
-                return features
-    told = "" if axis == "auto" else f" with channel_axis={axis!r}"
-    raise InputError(
-        f"the image has shape {pixels.shape}{told}, but the probabilities lie on a grid of {grid}, "
-        "with their classes last"
-    )
+def _channel_axis(shape: tuple[int, ...], grid: tuple[int, ...]) -> int | None:
+    if len(shape) == len(grid):
+        return None
+    return 0 if shape[1:] == grid != shape[:-1] else -1
 
 
 def _checked_classes(classes: ArrayLike | None, count: int) -> np.ndarray:
@@ -144,13 +134,3 @@ def _checked_classes(classes: ArrayLike | None, count: int) -> np.ndarray:
             f"means no data; not {codes.tolist()}"
         )
     return codes.astype(np.int32)
-
-
-def _checked_spacing(
-    spacing: Sequence[float] | None, grid: tuple[int, ...]
-) -> tuple[float, ...] | None:
-    if spacing is None:
-        return None
-    if np.shape(spacing) != (len(grid),) or not all(0 < step < math.inf for step in spacing):
-        raise InputError(f"spacing must be {len(grid)} positive numbers, not {spacing!r}")
-    return tuple(spacing)

@@ -1,6 +1,7 @@
 """The settings of `refine`: estimated once, then applied to a whole image or to each tile."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,14 @@ import numpy as np
 from mrfseg.grid import Offset, neighbour_offsets
 from mrfseg.photo.steps import squared_steps
 from mrfseg.potts.graphcut import GraphCut
-from mrfseg.potts.speckle import Speckle, measure_speckle, sample_blocks, shifted
+from mrfseg.potts.speckle import (
+    Speckle,
+    island_share,
+    measure_speckle,
+    roughness,
+    sample_blocks,
+    shifted,
+)
 
 _DOUBT = 0.02  # Added to each probability: a forest's zero means "no vote", not "impossible".
 _WEIGHT_ON_EDGES = 0.1
@@ -20,7 +28,7 @@ _THICK = 2.5
 
 @dataclass(frozen=True)
 class Smoothing:
-    """Its methods take `planes` and `inside` from `class_planes`, and `features` `(C, *grid)`."""
+    """Its methods take `planes` and `inside` from `class_planes`, and the image's channels."""
 
     beta: float
     """The penalty for an unlike pair of nearest neighbours, away from edges, in nats."""
@@ -38,7 +46,7 @@ class Smoothing:
         cls,
         planes: np.ndarray,
         inside: np.ndarray,
-        features: np.ndarray | None = None,
+        features: Sequence[np.ndarray] | None = None,
         spacing: tuple[float, ...] | None = None,
         beta: float | None = None,
     ) -> Self:
@@ -58,18 +66,20 @@ class Smoothing:
         sample = np.stack([sample_blocks(plane, axes, 0) for plane in planes])
         labels = np.where(used, first_largest(sample), -1)
         speckle = measure_speckle(labels)
-        noise = _noise(speckle)
+        noise = _noise(speckle, labels)
         within = tuple(range(len(axes)))
         contested = used & (labels != labels.max(within)).any(within, where=used)
         offsets, lead = _offsets_and_lead(sample[:, contested], noise)
-        scales = () if features is None else _edge_scales(features, used, axes)
+        bands = () if features is None else features
+        channels = (_steps(sample_blocks(plane, axes, 0), used) for plane in bands)
+        scales, misfit = _edges(channels, sample, labels)
         if beta is None:
-            strength = _strength(speckle, noise, lead, len(axes), edges=bool(scales))
-            beta = 2 * strength / sum(closeness.values())
+            strength = _strength(speckle, noise, lead, misfit, len(axes))
+            beta = 2 * strength * (_GAIN_WITH_EDGES if scales else 1) / sum(closeness.values())
         return cls(float(beta), noise, tuple((offsets * min(beta, 1)).tolist()), scales, closeness)
 
     def apply(
-        self, planes: np.ndarray, inside: np.ndarray, features: np.ndarray | None = None
+        self, planes: np.ndarray, inside: np.ndarray, features: Sequence[np.ndarray] | None = None
     ) -> np.ndarray:
         """The index of each pixel's plane, or -1 where it is not inside."""
         start = first_largest(planes)
@@ -77,7 +87,9 @@ class Smoothing:
             return np.where(inside, start, np.int32(-1))
         costs = planes + np.float32(_DOUBT)
         np.log(costs, out=costs)
-        np.subtract(np.float32(self.offsets).reshape(-1, *[1] * inside.ndim), costs, out=costs)
+        np.subtract(
+            np.array(self.offsets, np.float32).reshape(-1, *[1] * inside.ndim), costs, out=costs
+        )
         weights: dict = dict(self.closeness)
         if features is not None and self.edge_scales:
             scaled = (
@@ -107,23 +119,29 @@ def _ramp(value: float, start: float, end: float) -> float:
     return min(max((value - start) / (end - start), 0.0), 1.0)
 
 
-def _noise(speckle: Speckle) -> float:
-    # Hairlines and dots are as rough as noise, but they come without specks.
-    rough = min(_ramp(speckle.roughness, 0.55, 0.67), _ramp(speckle.specks, 0.04, 0.12))
-    return max(rough, _ramp(speckle.specks, 0.22, 0.4))
+def _noise(speckle: Speckle, labels: np.ndarray) -> float:
+    white = _ramp(speckle.specks, 0.26, 0.38)
+    # Real dots are islands too, but they come without specks.
+    speckled = _ramp(speckle.specks, 0.045, 0.1)
+    if white >= speckled:
+        return white
+    # Correlated errors form islands in a plane, but in a volume they join up.
+    if labels.ndim - 1 < 3:
+        return max(white, min(speckled, _ramp(island_share(labels), 0.35, 0.5)))
+    return max(white, min(speckled, _ramp(roughness(labels), 0.56, 0.67)))
 
 
-def _strength(speckle: Speckle, noise: float, lead: float, ndim: int, edges: bool) -> float:
+def _strength(speckle: Speckle, noise: float, lead: float, misfit: float, ndim: int) -> float:
     """A quarter of the weights around a pixel. The constants are from `benchmarks.refine`."""
     # Without noise, only as much as structures of this fineness can bear.
     bearable = min(max(-0.65 * math.log(1.8 * max(speckle.density, 1e-3)), 0.1), 1.15)
-    if not edges:  # Then there is nothing to gain but the removal of specks.
-        bearable *= _ramp(speckle.specks, 0, 0.03)
+    # And little of that, unless there are specks to remove or boundaries to move.
+    bearable *= max(_ramp(speckle.specks, 0.015, 0.06), misfit, 0.05)
     # With noise, enough for the neighbours to outvote a pixel of the usual confidence. Unless the
     # noise is heavy, some of the roughness is thin structure, and volumes have more of that.
     relief = 0.19 * (ndim - 1) * (1 - _ramp(speckle.specks, 0.45, 0.7))
     needed = (1.2 - relief) * math.sqrt(lead)
-    return ((1 - noise) * bearable + noise * needed) * (_GAIN_WITH_EDGES if edges else 1)
+    return (1 - noise) * bearable + noise * needed
 
 
 def _offsets_and_lead(sample: np.ndarray, noise: float) -> tuple[np.ndarray, float]:
@@ -142,18 +160,36 @@ def _offsets_and_lead(sample: np.ndarray, noise: float) -> tuple[np.ndarray, flo
     return offsets, float(np.mean(scores[:, -1] - scores[:, -2]))
 
 
-def _edge_scales(features: np.ndarray, used: np.ndarray, axes: list[int]) -> tuple[float, ...]:
-    """Each channel that varies gets an equal say, whatever its unit."""
-    within = tuple(range(len(axes)))
-    counted = np.stack([shifted(used) & shifted(used, axis, 1) for axis in within])
-    spreads = []
-    for plane in features:
-        blocks = np.where(used, sample_blocks(plane, axes, 0), 0)
-        steps = np.stack([shifted(blocks, axis, 1) - shifted(blocks) for axis in within]) * counted
-        steps = np.abs(steps[counted & steps.any((*within, len(axes)))])  # Padding is left out.
-        if len(steps):
-            steps = np.minimum(steps, np.percentile(steps, _STEP_PERCENTILE) or np.inf)
-        spreads.append(np.sqrt(np.square(steps, dtype=float).mean()) if len(steps) else 0)
-    varying = np.count_nonzero(spreads)
-    scales = (1 / (float(each) * math.sqrt(2 * varying)) if each else 0.0 for each in spreads)
-    return tuple(scales) if varying else ()
+def _steps(blocks: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Squared steps to the next pixel on each axis, as `(axes, *sides, count)`; NaN if masked."""
+    values = np.where(used, blocks, np.float64("nan"))
+    ahead = np.stack([shifted(values, axis, 1) for axis in range(blocks.ndim - 1)])
+    return np.square(ahead - shifted(values))
+
+
+def _edges(
+    channels: Iterable[np.ndarray], sample: np.ndarray, labels: np.ndarray
+) -> tuple[tuple[float, ...], float]:
+    """From each channel's `_steps`: its scale, which gives all that vary an equal say.
+
+    Then, from 0 to 1, how sure it is that the labels' boundaries miss the image's edges.
+    """
+    used = labels >= 0
+    boundary = _steps(labels, used) > 0
+    spreads, across = [], np.zeros(np.count_nonzero(boundary))
+    for steps in channels:
+        unpadded = (steps > 0).any(tuple(range(labels.ndim)))
+        counted = steps[unpadded & ~np.isnan(steps)]
+        if len(counted):
+            counted = np.minimum(counted, np.percentile(counted, _STEP_PERCENTILE) or np.inf)
+            across += steps[boundary] / counted.mean()
+        spreads.append(float(counted.mean()) if len(counted) else 0.0)
+    if not (varying := np.count_nonzero(spreads)):
+        return (), 0
+    scales = tuple(spread and 1 / math.sqrt(2 * varying * spread) for spread in spreads)
+    if not len(across):
+        return scales, 0
+    flatness = np.exp(-across / (2 * varying)).mean()
+    # A classifier whose probabilities hardly jump at a boundary does not know just where it is.
+    jump = np.sqrt(sum(_steps(plane, used)[boundary] for plane in sample) / 2).mean()
+    return scales, max(_ramp(flatness, 0.55, 0.65), _ramp(jump, 0.3, 0.15))

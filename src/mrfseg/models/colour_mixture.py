@@ -7,6 +7,8 @@ import numpy as np
 from mrfseg.models.kmeans import kmeans, squared_distances
 
 _COMPONENTS = 8
+_FEWEST = 16  # Pixels for each component.
+_STRAYS = 0.005  # A rarer colour is more likely another object's, wrongly labelled.
 _SAMPLE = 1024
 _ADDED_VARIANCE = 2.0  # In L*a*b* units squared: strokes show less variety than their objects.
 _PIXELS_AT_ONCE = 1 << 13
@@ -28,12 +30,14 @@ class ColourMixture(NamedTuple):
         colours = picture.reshape(len(picture), -1)[:, places[:: len(places) // _SAMPLE | 1]]
         colours = colours.astype(float)
         terms = _terms(colours)
-        if start is None:
-            centres = kmeans(colours.T, _COMPONENTS, np.random.default_rng(0))
+        wanted = min(_COMPONENTS, 1 + colours.shape[1] // _FEWEST)
+        if start is None or 2 * len(start.coefficients) <= wanted:
+            centres = kmeans(colours.T, wanted, np.random.default_rng(0))
             members = squared_distances(colours.T, centres).argmin(0)
         else:
             members = (start.coefficients @ terms).argmax(0)
-        sums = (members == np.unique(members)[:, None]) @ terms.T
+        common = np.flatnonzero(np.bincount(members) > _STRAYS * len(members))
+        sums = (members == common[:, None]) @ terms.T
         channels, sizes = len(colours), sums[:, 0]
         means = sums[:, 1 : 1 + channels] / sizes[:, None]
         rows, columns = np.triu_indices(channels)

@@ -14,9 +14,6 @@ _UNANIMITY = 8  # The neighbours' vote for a label counts by their share to this
 class Speckle(NamedTuple):
     density: float
     """Near boundaries, the share of pixels two apart that differ."""
-    roughness: float
-    """How often adjacent pixels differ, over how often pixels four apart do: a quarter for smooth
-    regions, and 1 for white noise."""
     specks: float
     """How often a pixel differs from unanimous neighbours, over how often pixels two apart differ:
     near 0 for connected structures, however thin, and a half or more for white noise."""
@@ -52,20 +49,9 @@ def measure_speckle(blocks: np.ndarray) -> Speckle:
     Each block counts by the boundaries in it, so that blank padding dilutes nothing.
     """
     within = tuple(range(blocks.ndim - 1))
-
-    def unlike_pairs(behind: int, ahead: int) -> tuple[np.ndarray, np.ndarray]:
-        unlike, pairs = np.zeros((2, blocks.shape[-1]))
-        for axis in within:
-            first, second = shifted(blocks, axis, -behind), shifted(blocks, axis, ahead)
-            counted = (first >= 0) & (second >= 0)
-            pairs += counted.sum(within)
-            unlike += (counted & (first != second)).sum(within)
-        return unlike, pairs
-
-    near, (unlike, pairs), far = unlike_pairs(0, 1), unlike_pairs(1, 1), unlike_pairs(2, 2)
-    if not (unlike.any() and near[0].any() and far[0].any()):
-        return Speckle(0, 0, 0)
-    roughness = near[0].sum() / near[1].sum() / (far[0].sum() / far[1].sum())
+    unlike, pairs = _unlike_pairs(blocks, 2)
+    if not unlike.any():
+        return Speckle(0, 0)
     density = unlike @ (unlike / np.maximum(pairs, 1)) / unlike.sum()
 
     centres = shifted(blocks)
@@ -79,4 +65,46 @@ def measure_speckle(blocks: np.ndarray) -> Speckle:
         votes += vote.sum(within)
         dissent += (vote * (centres != label)).sum(within)
     specks = (dissent / np.maximum(votes, 1e-9)) @ pairs / unlike.sum()
-    return Speckle(float(density), float(roughness), float(specks))
+    return Speckle(float(density), float(specks))
+
+
+def roughness(blocks: np.ndarray) -> float:
+    """How often adjacent pixels differ, over how often pixels four apart do.
+
+    It is a quarter for smooth regions, and 1 for white noise.
+    """
+    (near, near_pairs), (far, far_pairs) = (_unlike_pairs(blocks, gap).sum(1) for gap in (1, 4))
+    return float(near * far_pairs / (far * near_pairs)) if near and far else 0.0
+
+
+def island_share(blocks: np.ndarray) -> float:
+    """The share of the boundaries that belongs to regions small enough to lie inside a block.
+
+    Correlated errors make such islands, where thin structures run on, if only by their corners.
+    """
+    from scipy import ndimage
+
+    links = np.zeros((3,) * blocks.ndim, bool)
+    links[..., 1] = True
+    rim = np.pad(np.zeros((len(blocks) - 2,) * (blocks.ndim - 1), bool), 1, constant_values=True)
+    on_island = np.zeros(blocks.shape, bool)
+    for label in np.flatnonzero(np.bincount(blocks[blocks >= 0])):
+        regions, count = ndimage.label(blocks == label, links)
+        enclosed = np.ones(count + 1, bool)
+        enclosed[0] = enclosed[regions[rim]] = False
+        on_island |= enclosed[regions]
+    inland, everywhere = (
+        _unlike_pairs(each, 1)[0].sum() for each in (np.where(on_island, -1, blocks), blocks)
+    )
+    return float(1 - inland / everywhere) if everywhere else 0.0
+
+
+def _unlike_pairs(blocks: np.ndarray, gap: int) -> np.ndarray:
+    """For each block: the unmasked pairs this far apart that differ, then all of them."""
+    within = tuple(range(blocks.ndim - 1))
+    counts = np.zeros((2, blocks.shape[-1]))
+    for axis in within:
+        first, second = shifted(blocks, axis, -(gap // 2)), shifted(blocks, axis, gap - gap // 2)
+        counted = (first >= 0) & (second >= 0)
+        counts += (counted & (first != second)).sum(within), counted.sum(within)
+    return counts

@@ -1,0 +1,106 @@
+"""`mrfseg.cutout` beside OpenCV's `grabCut` on the GrabCut photographs.
+
+The constants were chosen on every second picture, the "design" half.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import typer
+from PIL import Image
+
+import mrfseg
+from benchmarks.timing import describe_machine, fastest
+
+Half = Literal["design", "held-out", "all"]
+Given = Literal["scribbles", "box", "both"]
+Box = tuple[int, int, int, int]
+
+
+class Photograph(NamedTuple):
+    name: str
+    rgb: np.ndarray
+    scribbles: np.ndarray
+    box: Box
+    truth: np.ndarray
+    """255 on the object, and 128 where nothing is scored."""
+
+    def hints(self, given: Given) -> tuple[np.ndarray | None, Box | None]:
+        return (
+            None if given == "box" else self.scribbles,
+            None if given == "scribbles" else self.box,
+        )
+
+    def iou(self, found: np.ndarray) -> float:
+        truth = self.truth == 255
+        return float((found & truth).sum() / ((found | truth) & (self.truth != 128)).sum())
+
+
+def photographs(data: Path, half: Half) -> Iterator[Photograph]:
+    chosen = {"design": np.s_[::2], "held-out": np.s_[1::2], "all": np.s_[:]}[half]
+    for path in sorted((data / "grabcut/images").iterdir())[chosen]:
+        scribbles, box, truth = (
+            np.array(Image.open(data / "grabcut" / kind / f"{path.stem}.png"))
+            for kind in ("scribbles", "box", "truth")
+        )
+        rows, columns = np.nonzero(box == 128)
+        corners = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+        yield Photograph(path.stem, np.array(Image.open(path)), scribbles, corners, truth)
+
+
+def with_mrfseg(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) -> np.ndarray:
+    return mrfseg.cutout(rgb, scribbles, box=box).labels == 1
+
+
+def with_opencv(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) -> np.ndarray:
+    """Five iterations. Unmarked pixels start as probable background, or in a box as object."""
+    import cv2
+
+    state = np.full(rgb.shape[:2], cv2.GC_BGD if box else cv2.GC_PR_BGD, np.uint8)
+    if box:
+        # It needs some background, so a box that fills the picture leaves out the frame.
+        whole = box == (0, 0, *state.shape[::-1])
+        state[box[1] + whole : box[3] - whole, box[0] + whole : box[2] - whole] = cv2.GC_PR_FGD
+    if scribbles is not None:
+        state[scribbles == 1], state[scribbles == 2] = cv2.GC_FGD, cv2.GC_BGD
+    cv2.setRNGSeed(0)
+    cv2.grabCut(rgb, state, None, np.zeros((1, 65)), np.zeros((1, 65)), 5, cv2.GC_INIT_WITH_MASK)
+    return (state == cv2.GC_FGD) | (state == cv2.GC_PR_FGD)
+
+
+def main(
+    data: Path = Path("../shared/data"),
+    half: Half = "held-out",
+    given: Given = "scribbles",
+    zoom: Annotated[int, typer.Option(help="Enlarge the pictures this many times.")] = 1,
+    peer: Annotated[bool, typer.Option(help="Run OpenCV too.")] = True,
+) -> None:
+    print(describe_machine("opencv-python-headless"))
+    tools = {"mrfseg": with_mrfseg} | ({"OpenCV": with_opencv} if peer else {})
+    results: dict[str, dict[str, tuple[float, float]]] = {tool: {} for tool in tools}
+    for photo in photographs(data, half):
+        size = [zoom * side for side in photo.truth.shape[::-1]]
+        photo = Photograph(
+            photo.name,
+            np.array(Image.fromarray(photo.rgb).resize(size)),
+            photo.scribbles.repeat(zoom, 0).repeat(zoom, 1),
+            tuple(zoom * int(corner) for corner in photo.box),
+            photo.truth.repeat(zoom, 0).repeat(zoom, 1),
+        )
+        for tool, cut in tools.items():
+            runs = 1 if results[tool] else 2  # The first call loads code.
+            seconds, found = fastest(partial(cut, photo.rgb, *photo.hints(given)), runs)
+            results[tool][photo.name] = (photo.iou(found), seconds)
+    for tool, scores in results.items():
+        iou, seconds = np.mean(list(scores.values()), 0)
+        print(f"{tool:8} mean IoU {iou:.3f}, {1000 * seconds:.0f} ms a picture, of {len(scores)}")
+    Path("results").mkdir(exist_ok=True)
+    Path(f"results/cutout-{half}-{given}-{zoom}.json").write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    typer.run(main)
