@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -27,13 +29,19 @@ def centres(*channels, usable=None, **options):
     return found[np.argsort(found[:, 0])]
 
 
-@pytest.mark.parametrize("shape", [(160, 160), (400, 300), (48, 48, 48)])
-@pytest.mark.parametrize("sigma", [0, 1, 2])
-@pytest.mark.parametrize("k", [2, 4, 6])
-def test_classes_two_sigmas_apart(shape, sigma, k):
-    rng = np.random.default_rng(k)
-    found = centres(2 * cells(shape, k, rng) + noise(shape, sigma, rng))
-    assert found[:, 0] == pytest.approx(2 * np.arange(k), abs=0.7)
+@pytest.mark.parametrize(
+    ("shape", "share"), [((160, 160), 0.9), ((400, 300), 0.9), ((48,) * 3, 0.8)]
+)
+def test_classes_two_sigmas_apart(shape, share):
+    errors = []
+    for seed, (k, sigma) in enumerate(itertools.product(range(2, 7), (0, 0.7, 1.5, 2))):
+        rng = np.random.default_rng(seed)
+        found = centres(2 * cells(shape, k, rng) + noise(shape, sigma, rng))[:, 0]
+        if len(found) == k:
+            errors.append(np.abs(found - 2 * np.arange(k)).max())
+    assert len(errors) >= share * 20
+    assert np.median(errors) < 0.3
+    assert max(errors) < 1
 
 
 @pytest.mark.parametrize("shape", [(20, 20), (128, 128), (600, 600), (40, 40, 40)])

@@ -20,8 +20,8 @@ _IMAGE_VIEWS = (
 )
 # In a block, patches of noise join up across weak borders, so slices take the low limits.
 _VOLUME_VIEWS = (
-    (1, (1, 64, 64), 49152, (1.5, 2.5)),
-    (1, (40, 40, 40), 64000, (3.2,)),
+    (1, (1, 64, 64), 36864, (1.5, 2.5)),
+    (1, (32, 32, 32), 32768, (3.2,)),
     (3, (1, 64, 64), 16384, (2.2,)),
 )
 # Multiples of these, modulo 1, spread evenly over a cube.

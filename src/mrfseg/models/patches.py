@@ -68,7 +68,7 @@ def flat_patches(
     weights = (1 - noise.correlation) / noise.area**0.6, 0.35 * noise.correlation
     # Each further channel adds its own noise to the evidence.
     limits = tuple(limit + 0.25 * (values.shape[1] - 1) for limit in limits)
-    schedule = np.geomspace(0.15, limits[0], 9)
+    schedule = np.geomspace(0.3, limits[0], 6)
     for limit in limits:
         schedule = np.r_[schedule, [limit] * 8]
         left = _merge(totals, ends, borders, patch, *weights, schedule)
@@ -197,9 +197,10 @@ def _merge(
                 score += evidence * evidence
             roughness = (total[one * row + 1] + total[two * row + 1] + 8) / (n_one + n_two + 8)
             cost = score / ((share * n_one * n_two + step_weight * length) * length * roughness)
-            for own, other in ((one, two), (two, one)):
-                choice[own] = other if cost < lowest[own] else choice[own]
-                lowest[own] = min(cost, lowest[own])
+            if cost < lowest[one]:
+                lowest[one], choice[one] = cost, two
+            if cost < lowest[two]:
+                lowest[two], choice[two] = cost, one
         for index in range(count):
             one = alive[index]
             two = choice[one]
@@ -211,9 +212,10 @@ def _merge(
         # Borders between the same two patches become one.
         for edge in range(left):
             one, two = parent[end[2 * edge]], parent[end[2 * edge + 1]]
-            for c in range(1, span):
-                border[edge * span + c] *= -1 if one > two else 1
-            one, two = min(one, two), max(one, two)
+            if one > two:
+                one, two = two, one
+                for c in range(1, span):
+                    border[edge * span + c] = -border[edge * span + c]
             end[2 * edge], end[2 * edge + 1] = one, two
             if one != two:
                 following[edge], first[one] = first[one], edge
