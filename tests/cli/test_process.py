@@ -46,7 +46,8 @@ def test_help_imports_nothing_heavy():
 
 def test_a_png_needs_no_other_formats_library():
     others = {"tifffile", "nibabel", "rasterio", "pydicom", "SimpleITK", "imagecodecs", "rich"}
-    assert not imported_by("segment a.png -k 3 -o l.png") & others
+    imported_by("segment a.png -k 3 -o l.png")  # Compiling imports more.
+    assert not imported_by("segment a.png -k 3 -o m.png") & {*others, "scipy.linalg"}
 
 
 def test_a_batch_in_a_new_process(tmp_path):

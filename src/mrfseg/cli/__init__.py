@@ -3,6 +3,8 @@
 Its modules import NumPy and the like inside their functions, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Annotated
 
@@ -48,4 +50,6 @@ def _overview(
 
 
 def main() -> None:
+    # Spares the exit a last search for garbage through Numba's modules: a tenth of a second.
+    atexit.register(gc.freeze)
     app(prog_name="mrfseg")

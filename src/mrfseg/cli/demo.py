@@ -18,7 +18,6 @@ def demo(
     import numpy as np
     from PIL import Image
 
-    import mrfseg
     from mrfseg import io, samples
     from mrfseg.cli import planning, running
     from mrfseg.io.atomic import staging
@@ -37,7 +36,9 @@ def demo(
 
     def work() -> tuple[np.ndarray, np.ndarray]:
         running.announce_compiling()
-        labels = mrfseg.segment(image, 3).labels
+        from mrfseg.jobs.segment import segment
+
+        labels = segment(image, 3).labels
         means = np.array([image[truth == code].mean() for code in (1, 2, 3)])
         alone = 1 + np.abs(image[..., None] - means).argmin(-1)
         panels = [np.dstack([image] * 3), label_colours()[alone], label_colours()[labels]]

@@ -147,6 +147,7 @@ def _show_progress(outcome: Future[Any], jobs: list[Job]) -> None:
 @cache
 def announce_compiling() -> None:
     """Say so, once, if Numba has to compile. It does not when it finds its cache."""
+    _import_numba()
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -161,6 +162,16 @@ def announce_compiling() -> None:
             pass
 
     event.register("numba:compile", Announcer())
+
+
+def _import_numba() -> None:
+    """Numba would import SciPy's linear algebra, for a faster np.convolve that no kernel uses."""
+    hidden = sys.modules.setdefault("scipy.linalg", None) is None  # type: ignore[arg-type]
+    try:
+        import numba.np.arraymath  # noqa: F401
+    finally:
+        if hidden:
+            del sys.modules["scipy.linalg"]
 
 
 def _fit_side_by_side(jobs: list[Job]) -> bool:

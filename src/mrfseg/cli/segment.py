@@ -23,6 +23,7 @@ from mrfseg.cli.options import (
 
 if TYPE_CHECKING:
     from mrfseg.io import Scan
+    from mrfseg.jobs.result import Segmentation
 
 Method = Literal["graphcut", "icm", "meanfield", "pcvt", "mesh", "ml"]
 Start = Literal["auto", "modes", "kmeans", "random"]
@@ -118,7 +119,6 @@ def segment(
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     guides = _Guides(mask, seeds, priors or [], class_field, layer)
 
-    import mrfseg
     from mrfseg.cli import planning, pooling, running
     from mrfseg.io.table import write_table
 
@@ -139,13 +139,15 @@ def segment(
     )
     usable = any(job.header for job in plan.jobs)
     if model and usable:
-        options["model"] = mrfseg.Model.load(model)
+        from mrfseg.models.model import Model
+
+        options["model"] = Model.load(model)
 
     def fit_shared_model() -> Any:
         sample = pooling.pooled(plan.jobs, lambda scan: guides.on(scan).get("mask"))
         running.announce_compiling()
         # A gain field belongs to one input, not to tiles from many.
-        return mrfseg.segment(sample, **options | {"bias_field": False, "min_size": 0}).model
+        return _segment(sample, **options | {"bias_field": False, "min_size": 0}).model
 
     if shared_model and several and usable:
         options["model"] = running.watched(fit_shared_model, plan)
@@ -156,7 +158,7 @@ def segment(
         laid = guides.on(scan)
         if names := laid.pop("class_names", {}) | options.get("class_names", {}):
             laid["class_names"] = names
-        result = mrfseg.segment(scan, **options | laid, progress=job.progress)
+        result = _segment(scan, **options | laid, progress=job.progress)
         record = _record(result.summary(), scan)
         if not result.converged:
             warn(f"not converged after {record['iterations']} iterations; see --max-iter")
@@ -164,7 +166,7 @@ def segment(
         planes = [names.get(code, f"class {code}") for code in result.classes.tolist()]
         job.write("labels", result.labels, scan, class_names=names)
         for kind in extras.keys() & job.outputs.keys():
-            bands = planes if kind in ("probabilities", "fractions") else None
+            bands = {"bias_field": None, "corrected": scan.band_names}.get(kind, planes)
             job.write(kind, getattr(result, kind), scan, band_names=bands)
         if not several:
             options["model"] = result.model
@@ -203,6 +205,13 @@ class _Guides:
         if self.priors:
             laid["priors"] = io.read_planes(self.priors, scan).data
         return laid
+
+
+def _segment(scan: "Scan", **options: Any) -> "Segmentation":
+    # Imported here, so that a file is refused without waiting for Numba.
+    from mrfseg.jobs import segment as library
+
+    return library.segment(scan, **options)
 
 
 def _record(found: dict[str, Any], scan: "Scan") -> dict[str, Any]:
