@@ -28,7 +28,7 @@ def normalised_cuts(rgb: np.ndarray) -> np.ndarray:
 
 
 def mean_shift(rgb: np.ndarray, space: int = 15, colour: int = 13, fewest: int = 20) -> np.ndarray:
-    """OpenCV's filter in L*u*v*; then neighbours whose modes lie within half the range are joined."""
+    """OpenCV's filter in L*u*v*; then neighbours join if their modes are close."""
     import cv2
 
     luv = (color.rgb2luv(rgb) + np.array([0, 84, 135])).round().clip(0, 255).astype(np.uint8)

@@ -29,7 +29,7 @@ def absorb_small(labels: np.ndarray, min_size: int) -> np.ndarray:
 
 
 def _as_volume(labels: np.ndarray) -> np.ndarray:
-    return np.require(labels, np.int32, "CW").reshape((1,) * (3 - labels.ndim) + labels.shape)
+    return np.require(labels, np.int32, ["C", "W"]).reshape((1,) * (3 - labels.ndim) + labels.shape)
 
 
 @inlined

@@ -191,7 +191,7 @@ def test_only_the_original_gives_each_region_a_label():
         for each in (False, True)
     )
     assert modified.max() <= 4 < label(modified, connectivity=1).max()
-    assert np.array_equal(original, label(original, connectivity=1))
+    assert len(np.unique(original)) == original.max() == label(original, connectivity=1).max()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 The modified algorithm is Karande and Kshirsagar's, and the original is Chen et al.'s (2010).
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +37,9 @@ class Constants(NamedTuple):
 
 CONSTANTS = {
     "paper": Constants(smoothness=100, lightness=1, texture=1, softness=1, tolerance=0),
-    # The best of `python -m benchmarks.mapml_calibration`, on the training split of BSDS500.
+    # From `python -m benchmarks.mapml_calibration`. More smoothing scores higher, but is slower.
     "calibrated": Constants(
-        smoothness=6000, lightness=0.4, texture=0.45, softness=1.5, tolerance=0.002
+        smoothness=4000, lightness=0.4, texture=0.3, softness=1.3, tolerance=0.002
     ),
 }
 _BYTES_PER_PIXEL = 200
@@ -69,19 +71,21 @@ def map_ml(
     # The paper's energy counts each pair twice.
     factor = 2 * (chosen.smoothness if smoothness is None else smoothness)
     weights = contrast_weights(lab[:1], mask, softness=chosen.softness)
-    prior = GraphCut(inside.shape, {offset: factor * w for offset, w in weights.items()}, mask)
+    cuts = partial(GraphCut, inside.shape, {o: factor * w for o, w in weights.items()}, mask)
     classes = Means(kmeans(features[:, inside].T, n_labels, np.random.default_rng(rng)))
-    start = np.where(inside, classes.costs(features).argmin(0), -1).astype(np.int32)
+    labels = np.where(inside, 0, -1).astype(np.int32)
 
     def relabel(labelling: Labelling) -> Labelling:
-        labels = absorb_small(labelling.labels, min_size)
-        return labelling._replace(labels=connected(labels)[0] if original else _gapless(labels))
+        nonlocal labels
+        kept = absorb_small(labelling.labels, min_size)
+        labels = _gapless(_split(kept, labels) if original else kept)
+        return labelling._replace(labels=labels)
 
     return alternate(
         features,
         classes,
-        prior,
-        start,
+        _Afresh(cuts) if original else cuts(),
+        labels,
         max_iter=max_iter,
         tolerance=chosen.tolerance,
         relabel=relabel,
@@ -89,6 +93,31 @@ def map_ml(
     )
 
 
+class _Afresh(NamedTuple):
+    """Cuts that carry no flow from one iteration to the next, as the original's do not."""
+
+    build: Callable[[], GraphCut]
+
+    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
+        return self.build().label(costs, labels)
+
+
+# Both keep what numbers they can, since the loop takes a new number for a changed pixel.
+def _split(labels: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    """A label for each connected region. A previous label stays with the region that has most."""
+    regions, count = connected(labels)
+    n_previous = int(previous.max()) + 1
+    pairs = (regions.astype(np.intp) * n_previous + previous)[regions >= 0]
+    overlaps = np.bincount(pairs, minlength=count * n_previous).reshape(count, n_previous)
+    new = np.append(np.arange(count) + n_previous, -1)
+    for label in np.argsort(overlaps.max(0), kind="stable"):
+        new[overlaps[:, label].argmax()] = label
+    return new.take(regions)
+
+
 def _gapless(labels: np.ndarray) -> np.ndarray:
-    used = np.bincount(labels.ravel() + 1)[1:] > 0
-    return np.append(np.cumsum(used) - 1, -1).astype(np.int32).take(labels)
+    """The highest labels take the numbers that have fallen out of use."""
+    used = np.flatnonzero(np.bincount(labels.ravel() + 1)[1:])
+    new = np.array([*range(used[-1] + 1), -1], np.int32)
+    new[used[used >= len(used)]] = np.setdiff1d(np.arange(len(used)), used)
+    return new.take(labels)

@@ -156,11 +156,13 @@ def _planes_and_mask(
     image: ArrayLike | Scan, mask: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """A float32 copy of shape `(1 or 3, height, width)` that is 0 where masked, and the mask."""
+    masks: list = [mask]
     if isinstance(image, Scan):
         # Reading has turned transparency into the mask, so a fourth band is data.
-        pixels, masks, channel_counts = image.channels_last, [mask, image.mask], (1, 3)
+        pixels, channel_counts = image.channels_last, [1, 3]
+        masks.append(image.mask)
     else:
-        pixels, masks, channel_counts = np.asanyarray(image), [mask], (1, 2, 3, 4)
+        pixels, channel_counts = np.asanyarray(image), [1, 2, 3, 4]
         pixels = pixels[..., None] if pixels.ndim == 2 else pixels
     if pixels.dtype.kind not in "buif":
         raise InputError(f"an image holds real numbers, not {pixels.dtype}")

@@ -51,7 +51,7 @@ def stretch(planes: np.ndarray, low: float, high: float) -> np.ndarray:
 def to_lab(rgb: np.ndarray) -> np.ndarray:
     """sRGB in 0..1, `(3, *grid)` or grey `(1, *grid)`, as L*a*b* `(3, *grid)` with L* in 0..100."""
     lab = np.empty((3, *rgb.shape[1:]), np.float32)
-    _convert(np.require(rgb, np.float32, "CW").reshape(len(rgb), -1), lab.reshape(3, -1))
+    _convert(np.require(rgb, np.float32, ["C", "W"]).reshape(len(rgb), -1), lab.reshape(3, -1))
     return lab
 
 

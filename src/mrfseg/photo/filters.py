@@ -11,7 +11,7 @@ def blur(planes: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian, cut at three sigmas."""
     reach = ceil(3 * sigma)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    stack = np.require(planes, np.float32, "CW").reshape(-1, *planes.shape[-2:])
+    stack = np.require(planes, np.float32, ["C", "W"]).reshape(-1, *planes.shape[-2:])
     blurred = np.zeros_like(stack)
     padded_row = np.empty(stack.shape[2] + 2 * reach, np.float32)
     _convolve(stack, (taps / taps.sum()).astype(np.float32), padded_row, blurred)
@@ -27,7 +27,7 @@ def gradients(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def second_moments(planes: np.ndarray) -> np.ndarray:
     """Products of `gradients`, summed over the planes: down^2, down * across, across^2."""
     moments = np.zeros((3, *planes.shape[1:]), np.float32)
-    _add_moments(np.require(planes, np.float32, "CW"), moments)
+    _add_moments(np.require(planes, np.float32, ["C", "W"]), moments)
     return moments
 
 

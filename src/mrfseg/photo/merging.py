@@ -14,7 +14,7 @@ from mrfseg.photo.resample import WORKING_PIXELS, nearest_inside, snap_to, worki
 from mrfseg.photo.superpixels import superpixels
 from mrfseg.resources import in_parallel
 
-THRESHOLD = -0.5
+THRESHOLD = -0.7
 """Below even odds, which trades a little variation of information for a better Rand index."""
 
 
