@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from timeit import timeit
 from typing import Annotated
 
 import nibabel
@@ -27,13 +27,11 @@ Call = Callable[[], object]
 
 
 def fastest(ours: Call, theirs: Call, repeats: int) -> tuple[float, float]:
-    """The best time of each, taken in turns."""
-    times = np.empty((repeats, 2))
-    for repeat, side in np.ndindex(times.shape):
-        start = time.perf_counter()
-        (ours, theirs)[side]()
-        times[repeat, side] = time.perf_counter() - start
-    return tuple(times.min(0))
+    """The best time of each, taken in turns; quick calls are repeated for a second."""
+    times: list[list[float]] = []
+    while len(times) < repeats or np.sum(times) < 1:
+        times.append([timeit(call, number=1) for call in (ours, theirs)])
+    return tuple(np.min(times, axis=0))
 
 
 def read_series(folder: Path) -> np.ndarray:
@@ -136,7 +134,7 @@ def start_up(folder: Path) -> tuple[str, Call, Call]:
 
 def main(
     only: Annotated[str, typer.Option(help="Run the files whose name holds this.")] = "",
-    repeats: int = 5,
+    repeats: int = 3,
 ) -> None:
     print(f"{'':22}{'mrfseg':>9}{'library':>10}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:

@@ -51,7 +51,7 @@ def write(
         lowered = stage(path).with_name(formats.stem(path) + formats.suffix(path))
         try:
             form.load().write(lowered, result)
-            for file in list(lowered.parent.iterdir()):
+            for file in list(lowered.parent.iterdir()) if lowered.name != path.name else ():
                 file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
         except (OSError, RuntimeError) as error:
             raise OSError(f"{path.name}: could not be written ({error})") from error

@@ -125,7 +125,7 @@ def dicom_files(folder: Path) -> Iterator[Path]:
     found = False
     for file in files_in(folder):
         named = by_suffix(file)
-        if FORMATS["DICOM"] in (named, by_content(file)) and "DICOMDIR" not in file.name.upper():
+        if (named or by_content(file)) == FORMATS["DICOM"] and "DICOMDIR" not in file.name.upper():
             found = True
             yield file
         found = found or named is not None

@@ -83,9 +83,7 @@ def _in_order(folder: Path) -> list[Path]:
     families = defaultdict(list)
     for file in formats.files_in(folder):
         if formats.by_suffix(file):
-            families[re.sub(r"\d+", "#", formats.stem(file).lower()) + formats.suffix(file)].append(
-                file
-            )
+            families[re.sub(r"\d+", "#", file.stem.lower()) + file.suffix.lower()].append(file)
     if not families:
         raise InputError("the folder holds no images")
     runs = [name for name, files in families.items() if len(files) > 1]
@@ -97,7 +95,7 @@ def _in_order(folder: Path) -> list[Path]:
         strays = ", ".join(each[0].name for each in families.values())
         message = f"{folder}: left out, as not numbered like the slices: {strays}"
         warnings.warn(message, SegmentationWarning, stacklevel=2)
-    numbers = {file: [int(n) for n in re.findall(r"\d+", formats.stem(file))] for file in files}
+    numbers = {file: [int(n) for n in re.findall(r"\d+", file.stem)] for file in files}
     files.sort(key=numbers.__getitem__)
     if len(files) == 1:
         return files
