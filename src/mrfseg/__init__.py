@@ -1,33 +1,55 @@
 """Image segmentation with Markov random fields: one call from image to labels."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `import mrfseg` and `mrfseg --help` need neither NumPy nor Numba.
 _HOMES = {
+    "Cutout": "jobs.cutout",
     "InputError": "errors",
     "Minimum": "potts.minimize",
     "Model": "models.model",
+    "Refinement": "jobs.refine",
     "Regions": "jobs.regions",
     "Segmentation": "jobs.result",
+    "SegmentationWarning": "errors",
     "cutout": "jobs.cutout",
     "minimize": "potts.minimize",
     "refine": "jobs.refine",
     "regions": "jobs.regions",
     "segment": "jobs.segment",
+    "threads": "resources",
 }
 _PACKAGES = ("io", "metrics")
-__all__ = [*_HOMES, *_PACKAGES]
 
+if TYPE_CHECKING:
+    from mrfseg import io as io
+    from mrfseg import metrics as metrics
+    from mrfseg.errors import InputError as InputError
+    from mrfseg.errors import SegmentationWarning as SegmentationWarning
+    from mrfseg.jobs.cutout import Cutout as Cutout
+    from mrfseg.jobs.cutout import cutout as cutout
+    from mrfseg.jobs.refine import Refinement as Refinement
+    from mrfseg.jobs.refine import refine as refine
+    from mrfseg.jobs.regions import Regions as Regions
+    from mrfseg.jobs.regions import regions as regions
+    from mrfseg.jobs.result import Segmentation as Segmentation
+    from mrfseg.jobs.segment import segment as segment
+    from mrfseg.models.model import Model as Model
+    from mrfseg.potts.minimize import Minimum as Minimum
+    from mrfseg.potts.minimize import minimize as minimize
+    from mrfseg.resources import threads as threads
+else:
+    __all__ = [*_HOMES, *_PACKAGES]
 
-def __getattr__(name: str) -> object:
-    if name in _PACKAGES:
-        return import_module(f"mrfseg.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"mrfseg.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'mrfseg' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _PACKAGES:
+            return import_module(f"mrfseg.{name}")
+        if name in _HOMES:
+            return getattr(import_module(f"mrfseg.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'mrfseg' has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,7 +1,7 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.extending import intrinsic
@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 Pointer = Any
 """What `flat` returns: indexed like a 1-D array, with no length and no negative indices."""
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,11 +22,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that only kernels call. Keep it in their file: the cache watches no other."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
-@intrinsic
-def flat(typing_context: Any, array: Any) -> Any:
+def _flat(typing_context: Any, array: Any) -> Any:
     """Inside a kernel: the elements of a C-contiguous array argument, by flat index.
 
     This is a bare pointer, which spares hot loops the reference counts and negative-index tests
@@ -34,7 +33,7 @@ def flat(typing_context: Any, array: Any) -> Any:
     """
     if not isinstance(array, numba.types.Array) or array.layout != "C":
         return None
-    if numba.config.BOUNDSCHECK:
+    if numba.config.BOUNDSCHECK:  # type: ignore[attr-defined]
         signature = array.copy(ndim=1)(array)
         return signature, lambda context, builder, _, values: context.compile_internal(
             builder, lambda whole: whole.reshape(whole.size), signature, values
@@ -45,3 +44,6 @@ def flat(typing_context: Any, array: Any) -> Any:
             context.make_array(array)(context, builder, values[0]).data
         ),
     )
+
+
+flat = cast("Callable[[Any], Pointer]", intrinsic(_flat))

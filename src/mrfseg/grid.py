@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
 
@@ -31,7 +32,7 @@ def pair_slices(shape: tuple[int, ...], offset: Offset) -> tuple[tuple[slice, ..
     )
 
 
-def checked_mask(mask: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
     """A boolean mask of the given shape, or None where nothing is masked."""
     if mask is None:
         return None
@@ -77,11 +78,11 @@ class Grid:
     def pixels(self, nodes: np.ndarray) -> np.ndarray:
         """A view of `nodes`, shape `(..., size)`, as `(..., *shape)`."""
         padded = nodes[..., self.start : self.stop].reshape(nodes.shape[:-1] + self._padded)
-        return padded[(..., *(slice(size) for size in self.shape))]
+        return padded[(slice(None),) * (nodes.ndim - 1) + tuple(map(slice, self.shape))]
 
     def pad(self, pixels: np.ndarray, fill: float, dtype: type) -> np.ndarray:
         """The inverse of `pixels`, as a new array."""
-        nodes = np.full((*pixels.shape[: -len(self.shape)], self.size), fill, dtype)
+        nodes: np.ndarray = np.full((*pixels.shape[: -len(self.shape)], self.size), fill, dtype)
         self.pixels(nodes)[...] = pixels
         return nodes
 

@@ -18,6 +18,9 @@ from mrfseg.models.model import Model
 
 ClassCount = int | Literal["auto"]
 
+_GAIN_ITERATIONS = 12
+_FORCED_OVERLAP = 0.22
+
 
 @dataclass(eq=False)
 class Fit:
@@ -52,61 +55,87 @@ def fit_model(
     if not given and not settings.as_published:
         constants = screening.constants(few.bands, few.mask, points, 2 if k == "auto" else k)
     usable, strays = usable_pixels(few, constants)
-    training = Training.of(scene, few, settings.rng) if scene.seeds is not None else None
+    mean_field = replace(settings, method="meanfield", as_published=False)
+    if settings.method != "meanfield":
+        mean_field = replace(mean_field, beta=None, connectivity=1)
 
+    gain = None
+    if settings.bias_field:
+        gain = Gain(scene.mask.shape)
+        first = given or Model(
+            *starts.even_split(few, usable, 3 if k == "auto" else k, settings).classes
+        )
+        learning = Learning(usable, gain=(gain, sample.places), weights=False)
+        rough = replace(mean_field, refit=not given, max_iter=_GAIN_ITERATIONS)
+        run_pass(replace(few, seeds=None, priors=None), first, rough, learning)
+        few = corrected(few, gain.at(sample.places), constants)
+        scene = corrected(scene, gain.field(), constants) if scene.seeds is not None else scene
+
+    training = Training.of(scene, few, settings.rng) if scene.seeds is not None else None
     apart: list[np.ndarray] = []
     if given:
         start = Start(Gaussians(given.means, given.covariances))
     elif training:
-        start = starts.from_seeds(
-            training, few.values(screening.spread_out(usable)), int(k), settings
-        )
+        start = starts.from_seeds(training, few, usable, int(k), settings)
     elif scene.priors:
         start = starts.from_priors(few, usable, settings)
     elif k != "auto" and _distinct(points) < k:
-        start, settings = (
+        start, mean_field = (
             starts.from_rare_values(scene, k, settings),
-            replace(settings, refit=False),
+            replace(mean_field, refit=False),
         )
     else:
-        groups = [value[:, None] for value in constants]
-        groups += [few.values(np.flatnonzero(strays))] if strays.any() else []
-        start, apart = _found(few, usable, groups, k, settings)
+        start, apart = _found(few, usable, _apart(few, usable, constants, strays), k, settings)
 
     model = given or Model(*start.classes, constants=constants)
-    fit = Fit(model, training, notes=_notes(few, constants, strays, apart))
-    if settings.bias_field:
-        fit.gain = Gain(scene.mask.shape)
-    if fit.gain or not settings.as_published:
-        learning = Learning(usable, training, (fit.gain, sample.places) if fit.gain else None)
-        mean_field = replace(settings, method="meanfield", as_published=False)
-        if settings.method != "meanfield":
-            mean_field = replace(mean_field, beta=None, connectivity=1)
-        done = run_pass(few, model, mean_field, learning, start.labels)
+    fit = Fit(model, training, gain, notes=_notes(few, constants, strays, apart))
+    if not settings.as_published:
+        learning = Learning(usable, training, (gain, sample.places) if gain else None)
+        done = run_pass(sample.scene, model, mean_field, learning, start.labels)
         fit.model, fit.converged, fit.whiteness = done.model, done.converged, done.whiteness
     return fit
+
+
+def corrected(scene: Scene, gain: np.ndarray, constants: np.ndarray) -> Scene:
+    """The bands divided by the gain. Padding keeps its value, so that it is still recognised."""
+    gain = gain.astype(float)
+    for value in constants:
+        gain[screening.equal_to(scene.bands, value)] = 1
+    return replace(scene, bands=[band / gain for band in scene.bands])
 
 
 def _distinct(points: np.ndarray) -> int:
     return len(np.unique(np.random.default_rng(0).random(len(points)) @ points))
 
 
+def _apart(
+    sample: Scene, usable: np.ndarray, constants: np.ndarray, strays: np.ndarray
+) -> list[np.ndarray]:
+    """The groups of values `(C, n)` that were set aside, and could be classes of their own."""
+    points, groups = sample.values(screening.spread_out(usable)), []
+    for value in constants:
+        count = np.count_nonzero(screening.equal_to(sample.bands, value) & sample.mask)
+        if screening.stands_apart(value, count / np.count_nonzero(usable), points):
+            groups.append(value[:, None])
+    return [*groups, sample.values(np.flatnonzero(strays))] if strays.any() else groups
+
+
 def _found(
     sample: Scene, usable: np.ndarray, groups: list[np.ndarray], k: ClassCount, settings: Settings
 ) -> tuple[Start, list[np.ndarray]]:
-    """Unsupervised classes. What was set aside becomes a class if the rest holds too few."""
+    """Unsupervised classes, and the groups that became classes because the rest holds too few."""
     centres, apart = None, []
-    if k == "auto" or (groups and k > 1):
+    if k == "auto":
         centres = starts.class_centres(sample, usable)
-        if k == "auto":  # Padding is not a class, unless there would be just one without it.
-            missing = max(2 - len(centres), 0)
-        else:
-            missing = k - len(centres)
-        if missing > 0:
-            apart = starts.standing_apart(sample, usable, centres, groups)[:missing]
-        if k == "auto":
-            k = len(centres) + len(apart)
-    start = starts.unsupervised(sample, usable, int(k) - len(apart), settings, centres)
+        apart = groups[: len(centres) == 1]
+        start = starts.unsupervised(sample, usable, len(centres), settings, centres)
+    else:
+        start = starts.unsupervised(sample, usable, k, settings)
+        if groups and start.overlap > _FORCED_OVERLAP:
+            # Two classes are most likely an object and its background, whatever the object holds.
+            centres = starts.class_centres(sample, usable) if k > 2 else None
+            if apart := groups[: max(k - (1 if centres is None else len(centres)), 0)]:
+                start = starts.unsupervised(sample, usable, k - len(apart), settings, centres)
     means, covariances = start.classes
     for group in apart:
         # Padding gets a narrow class, so that it takes no other pixels.

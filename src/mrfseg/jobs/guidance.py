@@ -21,7 +21,7 @@ Names = Mapping[int, str] | Sequence[str]
 
 
 class Guide(NamedTuple):
-    count: ClassCount
+    n_classes: ClassCount
     codes: np.ndarray | None
     """The label of each class; None where classes are to be numbered by rising mean."""
     names: Names

@@ -165,7 +165,7 @@ def whole_number(name: str, value: Any, lowest: int) -> None:
 
 
 def _array_of(values: ArrayLike | Scan) -> np.ndarray:
-    array = np.ma.filled(values, 0) if hasattr(values, "filled") else values
+    array = values.filled(0) if isinstance(values, np.ma.MaskedArray) else values
     array = np.asarray(array.data if isinstance(array, Scan) else array)
     if array.dtype.kind not in "biuf":
         raise InputError(f"seeds and priors must be arrays of real numbers, not {array.dtype}")

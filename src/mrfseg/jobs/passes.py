@@ -1,6 +1,7 @@
 """One run of the loop over a scene, from a model to labels and a better model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ class Learning(NamedTuple):
     training: Training | None = None
     gain: tuple[Gain, np.ndarray] | None = None
     """A gain to fit, and the places of the pixels in its box."""
+    weights: bool = True
 
 
 @dataclass(eq=False)
@@ -106,7 +108,7 @@ def run_pass(
     if learning:
         classes = fit = _fitted(features, frame, model, settings, learning)
         fit.whiteness = fit.whiteness if whiteness is None else whiteness
-        tuning = _tuning(fit, scene, settings)
+        tuning = _tuning(fit, scene, settings, learning)
         if learning.gain:
             classes = Corrected(fit, *learning.gain)
     prior = _prior(scene, model, settings, tuning)
@@ -146,7 +148,7 @@ def _gaussians(model: Model) -> Gaussians:
 
 
 def _steered(classes: ClassModel, scene: Scene, model: Model) -> Steered:
-    nearest = _gaussians(model).nearest(model.constants) if len(model.constants) else []
+    nearest = _gaussians(model).nearest(model.constants).tolist()
     return Steered(classes, scene, list(zip(model.constants, nearest, strict=True)))
 
 
@@ -165,12 +167,12 @@ def _fitted(
     )
 
 
-def _tuning(fit: FittedGaussians, scene: Scene, settings: Settings) -> Tuning:
+def _tuning(fit: FittedGaussians, scene: Scene, settings: Settings, learning: Learning) -> Tuning:
     return Tuning(
         fit.sites.at,
         beta=settings.beta is None,
-        weights=settings.refit and not scene.priors and scene.seeds is None,
-        whiteness=None if settings.as_published else lambda: fit.whiteness,
+        weights=settings.refit and learning.weights and not scene.priors and scene.seeds is None,
+        whiteness=None if settings.as_published else partial(getattr, fit, "whiteness"),
         once=settings.method == "graphcut" and settings.as_published,
     )
 

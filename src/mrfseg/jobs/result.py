@@ -112,5 +112,5 @@ class Segmentation:
     def _laid_out(self, planes: np.ndarray) -> np.ndarray:
         whole = np.zeros((*self.labels.shape, len(planes)), np.float32)
         for place, k in enumerate(self._order):
-            whole[(*self._box, place)] = planes[k]
+            whole[self._box][..., place] = planes[k]
         return whole

@@ -11,14 +11,14 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import guidance, inputs
-from mrfseg.jobs.fit import ClassCount, Fit, fit_model, usable_pixels
+from mrfseg.jobs.fit import ClassCount, Fit, corrected, fit_model, usable_pixels
 from mrfseg.jobs.inputs import ChannelAxis, Scene
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.passes import Learning, Pass, run_pass
 from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.sampling import sample_of
 from mrfseg.jobs.settings import DEFAULT_METHOD, METHODS, Settings
-from mrfseg.models import screening
+from mrfseg.mesh.model import check_size as check_mesh_size
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 
@@ -114,15 +114,15 @@ def segment(
 
     whole = inputs.checked_scene(image, channel_axis, mask, spacing)
     neighbour_offsets(whole.mask.ndim, settings.connectivity)
-    if METHODS[method].connectivity is None and whole.mask.ndim != 2:
-        raise InputError(f"method {method!r} takes 2-D images, not a volume: use 'meanfield'")
     if not whole.mask.any():
         raise InputError("no pixel is left to segment: all are masked, NaN or infinite")
     whole, guide = guidance.guided(whole, n_classes, seeds, priors, model, class_names)
-    planes = 3 if guide.count == "auto" else guide.count
+    planes = 3 if guide.n_classes == "auto" else guide.n_classes
+    if METHODS[method].connectivity is None:
+        check_mesh_size(whole.mask.shape, planes)
     check_memory(
         whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
-        f"segmenting an image of shape {whole.mask.shape} into {guide.count} classes",
+        f"segmenting an image of shape {whole.mask.shape} into {guide.n_classes} classes",
     )
     result = _segmented(whole, guide, model, settings)
     _warn_of_needless_classes(result, supervised=guide.codes is not None)
@@ -141,11 +141,11 @@ def _segmented(
     if narrow and settings.beta is not None and not (settings.refit or settings.bias_field):
         fit = Fit(narrow)
     else:
-        fit = fit_model(scene, sample_of(scene, settings.rng), guide.count, narrow, settings)
+        fit = fit_model(scene, sample_of(scene, settings.rng), guide.n_classes, narrow, settings)
     gain = None
     if fit.gain:
         gain = fit.gain.field()
-        scene = _corrected(scene, gain, fit.model.constants)
+        scene = corrected(scene, gain, fit.model.constants)
         gain = np.pad(
             gain,
             [(s.start, n - s.stop) for s, n in zip(box, whole.mask.shape, strict=True)],
@@ -180,14 +180,6 @@ def _segmented(
         _pass=done,
         _order=order,
     )
-
-
-def _corrected(scene: Scene, gain: np.ndarray, constants: np.ndarray) -> Scene:
-    """The bands divided by the gain. Padding keeps its value, so that it is still recognised."""
-    gain = gain.astype(float)
-    for value in constants:
-        gain[screening.equal_to(scene.bands, value)] = 1
-    return replace(scene, bands=[band / gain for band in scene.bands])
 
 
 def _labelled(scene: Scene, fit: Fit, settings: Settings) -> Pass:

@@ -20,8 +20,9 @@ _RESTARTS = 4
 _QUICK_EM, _FULL_EM = 15, 300
 _CLEAR_OVERLAP = 0.15
 _SMOOTHING_PASSES = 4
+_WHITE_STEP_RATIO = 0.85
+_TAIL = 0.003
 _MAIN_AXES = 4
-_APART_SIGMAS = 2.5
 _SEEDS_PER_CLASS = 1 << 15
 
 
@@ -30,6 +31,8 @@ class Start(NamedTuple):
     """In the image's units."""
     labels: np.ndarray | None = None
     """Of the sample, where they are better than each pixel's cheapest."""
+    overlap: float = 0.0
+    """The largest share of any class that the others would claim."""
 
 
 class Training(NamedTuple):
@@ -60,7 +63,10 @@ class Training(NamedTuple):
         return calm @ calm.T / (2 * calm.shape[1])
 
 
-def from_seeds(training: Training, points: np.ndarray, k: int, settings: Settings) -> Start:
+def from_seeds(
+    training: Training, sample: Scene, usable: np.ndarray, k: int, settings: Settings
+) -> Start:
+    points = sample.values(screening.spread_out(usable))
     frame = Frame.of_points(points)
     spread = frame.spread(settings.variance, frame.points(points), training.noise(frame))
     return Start(frame.outward(spread.gaussians(training.moments(frame, k), 0.0, None)))
@@ -80,7 +86,7 @@ def from_priors(sample: Scene, usable: np.ndarray, settings: Settings) -> Start:
         order = np.argsort(found.means.sum(axis=1))[ranks]
         return Start(Gaussians(found.means[order], found.covariances[order]))
     frame = Frame.of_points(points)
-    spread = frame.spread(settings.variance, frame.points(points), None)
+    spread = frame.spread(settings.variance, frame.points(points))
     moments = Moments.of(frame.points(points), shares**2)
     return Start(frame.outward(spread.gaussians(moments, 0.0, None)))
 
@@ -93,23 +99,6 @@ def class_centres(sample: Scene, usable: np.ndarray) -> np.ndarray:
     return find_classes(frame.features(sample.bands, usable), usable) * frame.scale + frame.origin
 
 
-def standing_apart(
-    sample: Scene, usable: np.ndarray, centres: np.ndarray, groups: list[np.ndarray]
-) -> list[np.ndarray]:
-    """Those groups of set-aside values `(C, n)` that none of these classes could have made."""
-    points = sample.values(screening.spread_out(usable))
-    frame = Frame.of_points(points)
-    centres = frame.points(centres.T).T
-    distances = squared_distances(frame.points(points).T, centres)
-    nearest, apart = distances.argmin(axis=0), []
-    for group in groups:
-        away = squared_distances(np.median(frame.points(group), axis=1)[None], centres)[:, 0]
-        own = distances[away.argmin(), nearest == away.argmin()]
-        if not own.size or away.min() > _APART_SIGMAS**2 * own.mean():
-            apart.append(group)
-    return apart
-
-
 def unsupervised(
     sample: Scene, usable: np.ndarray, k: int, settings: Settings, hint: np.ndarray | None = None
 ) -> Start:
@@ -118,32 +107,43 @@ def unsupervised(
     values = sample.values(at)
     frame, rng = Frame.of_points(values), settings.rng
     points = frame.points(values)
-    spread = frame.spread(settings.variance, points, None)
+    spread = frame.spread(settings.variance, points)
     hints = [] if hint is None or len(hint) != k else [frame.points(hint.T).T]
     if settings.as_published or settings.start != "auto":
         cloud = Cloud.of(points)
         place = mixture.STARTS.get(settings.start)
         starts = [place(cloud, k, rng)] if place else [*_restarts(cloud, k, rng), *hints]
         found = mixture.best_mixture(cloud, starts, spread, _FULL_EM)
-        return Start(frame.outward(found.gaussians))
+        return Start(frame.outward(found.gaussians), None, found.worst_overlap)
 
     features = frame.features(sample.bands, usable)
     if len(features) > _MAIN_AXES:
         axes = np.linalg.eigh(points @ points.T)[1][:, -_MAIN_AXES:].astype(np.float32)
         features, hints = np.tensordot(axes, features, (0, 0)), [each @ axes for each in hints]
     labels, overlap = _clusters(features, at, k, hints, rng)
-    # Classes that noise runs together come apart in local means, provided that they form patches.
-    if overlap > _CLEAR_OVERLAP and _is_patchy(features, usable, rng):
+    # Classes that noise runs together may come apart in local means.
+    if overlap > _CLEAR_OVERLAP and _smoothing_helps(features, usable, rng):
         smoothed = local_mean(features, usable, _SMOOTHING_PASSES)
-        labels, _ = _clusters(smoothed, at, k, hints, rng)
+        labels, overlap = _clusters(smoothed, at, k, hints, rng)
     moments = Moments.of(points, np.eye(k)[:, labels.ravel()[at]])
     fallback = Gaussians(np.zeros((k, len(points))), np.eye(len(points))[None])
     classes = frame.outward(spread.gaussians(moments, 0.0, fallback))
-    return Start(classes, np.where(sample.mask, labels, -1).astype(np.int32))
+    return Start(classes, np.where(sample.mask, labels, -1).astype(np.int32), overlap)
+
+
+def even_split(sample: Scene, usable: np.ndarray, k: int, settings: Settings) -> Start:
+    """K-means alone. While a gain still blurs the histogram, EM would fit its shape instead."""
+    values = sample.values(screening.spread_out(usable))
+    frame = Frame.of_points(values)
+    points = frame.points(values)
+    cloud = Cloud.of(points)
+    centres = _restarts(cloud, k, settings.rng)[0]
+    found = mixture.expectation_maximisation(cloud, centres, frame.spread("shared", points), 1)
+    return Start(frame.outward(found.gaussians))
 
 
 def from_rare_values(scene: Scene, k: int, settings: Settings) -> Start:
-    """For an image whose sample shows fewer than `k` values: a class around each, if it has them."""
+    """Where the sample shows fewer than `k` values: a class around each, if the image has them."""
     values = scene.values(np.flatnonzero(scene.mask))
     ranked = values[:, np.lexsort(values)]
     distinct = ranked[:, np.r_[True, np.diff(ranked, axis=1).any(axis=0)]]
@@ -157,7 +157,22 @@ def from_rare_values(scene: Scene, k: int, settings: Settings) -> Start:
 
 
 def _restarts(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
-    return [mixture.from_kmeans(cloud, k, rng) for _ in range(_RESTARTS)]
+    """K-means centres, the tightest first."""
+    return sorted(
+        (mixture.from_kmeans(cloud, k, rng) for _ in range(_RESTARTS)),
+        key=lambda centres: squared_distances(cloud.points.T, centres).min(axis=0) @ cloud.weights,
+    )
+
+
+def _with_a_tail(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Starts with one centre far out at either end, since k-means passes over a tiny class."""
+    if k < 3:
+        return []
+    order = np.argsort(cloud.points.sum(axis=0))
+    shares = np.cumsum(cloud.weights[order]) / cloud.weights.sum()
+    ends = cloud.points.T[order[shares.searchsorted([_TAIL, 1 - _TAIL])]]
+    rest = mixture.from_kmeans(cloud, k - 1, rng)
+    return [np.r_[rest, end[None]] for end in ends]
 
 
 def _clusters(
@@ -166,16 +181,25 @@ def _clusters(
     """Labels from a mixture with one covariance, and how far its classes overlap."""
     points = features.reshape(len(features), -1)[:, at]
     cloud, unit = Cloud.of(points), Frame(np.zeros(len(points)), np.ones(len(points)))
-    spread = unit.spread("shared", points[:, :4096], None)
-    found = mixture.best_mixture(cloud, [*_restarts(cloud, k, rng), *hints], spread, _QUICK_EM)
+    spread = unit.spread("shared", points[:, :4096])
+    starts = [*_restarts(cloud, k, rng), *_with_a_tail(cloud, k, rng), *hints]
+    found = mixture.best_mixture(cloud, starts, spread, _QUICK_EM)
     costs = found.gaussians.costs(features)
     costs -= np.log(found.proportions).reshape(-1, *[1] * (features.ndim - 1))
     return costs.argmin(axis=0), found.worst_overlap
 
 
-def _is_patchy(features: np.ndarray, usable: np.ndarray, rng: np.random.Generator) -> bool:
-    """Whether neighbours are more alike than chance would make them."""
+def _smoothing_helps(features: np.ndarray, usable: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether neighbours are more alike than chance would make them, and the noise is white.
+
+    Under correlated noise, local means would remove little noise and add many mixed pixels.
+    """
     sites, pixels = Sites.among(usable, rng), features.reshape(len(features), -1)
-    paired = sites.after != sites.at
-    here, there = pixels[:, sites.at[paired]], pixels[:, sites.after[paired]]
-    return bool((here * there).sum() > 3 * np.sqrt(np.square(here * there).sum()))
+    inner = (sites.after != sites.at) & (sites.before != sites.at)
+    if not inner.any():
+        return False
+    here, before, after = (pixels[:, places[inner]] for places in sites)
+    patchy = (here * after).sum() > 3 * np.sqrt(np.square(here * after).sum())
+    near, far = (np.sort(np.abs(after - other).sum(axis=0)) for other in (here, before))
+    calm = slice(len(near) * 9 // 10)  # The largest steps cross borders.
+    return bool(patchy and near[calm].sum() > _WHITE_STEP_RATIO * far[calm].sum())

@@ -99,7 +99,7 @@ class MinCut:
         threads = thread_count()
         smallest = max(_SMALLEST_STRIP, _STRIP_PER_REACH * self.grid.start)
         count = min(
-            threads * _STRIPS_PER_THREAD, (np.count_nonzero(marks) << BLOCK_BITS) // smallest
+            threads * _STRIPS_PER_THREAD, (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         )
         if threads == 1 or count < 2:
             return []

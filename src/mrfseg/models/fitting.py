@@ -11,7 +11,7 @@ from mrfseg.models.variances import Spread
 
 _MOST_SITES = 1 << 16
 _CORRELATED_BELOW, _WHITE_ABOVE = 0.78, 0.95
-_INTERIOR_POWER = 3.0
+_INTERIOR_POWER = 4.0
 
 
 class Sites(NamedTuple):

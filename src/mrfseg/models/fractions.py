@@ -5,7 +5,7 @@ import numpy as np
 from mrfseg.grid import local_mean
 from mrfseg.models.gaussian import Gaussians
 
-_SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.002, 0.1
+_SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.03, 0.2
 """The variance of a pixel's fraction about that of its surroundings."""
 
 
@@ -15,7 +15,7 @@ def fractions(features: np.ndarray, gaussians: Gaussians, probabilities: np.ndar
     A pixel is a blend of its likeliest class and the commonest other around it. The blend that its
     value implies is weighed against the blend of its surroundings, each by its precision.
     """
-    inside = probabilities.any(axis=0)
+    inside = probabilities.max(axis=0) > 0
     if len(probabilities) == 1:
         return probabilities.copy()
     around = local_mean(probabilities, inside, 1)

@@ -63,7 +63,9 @@ class Frame(NamedTuple):
         covariances = classes.covariances * self.scale * self.scale[:, None]
         return Gaussians(classes.means * self.scale + self.origin, covariances)
 
-    def spread(self, variance: str | float, points: np.ndarray, noise: np.ndarray | None) -> Spread:
+    def spread(
+        self, variance: str | float, points: np.ndarray, noise: np.ndarray | None = None
+    ) -> Spread:
         """The rule for covariances, with floors to suit these points, given in working units."""
         floor = np.full(len(points), _FLOOR)
         for band, gaps in enumerate(np.diff(np.sort(points, axis=1), axis=1)):
@@ -73,4 +75,4 @@ class Frame(NamedTuple):
         rule: Variance = (
             variance if isinstance(variance, str) else np.diag(variance / self.scale**2)
         )
-        return Spread(rule, floor, np.zeros((len(points),) * 2) if noise is None else noise)
+        return Spread(rule, floor, noise, None if noise is None else points.var(axis=1) + floor)

@@ -10,7 +10,7 @@ from mrfseg.labelling import Labelling
 from mrfseg.models.fitting import FittedGaussians, memberships
 
 _DEGREE = 4
-_ROUNDS_PER_DEGREE = 3
+_ROUNDS_PER_DEGREE = 2
 _MOST_SITES = 1 << 14
 _STIFFNESS = 1e-4
 _LIMITS = (0.1, 10.0)
@@ -24,6 +24,7 @@ class Gain:
         terms = itertools.product(*(range(min(_DEGREE + 1, n)) for n in shape))
         self.terms = np.array(sorted((t for t in terms if sum(t) <= _DEGREE), key=sum))
         self.coefficients = np.eye(len(self.terms), dtype=np.float32)[0]
+        self.rounds = 0
 
     def basis(self, places: np.ndarray) -> np.ndarray:
         """Shape `(terms, n)`, at pixels with coordinates `(ndim, n)`."""
@@ -31,6 +32,12 @@ class Gain:
         for axis, degrees, place in zip(self._axes, self.terms.T, places, strict=True):
             basis *= axis.T.take(place, axis=1)[degrees]
         return basis
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        return self.of_basis(self.basis(places.reshape(len(places), -1))).reshape(places.shape[1:])
+
+    def of_basis(self, basis: np.ndarray) -> np.ndarray:
+        return np.einsum("t,tn->n", self.coefficients, basis).clip(*_LIMITS)
 
     def field(self) -> np.ndarray:
         field = np.zeros([_DEGREE + 1] * len(self._axes), np.float32)
@@ -49,8 +56,7 @@ class Corrected:
         self._basis = gain.basis(places.reshape(len(places), -1))
         self._sites = classes.sites.at[:: len(classes.sites.at) // _MOST_SITES + 1]
         self._site_basis = self._basis.take(self._sites, axis=1).astype(float)
-        self._field = np.ones(places.shape[1:], np.float32)
-        self._rounds = 0
+        self._field = gain.of_basis(self._basis).reshape(places.shape[1:])
 
     def costs(self, features: np.ndarray) -> np.ndarray:
         return self.classes.costs(features / self._field)
@@ -64,9 +70,9 @@ class Corrected:
         pulls = np.einsum("kc,cn,kn->n", directions, points, members)
 
         # Low degrees go first, or the gain would follow the errors of the first labels.
-        self._rounds += 1
+        self.gain.rounds += 1
         degrees = self.gain.terms.sum(axis=1)
-        used = degrees <= 1 + self._rounds // _ROUNDS_PER_DEGREE
+        used = degrees <= 1 + self.gain.rounds // _ROUNDS_PER_DEGREE
         basis = self._site_basis[used]
         normal = (basis * weights) @ basis.T
         normal += np.diag(_STIFFNESS * normal[0, 0] * degrees[used] ** 2 + 1e-12)
@@ -74,7 +80,6 @@ class Corrected:
         if not self.classes.frozen:  # Otherwise the gain also matches this scan to the model.
             coefficients /= max(basis.mean(axis=1) @ coefficients, 1e-9)
         self.gain.coefficients[used] = coefficients
-        field = np.einsum("t,tn->n", self.gain.coefficients, self._basis)
-        self._field = field.clip(*_LIMITS).reshape(self._field.shape)
+        self._field = self.gain.of_basis(self._basis).reshape(self._field.shape)
         self.classes.refit(features / self._field, labelling)
         return self

@@ -12,6 +12,8 @@ from mrfseg.models.variances import Spread
 
 _BINS = 192
 _MOST_POINTS = 4096
+_CLEAR_LEAD = 0.01  # Nats a pixel.
+_LOWEST_MODE = 0.02  # Of the highest. Lower bumps are chance, in a tail.
 _TOLERANCE = 1e-7
 
 
@@ -66,6 +68,7 @@ def from_modes(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
     framed = np.r_[0, density, 0]
     peaks = np.flatnonzero((density > framed[:-2]) & (density >= framed[2:]))
     peaks = peaks[np.argsort(-density[peaks])][:k]
+    peaks = peaks[density[peaks] > _LOWEST_MODE * density.max()]
     closest = np.abs(values - (edges[peaks, None] + edges[peaks + 1, None]) / 2).argmin(axis=1)
     return np.r_[cloud.points.T[closest], from_random(cloud, k - len(peaks), rng)]
 
@@ -97,7 +100,13 @@ def expectation_maximisation(
 
 
 def best_mixture(cloud: Cloud, starts: list[np.ndarray], spread: Spread, max_iter: int) -> Mixture:
-    """The likeliest of the mixtures that EM reaches from these centres."""
-    distinct = {np.sort(np.round(centres, 1), axis=0).tobytes(): centres for centres in starts}
+    """The mixture that EM reaches from the first centres, unless others do clearly better.
+
+    Real classes are not quite Gaussian, so a slight lead in likelihood means nothing.
+    """
+    distinct: dict[bytes, np.ndarray] = {}
+    for centres in starts:
+        distinct.setdefault(np.sort(np.rint(centres * 5).astype(int), axis=0).tobytes(), centres)
     mixtures = [expectation_maximisation(cloud, c, spread, max_iter) for c in distinct.values()]
-    return max(mixtures, key=lambda mixture: mixture.log_likelihood)
+    best = max(mixtures, key=lambda mixture: mixture.log_likelihood)
+    return best if best.log_likelihood > mixtures[0].log_likelihood + _CLEAR_LEAD else mixtures[0]

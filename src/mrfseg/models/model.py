@@ -160,6 +160,6 @@ def _distinct(name: str, values: Any, default: range, lowest: int, end: int) -> 
     whole = array.ndim == 1 and array.dtype.kind in "iu" and 0 < len(set(array)) == len(array)
     if not whole or array.min() < lowest or array.max() >= end:
         raise InputError(
-            f"{name} must be distinct whole numbers from {lowest} to {end - 1}, not {array.tolist()}"
+            f"{name} must be distinct integers from {lowest} to {end - 1}, not {array.tolist()}"
         )
     return array.astype(np.int64)

@@ -6,8 +6,9 @@ from mrfseg.grid import local_mean, neighbour_offsets, pair_slices
 
 _SAMPLE = 1 << 15
 _DEPENDENT_BELOW = 1e-11
-_SPIKE_SHARE, _SPIKE_AT_END, _SPIKE_INSIDE = 0.001, 4, 40
+_SPIKE_SHARE, _SPIKE_AT_END, _SPIKE_INSIDE = 0.001, 15, 40
 _COHERENT = 0.6
+_GAP_WIDTH, _GAP_SHARE = 0.25, 0.02
 _FEW_VALUES = 12
 _STRAY_PIXELS, _FAR, _VERY_FAR = 32, 1, 20
 
@@ -66,8 +67,8 @@ def _coherence(region: np.ndarray, inside: np.ndarray) -> float:
     within = touching = 0
     for offset in neighbour_offsets(region.ndim, 1):
         first, second = pair_slices(region.shape, offset)
-        within += np.count_nonzero(region[first] & region[second])
-        touching += np.count_nonzero(region[first] & inside[second])
+        within += int(np.count_nonzero(region[first] & region[second]))
+        touching += int(np.count_nonzero(region[first] & inside[second]))
     return within / max(touching, 1)
 
 
@@ -84,3 +85,12 @@ def outliers(bands: list[np.ndarray], inside: np.ndarray, points: np.ndarray) ->
     if np.count_nonzero(far) <= _STRAY_PIXELS:
         return far
     return far & (very_far | (local_mean(far[None], inside, 1)[0] < 0.5))
+
+
+def stands_apart(value: np.ndarray, share: float, points: np.ndarray) -> bool:
+    """Whether a gap parts `points` from a value that is `share` times as common as all of them.
+
+    Saturation, the clipped end of some class, has no such gap.
+    """
+    near = np.abs(points - value[:, None]) <= _GAP_WIDTH * points.std(axis=1, keepdims=True)
+    return bool(near.all(axis=0).mean() < _GAP_SHARE * share)

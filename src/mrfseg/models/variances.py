@@ -11,6 +11,7 @@ Variance = str | np.ndarray
 RULES = ("auto", "class", "shared")
 
 _BRIGHTNESS_POWER = 0.42
+_SEEDED_SHRINKAGE = 0.1
 _FEWEST_PIXELS = 0.5
 
 
@@ -19,8 +20,10 @@ class Spread:
     rule: Variance
     floor: np.ndarray
     """Added to the variance of each channel."""
-    noise: np.ndarray
-    """The covariance to assume where too few pixels say otherwise."""
+    noise: np.ndarray | None = None
+    """For seeded classes: the covariance to assume where too few pixels say otherwise."""
+    band_variances: np.ndarray | None = None
+    """For seeded classes: of the whole image."""
 
     @property
     def is_auto(self) -> bool:
@@ -35,12 +38,20 @@ class Spread:
         # A covariance of C channels needs more than C pixels; the shortfall is borrowed.
         borrowed = n_channels + 1
         freedom = np.maximum(counts - 1, 0)
-        pooled = (scatters.sum(axis=0) + borrowed * self.noise) / (freedom.sum() + borrowed)
+        assumed = 0 if self.noise is None else borrowed * self.noise
+        pooled = (scatters.sum(axis=0) + assumed) / (freedom.sum() + borrowed)
         own = (scatters + borrowed * pooled) / (freedom + borrowed)[:, None, None]
         if isinstance(self.rule, np.ndarray):
             covariances = self.rule
         elif self.is_auto:
-            tied = _widths_by_brightness(own, pooled, means, counts)[:, None, None] * pooled
+            if self.band_variances is None:
+                tied = _widths_by_brightness(own, pooled, means, counts)[:, None, None] * pooled
+            else:
+                # A few patches, however many pixels they hold, understate how a class can vary.
+                ridge = np.diag(
+                    self.band_variances * np.mean(np.diag(pooled) / self.band_variances)
+                )
+                tied = (1 - 2 * _SEEDED_SHRINKAGE) * pooled + _SEEDED_SHRINKAGE * (own + ridge)
             covariances = whiteness * own + (1 - whiteness) * tied
         else:
             covariances = own if self.rule == "class" else pooled

@@ -171,8 +171,8 @@ def _move(
                     parent[node] = 0
                 changed[first >> BLOCK_BITS] = now
                 for edge in range(steps.size):
-                    for node in (lowest, highest):
-                        changed[node - step_of[edge] >> BLOCK_BITS] = now
-                        changed[node + step_of[edge] >> BLOCK_BITS] = now
+                    for outer in (lowest, highest):
+                        changed[outer - step_of[edge] >> BLOCK_BITS] = now
+                        changed[outer + step_of[edge] >> BLOCK_BITS] = now
             first = end
     return moved

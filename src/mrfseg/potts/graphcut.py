@@ -195,7 +195,7 @@ def _quantise(
     narrow = whole_costs.dtype.type
     n_labels, size = len(whole_costs) - 1, labels.size
     lowest = n_labels * width
-    usable = True
+    usable = np.True_
     for row in range(len(row_starts)):
         node, at = row_starts[row], (first_pixel + row * width) * pixel_stride
         for k in range(n_labels):
@@ -218,7 +218,7 @@ def _quantise(
                 whole[k * size + node + x] = narrow(scaled if scaled < ceiling else ceiling)
         for x in range(width):
             whole[n_labels * size + node + x] = whole[max(label[node + x], 0) * size + node + x]
-    return usable
+    return bool(usable)
 
 
 @kernel

@@ -46,7 +46,7 @@ def minimize(
     costs = np.asarray(costs)
     if costs.ndim not in (2, 3, 4) or costs.size == 0:
         raise InputError(
-            f"costs must have shape (*grid, K), with 1 to 3 grid axes, none empty; got {costs.shape}"
+            f"costs must have shape (*grid, K), with 1 to 3 grid axes, none empty: {costs.shape}"
         )
     if costs.dtype.kind not in "biuf":
         raise InputError(f"costs must be real numbers, not {costs.dtype}")

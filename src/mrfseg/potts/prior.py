@@ -11,7 +11,7 @@ from mrfseg.labelling import Labelling, softmax
 from mrfseg.potts.beta import pseudo_likelihood_beta
 
 # Limits on beta times the total weight of a pixel's neighbours. See docs/defaults.md.
-_PULL_IF_CORRELATED, _PULL_IF_WHITE, _PULL_AS_PUBLISHED = 3.0, 6.0, 40.0
+_PULL_IF_CORRELATED, _PULL_IF_WHITE, _PULL_AS_PUBLISHED = 3.2, 6.0, 40.0
 _WEIGHT_POWER_IF_CORRELATED = 0.7
 
 

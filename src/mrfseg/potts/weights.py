@@ -1,6 +1,7 @@
 """The forms in which callers give pair weights, checked and brought to one."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +12,14 @@ from mrfseg.grid import Offset, neighbour_offsets, pair_slices
 Weights = ArrayLike | Sequence[ArrayLike] | Mapping[Offset, ArrayLike]
 
 
-def by_offset(
-    weights: Weights, shape: tuple[int, ...], connectivity: int
-) -> dict[Offset, np.ndarray]:
+def by_offset(weights: Any, shape: tuple[int, ...], connectivity: int) -> dict[Offset, np.ndarray]:
     """One number or one array of pairs for each offset, whose first nonzero step is positive."""
     ndim = len(shape)
     neighbours = neighbour_offsets(ndim, connectivity)
     if isinstance(weights, Mapping):
         given = dict(weights)
     elif isinstance(weights, list | tuple) or np.ndim(weights) > 0:
-        per_axis = list(weights)  # type: ignore[arg-type]
+        per_axis = list(weights)
         if len(per_axis) != ndim:
             raise InputError(
                 f"weights needs one entry for each of {ndim} axes, not {len(per_axis)}"

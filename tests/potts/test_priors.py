@@ -1,0 +1,111 @@
+import itertools
+
+import numpy as np
+import potts_reference as reference
+import pytest
+from scipy import ndimage, optimize, special
+
+import mrfseg
+from mrfseg.potts.beta import pseudo_likelihood_beta
+from mrfseg.potts.cuts import Cuts
+from mrfseg.potts.icm import IteratedModes
+from mrfseg.potts.meanfield import MeanField
+from mrfseg.potts.prior import PottsPrior, couplings
+
+GRIDS = [((23, 30), 1), ((23, 30), 2), ((7, 8, 9), 1), ((7, 8, 9), 3), ((1, 700), 1)]
+
+
+def votes(planes, connectivity):
+    footprint = ndimage.generate_binary_structure(planes.ndim - 1, connectivity).astype(float)
+    footprint.flat[footprint.size // 2] = 0
+    return ndimage.correlate(planes.astype(float), footprint[None], mode="constant")
+
+
+def one_hot(labels, k):
+    return np.equal.outer(np.arange(k), labels)
+
+
+def problem(shape, connectivity, kind, beta):
+    rng = np.random.default_rng(len(shape) + connectivity)
+    costs = rng.normal(0, 1.5, (3, *shape)).astype(np.float32)
+    costs[0][rng.random(shape) < 0.05] = np.inf
+    labels = np.where(rng.random(shape) < 0.9, costs.argmin(axis=0), -1).astype(np.int32)
+    return costs, labels, kind(couplings(len(shape), connectivity, None), shape, beta, np.ones(3))
+
+
+@pytest.mark.parametrize(("shape", "connectivity"), GRIDS)
+def test_icm_equals_the_naive_visiting_scheme(shape, connectivity):
+    costs, labels, prior = problem(shape, connectivity, IteratedModes, 0.4)
+    expected = labels.copy()
+    for corner in itertools.product(range(3), repeat=len(shape)):
+        cycle = tuple(slice(at, None, 3) for at in corner)
+        best = (0.4 * votes(one_hot(expected, 3), connectivity) - costs).argmax(axis=0)
+        expected[cycle] = np.where(labels >= 0, best, -1)[cycle]
+    assert np.array_equal(prior.label(costs, labels).labels, expected)
+
+
+@pytest.mark.parametrize(("shape", "connectivity"), GRIDS)
+def test_mean_field_reaches_its_fixed_point(shape, connectivity):
+    costs, labels, prior = problem(shape, connectivity, MeanField, 0.3 / connectivity)
+    found = prior.label(costs, labels)
+    logits = prior.beta * votes(found.posteriors, connectivity) - costs
+    expected = special.softmax(logits, axis=0) * (labels >= 0)
+    assert np.abs(found.posteriors - expected).max() < 0.005
+    assert np.array_equal(found.labels, np.where(labels >= 0, found.posteriors.argmax(axis=0), -1))
+
+
+@pytest.mark.parametrize("kind", [PottsPrior, IteratedModes, MeanField, Cuts])
+@pytest.mark.parametrize(("shape", "connectivity"), GRIDS[1:3])
+def test_energy_and_conditionals(kind, shape, connectivity):
+    costs, labels, prior = problem(shape, connectivity, kind, 0.5)
+    found = prior.label(costs, labels)
+    weights = dict.fromkeys(reference.offsets(len(shape), connectivity), 0.5)
+    edges = reference.pairs(shape, weights, labels >= 0)
+    energy = reference.energy(np.moveaxis(costs, 0, -1), edges, found.labels)
+    assert found.energy == pytest.approx(energy, abs=1e-3)
+    expected = special.softmax(0.5 * votes(one_hot(found.labels, 3), connectivity) - costs, axis=0)
+    assert np.allclose(
+        prior.probabilities(costs, found.labels), expected * (labels >= 0), atol=1e-5
+    )
+
+
+def test_spacing_divides_by_distance():
+    assert couplings(3, 1, (2, 2, 10)) == {(1, 0, 0): 1, (0, 1, 0): 1, (0, 0, 1): 0.2}
+    assert couplings(2, 2, (3, 4))[1, 1] == 0.6
+    assert couplings(2, 2, None)[1, 1] == 1
+
+
+def test_beta_maximises_the_pseudo_likelihood():
+    labels = ndimage.median_filter(np.random.default_rng(0).integers(0, 3, (40, 40)), 2)
+    counts = votes(one_hot(labels, 3), 2).reshape(3, -1)
+    best = optimize.minimize_scalar(
+        lambda beta: -special.log_softmax(beta * counts, axis=0)[labels.ravel(), range(1600)].sum()
+    )
+    assert pseudo_likelihood_beta(counts, labels.ravel(), 5) == pytest.approx(best.x, abs=1e-4)
+
+
+@pytest.mark.parametrize(("checkered", "expected"), [(0, 5), (1, 0)])
+def test_beta_is_bounded_where_there_is_no_root(checkered, expected):
+    labels = np.indices((9, 9)).sum(axis=0) % 2 * checkered
+    counts = votes(one_hot(labels, 2), 1).reshape(2, -1)
+    assert pseudo_likelihood_beta(counts, labels.ravel(), 5) == expected
+
+
+def potts_field(k, beta, connectivity, rng):
+    """By Gibbs sampling."""
+    labels = rng.integers(0, k, (150, 150))
+    for _, row, column in itertools.product(range(40), range(2), range(2)):
+        logits = beta * votes(one_hot(labels, k), connectivity)[:, row::2, column::2]
+        labels[row::2, column::2] = (logits + rng.gumbel(size=logits.shape)).argmax(axis=0)
+    return labels
+
+
+@pytest.mark.parametrize(
+    ("k", "beta", "connectivity"), [(2, 0.4, 1), (3, 0.85, 1), (2, 0.3, 2), (3, 0.2, 2)]
+)
+def test_beta_is_recovered_from_simulated_fields(k, beta, connectivity):
+    rng = np.random.default_rng(k)
+    image = potts_field(k, beta, connectivity, rng) + rng.normal(0, 0.1, (150, 150))
+    for options in ({}, {"method": "icm"}, {"method": "graphcut", "refit": False}):
+        found = mrfseg.segment(image, k, connectivity=connectivity, **options).beta
+        assert found == pytest.approx(beta, rel=0.1)
