@@ -45,7 +45,8 @@ def find_classes(features: np.ndarray, usable: np.ndarray, most: int = 12) -> np
         return pixels[first]
 
     points = (pixels - origin) @ axes
-    candidates, area = [], 1.0
+    candidates: list[np.ndarray] = []
+    area = 1.0
     for stride, shape, budget, limits in _VOLUME_VIEWS if len(usable) > 1 else _IMAGE_VIEWS:
         windows, inside = _windows(features, usable, spots, stride, shape, budget)
         if not inside.any():
