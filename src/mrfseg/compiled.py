@@ -10,6 +10,7 @@ Pointer = Any
 """What `flat` returns: indexed like a 1-D array, with no length and no negative indices."""
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,7 +23,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that only kernels call. Keep it in their file: the cache watches no other."""
-    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return numba.njit(**_INLINED_OPTIONS)(function)
 
 
 def _flat(typing_context: Any, array: Any) -> Any:

@@ -79,9 +79,9 @@ def fit_model(
         start = starts.from_seeds(training, few, usable, int(k), settings)
     elif scene.priors:
         start = starts.from_priors(few, usable, settings)
-    elif k != "auto" and _distinct(points) < k:
+    elif k != "auto" and (distinct := _distinct(points)) <= k:
         start, mean_field = (
-            starts.from_rare_values(scene, k, settings),
+            starts.from_values(scene if distinct < k else few, k, settings),
             replace(mean_field, refit=False),
         )
     else:

@@ -142,8 +142,8 @@ def even_split(sample: Scene, usable: np.ndarray, k: int, settings: Settings) ->
     return Start(frame.outward(found.gaussians))
 
 
-def from_rare_values(scene: Scene, k: int, settings: Settings) -> Start:
-    """Where the sample shows fewer than `k` values: a class around each, if the image has them."""
+def from_values(scene: Scene, k: int, settings: Settings) -> Start:
+    """For an image with no noise to fit: a narrow class at each value."""
     values = scene.values(np.flatnonzero(scene.mask))
     ranked = values[:, np.lexsort(values)]
     distinct = ranked[:, np.r_[True, np.diff(ranked, axis=1).any(axis=0)]]

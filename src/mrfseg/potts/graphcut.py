@@ -195,7 +195,7 @@ def _quantise(
     narrow = whole_costs.dtype.type
     n_labels, size = len(whole_costs) - 1, labels.size
     lowest = n_labels * width
-    usable = np.True_
+    usable = True
     for row in range(len(row_starts)):
         node, at = row_starts[row], (first_pixel + row * width) * pixel_stride
         for k in range(n_labels):
@@ -211,14 +211,14 @@ def _quantise(
                 if costs.itemsize == 8 and lead < 2.0**62:  # Large integers are exact only so.
                     lead = np.float64(value - least)
                 inside = label[node + x] >= 0
-                usable &= (lead >= 0) | (not inside)
+                usable &= bool(lead >= 0) | (not inside)
                 # Masked pixels may hold NaN, and must not move.
                 scaled = np.ceil(lead * units)
                 scaled = scaled if (scaled > 0) & inside else 0.0
                 whole[k * size + node + x] = narrow(scaled if scaled < ceiling else ceiling)
         for x in range(width):
             whole[n_labels * size + node + x] = whole[max(label[node + x], 0) * size + node + x]
-    return bool(usable)
+    return usable
 
 
 @kernel
