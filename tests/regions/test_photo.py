@@ -72,7 +72,7 @@ def test_contrast_weights_follow_the_formula_and_ignore_masked_pixels():
         inside, outside = np.hsplit(weights[offset], [difference.shape[1]])
         np.testing.assert_allclose(inside, np.exp(-difference / sigma), rtol=1e-5)
         assert not outside.any()
-    assert contrast_weights(np.ones((1, 5, 5)), connectivity=2)[1, 1] == pytest.approx(0.5**0.5)
+    assert (contrast_weights(np.ones((1, 5, 5)), np.ones((5, 5), bool))[0, 1] == 1).all()
 
 
 def test_colour_histograms_are_sums_of_tents():

@@ -150,6 +150,13 @@ def test_masks_too_fine_for_the_working_copy(spacing):
     assert np.array_equal(found.labels > 0, inside) and found.count == inside.sum()
 
 
+def test_specks_in_the_mask_leave_the_rest_its_regions():
+    rgb, truth = scene(300, 400)
+    inside = np.zeros(truth.shape, bool)
+    inside[:200] = inside[::4, ::4] = True
+    assert covering(truth[:200], regions(rgb, mask=inside).labels[:200]) > 0.99
+
+
 def test_a_few_hot_pixels_do_not_darken_the_rest():
     rgb, truth = scene()
     rgb = rgb.astype(float)

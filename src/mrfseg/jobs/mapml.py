@@ -70,7 +70,7 @@ def map_ml(
 
     # The paper's energy counts each pair twice.
     factor = 2 * (chosen.smoothness if smoothness is None else smoothness)
-    weights = contrast_weights(lab[:1], mask, softness=chosen.softness)
+    weights = contrast_weights(lab[:1], inside, chosen.softness)
     cuts = partial(GraphCut, inside.shape, {o: factor * w for o, w in weights.items()}, mask)
     classes = Means(kmeans(features[:, inside].T, n_labels, np.random.default_rng(rng)))
     labels = np.where(inside, 0, -1).astype(np.int32)

@@ -1,38 +1,25 @@
 """Potts weights that fall where the picture has an edge."""
 
-import math
-
 import numpy as np
 
 from mrfseg.grid import Offset, neighbour_offsets, pair_slices
+from mrfseg.photo.steps import squared_steps
 
 
 def contrast_weights(
-    features: np.ndarray,
-    mask: np.ndarray | None = None,
-    *,
-    connectivity: int = 1,
-    softness: float = 1.0,
-    power: float = 1.0,
+    features: np.ndarray, mask: np.ndarray, softness: float = 1.0
 ) -> dict[Offset, np.ndarray]:
-    """`exp(-difference / sigma)` for each pair of neighbours, over their distance apart.
+    """`exp(-step / sigma)` for each pair of neighbours along an axis, and 0 for masked pairs.
 
-    A pair's difference is the Euclidean distance between its features `(C, *grid)`, to the given
-    power. Sigma is `softness` times the mean difference of the unmasked pairs. Masked pairs get 0.
+    A pair's step is the distance between its features `(C, *grid)`. Sigma is `softness` times the
+    mean step of the unmasked pairs.
     """
-    shape = features.shape[1:]
-    differences, inside = {}, {}
-    for offset in neighbour_offsets(len(shape), connectivity):
-        first, second = pair_slices(shape, offset)
-        squared = np.square(features[:, *first] - features[:, *second], dtype=np.float32).sum(0)
-        inside[offset] = (
-            np.ones(squared.shape, bool) if mask is None else mask[first] & mask[second]
-        )
-        differences[offset] = np.where(inside[offset], squared, 0) ** (power / 2)
-    total = sum(float(difference.sum(dtype=float)) for difference in differences.values())
+    steps, inside = {}, {}
+    for offset, squared in squared_steps(features, neighbour_offsets(mask.ndim, 1)).items():
+        first, second = pair_slices(mask.shape, offset)
+        inside[offset] = mask[first] & mask[second]
+        steps[offset] = np.sqrt(np.where(inside[offset], squared, 0))
+    total = sum(float(step.sum(dtype=float)) for step in steps.values())
     pairs = sum(int(np.count_nonzero(counted)) for counted in inside.values())
     sigma = softness * total / pairs if total else 1.0
-    return {
-        offset: np.exp(difference / -sigma) * inside[offset] / math.hypot(*offset)
-        for offset, difference in differences.items()
-    }
+    return {offset: np.exp(step / -sigma) * inside[offset] for offset, step in steps.items()}

@@ -38,7 +38,7 @@ def cues(graph: RegionGraph) -> dict[str, np.ndarray]:
     lightness, chroma, hue, texture, hue_clutter, texture_clutter = (
         graph.boundary_sums.T[1:] / lengths
     )
-    perimeters = np.bincount(ends.ravel(), np.concatenate([lengths, lengths])).astype(np.float32)
+    perimeters = np.bincount(ends.ravel(), np.tile(lengths, 2), len(areas)).astype(np.float32)
     means, mean_squares = sums.T[LAB] / areas, sums[:, LAB_SQUARES] / areas
     gaps = means.take(ends[0], 1) - means.take(ends[1], 1)
     spreads = (mean_squares - (means**2).sum(0)).take(ends).sum(0)

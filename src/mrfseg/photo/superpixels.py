@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.components import connected
 from mrfseg.photo.filters import blur, second_moments
 from mrfseg.photo.graph import RegionGraph, add_pixels, add_rows, cracks, distinct_pairs, merge
 
@@ -24,7 +25,9 @@ def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 900) -> np.ndarr
         add_rows(np.stack([np.ones_like(ridge), ridge], 1), boundary_of, ends.shape[1]),
         add_pixels([np.ones_like(slope), *colour], basins, n_basins),
     )
-    owners = merge(graph, _merge_cost, fewest=count, patient=False)
+    # Islands of the mask cannot merge, and must not use up the count.
+    islands = 1 if mask.all() else connected(mask.astype(np.int32) - 1)[1]
+    owners = merge(graph, _merge_cost, fewest=count + islands - 1, patient=False)
     return np.append(owners, np.int32(-1)).take(basins)
 
 
