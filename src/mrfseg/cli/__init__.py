@@ -19,6 +19,7 @@ COMMANDS = (
     "mrfseg.cli.cutout:cutout",
     "mrfseg.cli.refine:refine",
     "mrfseg.cli.score:score",
+    "mrfseg.cli.compare:compare",
     "mrfseg.cli.view:view",
     "mrfseg.cli.demo:demo",
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.passes import Pass
 from mrfseg.models.fractions import fractions
@@ -14,7 +15,7 @@ from mrfseg.models.model import Model
 
 
 @dataclass(eq=False, repr=False)
-class Segmentation:
+class Segmentation(Displayed):
     """Labels, and the model behind them. Larger outputs are worked out when first asked for."""
 
     labels: np.ndarray
@@ -52,6 +53,14 @@ class Segmentation:
     def probabilities(self) -> np.ndarray:
         """Shape `(*grid, K)`, float32; they sum to 1, or are all 0 where masked."""
         return self._laid_out(self._pass.probabilities())
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """Shape `grid`, float32: 1 less the largest probability, or 0 where masked."""
+        whole = np.zeros(self.labels.shape, np.float32)
+        largest = self._pass.probabilities().max(axis=0)
+        np.subtract(1, largest, out=whole[self._box], where=self.labels[self._box] > 0)
+        return whole
 
     @cached_property
     def fractions(self) -> np.ndarray:

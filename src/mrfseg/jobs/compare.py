@@ -1,0 +1,163 @@
+"""`compare`: every method of `segment` on one image, timed and scored."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from mrfseg import metrics
+from mrfseg.errors import InputError
+from mrfseg.io.scan import Scan
+from mrfseg.jobs.inputs import checked_scene
+from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.segment import segment
+from mrfseg.jobs.settings import METHODS
+
+Record = dict[str, Any]
+
+_BASELINE = "ml"
+_SIGNIFICANT_BELOW = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    labels: dict[str, np.ndarray]
+    """By method, all numbered alike."""
+    truth: np.ndarray | None
+    """0 where it was not scored."""
+    dissent: np.ndarray
+    """At each pixel, how many methods differ from the commonest label."""
+    summary: Record
+    """Plain values, ready for JSON."""
+
+
+def compare(
+    scan: Scan,
+    methods: Sequence[str] = tuple(METHODS),
+    truth: np.ndarray | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Study:
+    """`options` go to `segment`. The first method settles `n_classes="auto"` for the others."""
+    seeds = options.get("seeds")
+    if truth is not None:
+        scored = checked_scene(scan, mask=options.get("mask")).mask
+        truth = truth * (scored if seeds is None else scored & (seeds == 0))
+        if len(np.unique(truth[truth > 0])) < 2:
+            raise InputError(
+                "the truth has fewer than two classes outside the seeds and the masked pixels; "
+                "if its 0 is a class, add --unscored none"
+            )
+        methods = [*methods, _BASELINE]
+    methods = list(dict.fromkeys(methods))
+    labels: dict[str, np.ndarray] = {}
+    runs, skipped = [], {}
+    for done, method in enumerate(methods, 1):
+        try:
+            found, run = _timed(scan, method, options)
+        except InputError as error:
+            if method in (methods[0], _BASELINE):
+                raise
+            skipped[method] = str(error)
+            continue
+        first = labels.get(methods[0])
+        reference = first if truth is None else truth
+        if seeds is None and reference is not None:
+            found = _numbered_like(reference, found)
+        options["n_classes"] = run["classes"]
+        labelled = int(np.count_nonzero(found))
+        run["differs"] = 0.0 if first is None else int(np.count_nonzero(found != first)) / labelled
+        labels[method] = found
+        runs.append(run)
+        if progress:
+            progress(done, len(methods) + 1)
+
+    dissent = np.full(scan.channels_last.shape[:-1], len(labels), np.uint8)
+    for one in labels.values():
+        against = sum((one != other).view(np.uint8) for other in labels.values())
+        np.minimum(dissent, against, out=dissent)
+    disputed = int(np.count_nonzero(dissent)) / labelled
+    summary: Record = {"methods": runs, "skipped": skipped, "disputed": disputed}
+    if truth is not None:
+        _add_scores(truth, labels, runs)
+        summary["scored_pixels"] = int(np.count_nonzero(truth))
+        summary["differences"] = _differences(truth, labels, runs)
+    return Study(labels, truth, dissent, summary)
+
+
+def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record]:
+    if method == _BASELINE or METHODS[method].connectivity is None:
+        options = options | {"beta": None}
+    _warm_up(scan, method, options)
+    with warnings.catch_warnings(record=True) as warned:
+        start = time.perf_counter()
+        result = segment(scan, method=method, **options)
+        seconds = time.perf_counter() - start
+    return result.labels, {
+        "method": method,
+        "seconds": seconds,
+        "classes": len(result.classes),
+        "beta": result.beta,
+        "iterations": len(result.energies),
+        "converged": result.converged,
+        "warnings": [str(each.message) for each in warned],
+    }
+
+
+def _warm_up(scan: Scan, method: str, options: Record) -> None:
+    """Load the method's kernels on a small image of the same kind, so that its time is its own."""
+    *grid, channels = scan.channels_last.shape
+    if METHODS[method].connectivity is None and len(grid) > 2:
+        return  # Its refusal is to name the user's image, not this one.
+    halves = np.indices((16,) * len(grid) + (channels,))[0] // 8
+    image = np.random.default_rng(0).normal(50.0 + 20 * halves, 10).astype(scan.data.dtype)
+    with warnings.catch_warnings(action="ignore"):
+        segment(image, 3, method=method, channel_axis=-1, refit=options.get("refit"), max_iter=3)
+
+
+def _numbered_like(reference: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    matching = metrics.agreement(reference, labels, match="one-to-one").matching
+    # A class that a sparse truth never touches keeps a number of its own.
+    spare = max(int(reference.max()), *matching.values())
+    codes = [code and matching.get(code, spare + code) for code in range(int(labels.max()) + 1)]
+    return np.array(codes, np.min_scalar_type(max(codes)))[labels]
+
+
+def _add_scores(truth: np.ndarray, labels: dict[str, np.ndarray], runs: list[Record]) -> None:
+    scores = {method: metrics.bootstrap(truth, found) for method, found in labels.items()}
+    for run in runs:
+        accuracy, kappa, _ = scores[run["method"]]
+        run |= {"overall_accuracy": accuracy._asdict(), "kappa": kappa._asdict()}
+        run["relative_improvement"] = metrics.relative_improvement(
+            accuracy.value, scores[_BASELINE].overall_accuracy.value
+        )
+
+
+def _differences(
+    truth: np.ndarray, labels: dict[str, np.ndarray], runs: list[Record]
+) -> list[Record]:
+    ranked = sorted(runs, key=lambda run: -run["overall_accuracy"]["value"])
+    pairs = list(combinations([run["method"] for run in ranked], 2))
+    tests = [metrics.compare(truth, labels[one], labels[other]) for one, other in pairs]
+    adjusted = holm([test.p_value for test in tests])
+    return [
+        {
+            "better": pair[0],
+            "worse": pair[1],
+            "overall_accuracy": test.overall_accuracy._asdict(),
+            "p_value": p_value,
+            "significant": p_value < _SIGNIFICANT_BELOW,
+        }
+        for pair, test, p_value in zip(pairs, tests, adjusted, strict=True)
+    ]
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Holm's correction: of fifteen uncorrected tests, one would often pass by chance."""
+    order = np.argsort(p_values)
+    rising = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(rising, 1)[np.argsort(order)].tolist()

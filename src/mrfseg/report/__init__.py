@@ -1,0 +1,1 @@
+"""Results as pages and figures. Nothing here changes a label."""
