@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Pointer = Any
@@ -48,3 +49,20 @@ def _flat(typing_context: Any, array: Any) -> Any:
 
 
 flat = cast("Callable[[Any], Pointer]", intrinsic(_flat))
+
+
+def _on_stack(typing_context: Any, kind: Any, length: Any) -> Any:
+    """Inside a kernel: room for a constant number of values, as `flat` would give it.
+
+    The compiler knows that it overlaps no array, so loops over it vectorise unconditionally.
+    """
+    if not isinstance(length, numba.types.IntegerLiteral):
+        return None
+    return numba.types.CPointer(kind.dtype)(
+        kind, length
+    ), lambda context, builder, *_: cgutils.alloca_once(
+        builder, context.get_data_type(kind.dtype), length.literal_value
+    )
+
+
+on_stack = cast("Callable[[type, int], Pointer]", intrinsic(prefer_literal=True)(_on_stack))

@@ -65,9 +65,9 @@ class Grid:
         self._padded = (shape[0], *(int(n) | 1 for n in (shape + reach)[1:]))
         strides = [math.prod(self._padded[axis + 1 :]) for axis in range(len(shape))]
         self.steps = np.array([np.dot(o, strides) for o in self.offsets], np.int64)
-        self.start = int(self.steps.max(initial=1))
+        self.start = int(self.steps.max(initial=0)) + 1
         self.stop = self.start + math.prod(self._padded)
-        self.size = self.stop + self.start
+        self.size = self.stop + self.start + (self.stop + self.start) % 2
         if self.size >= 2**31:
             raise InputError(f"a grid of shape {shape} is past the limit of 2 billion pixels")
         rows = np.zeros(1, np.int64) + self.start

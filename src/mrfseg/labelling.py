@@ -32,3 +32,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(np.maximum(behind, -60)) * (behind > -60)
     odds /= odds.sum(axis=0)
     return odds
+
+
+def cheapest(costs: np.ndarray) -> np.ndarray:
+    """`costs.argmin(axis=0)` as int32, several times faster."""
+    labels, lowest = np.zeros(costs.shape[1:], np.int32), costs[0].copy()
+    for k in range(1, len(costs)):
+        np.maximum(labels, (costs[k] < lowest) * np.int32(k), out=labels)
+        np.minimum(lowest, costs[k], out=lowest)
+    return labels

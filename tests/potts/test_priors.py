@@ -48,10 +48,11 @@ def test_icm_equals_the_naive_visiting_scheme(shape, connectivity):
 def test_mean_field_reaches_its_fixed_point(shape, connectivity):
     costs, labels, prior = problem(shape, connectivity, MeanField, 0.3 / connectivity)
     found = prior.label(costs, labels)
-    logits = prior.beta * votes(found.posteriors, connectivity) - costs
+    posteriors = prior.probabilities(costs, found.labels)
+    logits = prior.beta * votes(posteriors, connectivity) - costs
     expected = special.softmax(logits, axis=0) * (labels >= 0)
-    assert np.abs(found.posteriors - expected).max() < 0.005
-    assert np.array_equal(found.labels, np.where(labels >= 0, found.posteriors.argmax(axis=0), -1))
+    assert np.abs(posteriors - expected).max() < 0.005
+    assert np.array_equal(found.labels, np.where(labels >= 0, posteriors.argmax(axis=0), -1))
 
 
 @pytest.mark.parametrize("kind", [PottsPrior, IteratedModes, MeanField, Cuts])
@@ -63,6 +64,8 @@ def test_energy_and_conditionals(kind, shape, connectivity):
     edges = reference.pairs(shape, weights, labels >= 0)
     energy = reference.energy(np.moveaxis(costs, 0, -1), edges, found.labels)
     assert found.energy == pytest.approx(energy, abs=1e-3)
+    if kind is MeanField:
+        return
     expected = special.softmax(0.5 * votes(one_hot(found.labels, 3), connectivity) - costs, axis=0)
     assert np.allclose(
         prior.probabilities(costs, found.labels), expected * (labels >= 0), atol=1e-5

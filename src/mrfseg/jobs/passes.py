@@ -10,7 +10,7 @@ from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.loop import ClassModel, alternate
 from mrfseg.jobs.settings import METHODS, Settings
 from mrfseg.jobs.starts import Training
-from mrfseg.labelling import Labelling
+from mrfseg.labelling import Labelling, cheapest
 from mrfseg.models import screening
 from mrfseg.models.fitting import FittedGaussians, Sites
 from mrfseg.models.frame import Frame
@@ -83,8 +83,6 @@ class Pass:
         return features, frame.inward(_gaussians(self.model))
 
     def probabilities(self) -> np.ndarray:
-        if self.labelling.posteriors is not None:
-            return self.labelling.posteriors
         features, classes = self.evidence()
         costs = _steered(classes, self.scene, self.model).costs(features)
         return self.prior.probabilities(costs, self.labelling.labels)
@@ -116,7 +114,7 @@ def run_pass(
     if labels is None:
         labels = np.where(scene.mask, np.int32(0), np.int32(-1))
         if learning or settings.method != "meanfield":
-            np.copyto(labels, steered.costs(features).argmin(axis=0), "unsafe", scene.mask)
+            np.copyto(labels, cheapest(steered.costs(features)), where=scene.mask)
     # Frozen classes still measure the noise, on which beta's limit rests.
     refit = bool(learning and (settings.refit or learning.gain or not settings.as_published))
     outcome = alternate(

@@ -9,6 +9,7 @@ from mrfseg.errors import InputError
 from mrfseg.grid import local_mean
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.settings import Settings
+from mrfseg.labelling import cheapest
 from mrfseg.models import mixture, screening
 from mrfseg.models.fitting import Sites
 from mrfseg.models.frame import Frame
@@ -186,7 +187,7 @@ def _clusters(
     found = mixture.best_mixture(cloud, starts, spread, _QUICK_EM)
     costs = found.gaussians.costs(features)
     costs -= np.log(found.proportions).reshape(-1, *[1] * (features.ndim - 1))
-    return costs.argmin(axis=0), found.worst_overlap
+    return cheapest(costs), found.worst_overlap
 
 
 def _smoothing_helps(features: np.ndarray, usable: np.ndarray, rng: np.random.Generator) -> bool:

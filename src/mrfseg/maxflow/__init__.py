@@ -70,10 +70,9 @@ class MinCut:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
             crossings = np.full(len(runs), 2 * RUN, np.int64)
-            scratch = np.empty(RUN, network.flows.dtype)
             for _ in range(_DIFFUSION_ROUNDS):
                 if self._abandoned or not diffusion.diffuse(
-                    *network, tied, marks, runs, crossings, strip[1], scratch
+                    *network, tied, marks, runs, crossings, strip[1]
                 ):
                     break
             blocks.keep_positive(network.excesses, tied, marks, *strip)
@@ -111,9 +110,7 @@ class MinCut:
     ) -> int:
         """Finish the flow among the nodes from `start` to `stop`, and return the clock."""
         state = np.array([0, 0, self._clock + 1], np.int64)
-        trees.activate(
-            *network, self.parents, self._forest[0], runs, state, np.empty(RUN, np.int32)
-        )
+        trees.activate(*network, self.parents, self._forest[0], runs, state)
         while state[0] and not self._abandoned:
             trees.search(
                 self._directions,

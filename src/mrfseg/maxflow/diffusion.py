@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
-from mrfseg.maxflow.blocks import BLOCK_BITS
+from mrfseg.compiled import flat, kernel, on_stack
+from mrfseg.maxflow.blocks import BLOCK_BITS, RUN
 
 _SWEEPS = 3
 _NODES_PER_CROSSING = 128
@@ -21,16 +21,16 @@ def diffuse(
     runs: np.ndarray,
     crossings: np.ndarray,
     stop: int,
-    scratch: np.ndarray,
 ) -> bool:
     """Even out excess between neighbours, so that noise cancels and cut edges fill up.
 
     A run is left alone once the changes of sign along it, kept in `crossings`, are few or have
     stopped falling. Returns whether any run was worked on.
     """
-    capacity, flow, excess, moved = flat(capacities), flat(flows), flat(excesses), flat(scratch)
+    capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
     step_of, bounds, marked, crossed = flat(steps), flat(runs), flat(marks), flat(crossings)
     narrow = excesses.dtype.type  # Numba widens sums to 64 bits, which would halve the lanes.
+    moved = on_stack(narrow, RUN)
     worked = False
     for run in range(len(runs)):
         if crossed[run] == 0:

@@ -7,8 +7,8 @@ stands for "none" and the last node follows itself.
 
 import numpy as np
 
-from mrfseg.compiled import Pointer, flat, inlined, kernel
-from mrfseg.maxflow.blocks import BLOCK_BITS
+from mrfseg.compiled import Pointer, flat, inlined, kernel, on_stack
+from mrfseg.maxflow.blocks import BLOCK_BITS, RUN
 
 MAX_EDGES = 126
 """Per node, because a parent's direction is one byte."""
@@ -68,12 +68,11 @@ def activate(
     actives: np.ndarray,
     runs: np.ndarray,
     state: np.ndarray,
-    scratch: np.ndarray,
 ) -> None:
     """Queue the tree nodes that have room to push to a node without excess."""
-    capacity, flow, excess, is_open = flat(capacities), flat(flows), flat(excesses), flat(scratch)
+    capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
     step_of, bounds, parent, active = flat(steps), flat(runs), flat(parents), flat(actives)
-    narrow = excesses.dtype.type
+    narrow, is_open = excesses.dtype.type, on_stack(np.int32, RUN)
     head = tail = _NONE
     for run in range(len(runs)):
         first = bounds[2 * run]

@@ -71,14 +71,13 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray, memberships: np.ndarray) -> "Moments":
         """Equations 12 and 13, for points `(C, n)` that belong in part to each class `(K, n)`."""
+        if memberships.size * len(points) > _VALUES_PER_TASK * 4 and len(memberships) > 1:
+            each = [cls.of(points, member[None]) for member in memberships]
+            return cls(*map(np.concatenate, zip(*each, strict=True)))
         counts = memberships.sum(axis=1).astype(float)
-        sums = np.array([(member * points).sum(axis=1) for member in memberships], float)
-        means = sums / np.maximum(counts, 1e-30)[:, None]
-        scatters = [
-            scatter(member[None], (points - mean[:, None].astype(points.dtype))[None])[0]
-            for member, mean in zip(memberships, means, strict=True)
-        ]
-        return cls(counts, means, np.array(scatters))
+        means = (memberships[:, None] * points).sum(axis=2) / np.maximum(counts, 1e-30)[:, None]
+        residuals = points - means[:, :, None].astype(points.dtype)
+        return cls(counts, means, scatter(memberships, residuals))
 
     def joined(self, other: "Moments", weight: float) -> "Moments":
         """With the points of `other` added, each counting for `weight`."""

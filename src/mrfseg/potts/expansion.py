@@ -9,10 +9,10 @@ import itertools
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
+from mrfseg.compiled import flat, kernel, on_stack
 from mrfseg.grid import Grid
 from mrfseg.maxflow import MinCut, Network, tied_to_source
-from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
+from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS, RUN
 from mrfseg.resources import in_parallel
 
 _RUNS_PER_TASK = 128
@@ -109,27 +109,36 @@ def _rebuild(
     half, label, stay, switch = flat(half_weights), flat(labels), flat(paid), flat(alpha_costs)
     step_of, bounds = flat(steps), flat(runs)
     narrow = excesses.dtype.type
+    balance, limits, outflows = on_stack(narrow, RUN), on_stack(narrow, RUN), on_stack(narrow, RUN)
     for run in range(len(runs)):
-        first, end = bounds[2 * run], bounds[2 * run + 1]
-        for node in range(first, end):
-            excess[node] = stay[node] - switch[node]
+        first = bounds[2 * run]
+        count = bounds[2 * run + 1] - first
+        for i in range(count):
+            balance[i] = stay[first + i] - switch[first + i]
         for edge in range(steps.size):
-            step, ahead = step_of[edge], edge * excesses.size
-            for node in range(first, end):
-                own, other, weight = label[node], label[node + step], half[ahead + node]
+            step = step_of[edge]
+            ahead = edge * excesses.size + first
+            for i in range(count):
+                own, other, weight = label[first + i], label[first + i + step], half[ahead + i]
                 limit = narrow(weight + weight) if own == other else weight
-                outflow = limit if own == alpha else min(flow[ahead + node], limit)
-                outflow = narrow(-limit) if other == alpha else max(outflow, narrow(-limit))
-                capacity[ahead + node], flow[ahead + node] = limit, outflow
-                excess[node] += weight + weight - limit - outflow
+                outflow = min(flow[ahead + i], limit)
+                outflow = limit if own == alpha else max(outflow, narrow(-limit))
+                outflow = narrow(-limit) if other == alpha else outflow
+                limits[i], outflows[i] = limit, outflow
+                balance[i] += weight + weight - limit - outflow
+            for i in range(count):
+                capacity[ahead + i] = limits[i]
+            for i in range(count):
+                flow[ahead + i] = outflows[i]
             behind = ahead - step
-            for node in range(first, end):
-                own, other, weight = label[node], label[node - step], half[behind + node]
+            for i in range(count):
+                own, other, weight = label[first + i], label[first + i - step], half[behind + i]
                 limit = narrow(weight + weight) if own == other else weight
-                inflow = limit if other == alpha else min(flow[behind + node], limit)
-                excess[node] += weight + weight - limit + max(inflow, narrow(-limit))
-        for node in range(first, end):
-            excess[node] = tied if label[node] == alpha else excess[node]
+                inflow = max(min(flow[behind + i], limit), narrow(-limit))
+                balance[i] += weight + weight - limit + (limit if other == alpha else inflow)
+        for i in range(count):
+            total = balance[i]
+            excess[first + i] = tied if label[first + i] == alpha else total
 
 
 @kernel

@@ -13,13 +13,14 @@ class IteratedModes(PottsPrior):
     """Each call visits every pixel once: one place of each 3x3 window at a time."""
 
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        grid, padded = self.grid, self._padded(costs)
+        grid = self.grid
+        padded = grid.pad(self._weighted(costs), 0, np.float32)
         row_starts = grid.row_starts.reshape(grid.shape[:-1])
         pulls, scores = self.beta * self._couplings.astype(float), np.empty(len(costs))
         for *corner, column in itertools.product(range(3), repeat=len(grid.shape)):
             rows = row_starts[tuple(slice(at, None, 3) for at in corner)].ravel()
             _visit(grid.steps, pulls, padded, nodes, rows + column, grid.shape[-1] - column, scores)
-        return self._labelling(nodes)
+        return self._labelling(costs, nodes)
 
 
 @kernel

@@ -6,66 +6,111 @@ from mrfseg.labelling import Labelling
 from mrfseg.potts.beta import improved_beta
 from mrfseg.potts.prior import PottsPrior, Tuning
 from mrfseg.potts.sweeps import RUN, sweep
-from mrfseg.resources import in_parallel
+from mrfseg.resources import in_parallel, thread_count
 
-_SWEEPS_WHILE_TUNING, _SWEEPS = 2, 12
-_SETTLED = 0.01
+_SWEEPS_WHILE_TUNING, _SWEEPS = 2, 24
+_SETTLED_THOUSANDTHS = 10
 _BETA_SITES = 8192
 _STRIP_RUNS = 256
-_ANNEALING_PULLS = 2.5 * 1.07 ** np.arange(14)
+_ANNEALING_PULLS = 2.5 * 1.09 ** np.arange(11)
 """Started cold, a strong prior would freeze the noise into islands."""
+
+
+def _fold(nodes: np.ndarray, out: np.ndarray) -> None:
+    out[0], out[1] = nodes[0::2], nodes[1::2]
+
+
+def _unfold(folded: np.ndarray, out: np.ndarray) -> None:
+    out[0::2], out[1::2] = folded
 
 
 class MeanField(PottsPrior):
     """While it tunes, it begins at the labels given. Otherwise it anneals from the costs alone."""
 
     _posteriors = np.zeros(0, np.float32)
+    _costs_source: np.ndarray | None = None
+
+    def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        planes = np.empty(costs.shape, np.float32)
+
+        def unfold(k: int) -> None:
+            nodes = np.empty(self.grid.size, np.float32)
+            _unfold(self._posteriors[k], nodes)
+            planes[k] = self.grid.pixels(nodes)
+
+        in_parallel(unfold, range(len(planes)))
+        return planes
 
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        grid = self.grid
-        changed_costs = costs is not self._costs_source
-        padded = self._padded(costs)
         first_call = not self._posteriors.size
         if first_call:
-            self._posteriors = np.zeros_like(padded)
-            self._runs = np.arange(grid.start, grid.stop, RUN)
-            self._occupied = np.maximum.reduceat(nodes, self._runs) >= 0
-        if first_call and self.tuning:
-            self._posteriors[:] = nodes == np.arange(len(costs))[:, None]
-        elif first_call:
+            self._begin(len(costs), nodes)
+        if self.tuning or costs is not self._costs_source:
+            self._take(costs)
+        if first_call and not self.tuning:
             for beta in _ANNEALING_PULLS / self._total_coupling:
                 if beta < self.beta:
-                    self._sweep(beta, nodes, self._occupied)
-        if changed_costs:
-            self._unsettled = self._occupied
+                    self._sweep(beta, self._occupied)
         for _ in range(_SWEEPS_WHILE_TUNING if self.tuning else _SWEEPS):
-            moved = self._sweep(self.beta, nodes, self._unsettled) > _SETTLED
+            moved = self._sweep(self.beta, self._unsettled) > _SETTLED_THOUSANDTHS
             self._unsettled = self._with_neighbours(moved) & self._occupied
-        return self._labelling(nodes, grid.pixels(self._posteriors))
+        _unfold(self._labels, nodes)
+        labelling = self._labelling(costs, nodes)
+        if self.tuning:
+            return labelling._replace(posteriors=self.probabilities(costs, labelling.labels))
+        return labelling
 
-    def _sweep(self, beta: float, nodes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def _begin(self, n_classes: int, nodes: np.ndarray) -> None:
+        grid, half = self.grid, self.grid.size // 2
+        self._labels = np.empty((2, half), np.int32)
+        _fold(nodes, self._labels)
+        self._costs, self._posteriors = np.zeros((2, n_classes, 2, half), np.float32)
+        if self.tuning:
+            self._posteriors[:] = np.equal.outer(np.arange(n_classes), self._labels)
+        self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
+        self._occupied = np.maximum.reduceat(nodes, 2 * self._firsts) >= 0
+        colours = np.arange(2)[:, None, None]
+        self._neighbours = self._folded(colours + np.outer(grid.steps, [1, -1])) - colours * half
+
+    def _folded(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes & 1) * (self.grid.size // 2) + (nodes >> 1)
+
+    def _take(self, costs: np.ndarray) -> None:
+        rarities = self._rarities()
+
+        def fold(k: int) -> None:
+            nodes = np.zeros(self.grid.size, np.float32)
+            np.add(costs[k], rarities[k], out=self.grid.pixels(nodes))
+            _fold(nodes, self._costs[k])
+
+        in_parallel(fold, range(len(costs)))
+        self._costs_source, self._unsettled = None if self.tuning else costs, self._occupied
+
+    def _sweep(self, beta: float, chosen: np.ndarray) -> np.ndarray:
         """Update the chosen runs, and return how far each run moved."""
-        grid, changes = self.grid, np.zeros(len(self._runs), np.float32)
+        changes = np.zeros(len(self._firsts), np.int32)
         pulls = np.float32(min(beta, 1e30)) * self._couplings
-        length = max(_STRIP_RUNS, grid.start // RUN + 1)
+        state = (self._neighbours, pulls, self._costs, self._posteriors, self._labels)
+        length = max(_STRIP_RUNS, self.grid.start // (2 * RUN) + 1)
 
-        def update(first: int) -> None:
-            runs = first + np.flatnonzero(chosen[first : first + length])
-            moved = np.empty(len(runs), np.float32)
-            scratch = np.empty((len(self._costs) + 4, RUN), np.float32)
-            state = (self._costs, self._posteriors, nodes)
-            sweep(grid.steps, pulls, *state, self._runs[runs], grid.stop, moved, scratch)
+        def update(runs: np.ndarray) -> None:
+            moved = np.empty(len(runs), np.int32)
+            scratch = np.empty((len(self._costs), RUN), np.float32)
+            sweep(*state, self._firsts[runs], (self.grid.stop + 1) // 2, moved, scratch)
             changes[runs] = moved
 
         # Strips that touch never run together, so the number of threads makes no difference.
+        runs = np.flatnonzero(chosen)
         for parity in (0, 1):
-            strips = range(parity * length, len(chosen), 2 * length)
-            in_parallel(update, [at for at in strips if chosen[at : at + length].any()])
+            turn = runs[runs // length % 2 == parity]
+            targets = turn[:: -(-len(turn) // thread_count()) or 1]
+            cuts = turn.searchsorted(targets[1:] // length * length)
+            in_parallel(update, [share for share in np.split(turn, cuts) if len(share)])
         return changes
 
     def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:
-        spread = runs.copy()
-        for shift in {*(self.grid.steps // RUN), *(-(-self.grid.steps // RUN))} - {0}:
+        spread, steps = runs.copy(), self.grid.steps
+        for shift in {*(steps // (2 * RUN)), *(-(-steps // (2 * RUN)))} - {0}:
             spread[shift:] |= runs[:-shift]
             spread[:-shift] |= runs[shift:]
         return spread
@@ -73,7 +118,7 @@ class MeanField(PottsPrior):
     def _memberships(self, nodes: np.ndarray, at: np.ndarray, n_classes: int) -> np.ndarray:
         if not self._posteriors.size:
             return super()._memberships(nodes, at, n_classes)
-        return self._posteriors.take(at, axis=1)
+        return self._posteriors.reshape(n_classes, -1).take(self._folded(at), axis=1)
 
     def _estimate_beta(
         self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
@@ -81,5 +126,4 @@ class MeanField(PottsPrior):
         few = slice(None, None, len(tuning.sites) // _BETA_SITES | 1)
         votes = self._votes(nodes, self._site_nodes[few], len(costs))
         site_costs = costs.reshape(len(costs), -1).take(tuning.sites[few], axis=1)
-        log_weights = np.log(self.weights).astype(np.float32)
-        return improved_beta(min(self.beta, most), votes, log_weights, site_costs, most)
+        return improved_beta(min(self.beta, most), votes, -self._rarities(), site_costs, most)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Grid, Offset, neighbour_offsets
-from mrfseg.labelling import Labelling, softmax
+from mrfseg.labelling import Labelling, cheapest, softmax
 from mrfseg.potts.beta import pseudo_likelihood_beta
 
 # Limits on beta times the total weight of a pixel's neighbours. See docs/defaults.md.
@@ -55,8 +55,6 @@ class PottsPrior:
         self.beta, self.weights, self.tuning = beta, weights, tuning
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
         self._total_coupling = max(2 * float(self._couplings.sum()), 1.0)
-        self._costs = np.zeros(0, np.float32)
-        self._costs_source: np.ndarray | None = None
         if tuning:
             row, column = np.divmod(tuning.sites, shape[-1])
             self._site_nodes = self.grid.row_starts[row] + column
@@ -83,30 +81,27 @@ class PottsPrior:
         return softmax(logits) * (labels >= 0)
 
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        np.copyto(nodes, self._padded(costs).argmin(axis=0), "unsafe", nodes >= 0)
-        return self._labelling(nodes)
+        labels = self.grid.pixels(nodes)
+        np.copyto(labels, cheapest(self._weighted(costs)), where=labels >= 0)
+        return self._labelling(costs, nodes)
 
-    def _weighted(self, costs: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        rarity = np.log(self.weights.max() / self.weights).astype(np.float32)
-        if out is None and not rarity.any():
-            return costs
-        return np.add(costs, rarity.reshape(-1, *[1] * (costs.ndim - 1)), out=out)
+    def _rarities(self) -> np.ndarray:
+        """What the class weights add to the costs."""
+        return np.log(self.weights.max() / self.weights).astype(np.float32)
 
-    def _padded(self, costs: np.ndarray) -> np.ndarray:
-        if self._costs.shape != (len(costs), self.grid.size):
-            self._costs = np.zeros((len(costs), self.grid.size), np.float32)
-        if self.tuning or costs is not self._costs_source:
-            self._weighted(costs, self.grid.pixels(self._costs))
-            self._costs_source = None if self.tuning else costs
-        return self._costs
+    def _weighted(self, costs: np.ndarray) -> np.ndarray:
+        rarities = self._rarities().reshape(-1, *[1] * (costs.ndim - 1))
+        return costs + rarities if rarities.any() else costs
 
-    def _labelling(self, nodes: np.ndarray, posteriors: np.ndarray | None = None) -> Labelling:
+    def _labelling(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         grid = self.grid
-        data, unlike = _energy(
-            grid.steps, self._couplings, self._costs, nodes, grid.start, grid.stop
-        )
         labels = np.ascontiguousarray(grid.pixels(nodes))
-        return Labelling(labels, data + self.beta * unlike, posteriors)
+        energy = _chosen_total(costs, self._rarities(), labels)
+        inside = nodes >= 0
+        for step, coupling in zip(grid.steps, self._couplings.tolist(), strict=True):
+            unlike = (nodes[step:] != nodes[:-step]) & inside[step:] & inside[:-step]
+            energy += self.beta * coupling * int(np.count_nonzero(unlike))
+        return Labelling(labels, energy)
 
     def _tune(self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray) -> None:
         whiteness = tuning.whiteness() if tuning.whiteness else None
@@ -141,24 +136,10 @@ class PottsPrior:
 
 
 @kernel
-def _energy(
-    steps: np.ndarray,
-    couplings: np.ndarray,
-    costs: np.ndarray,
-    labels: np.ndarray,
-    start: int,
-    stop: int,
-) -> tuple[float, float]:
-    """The chosen costs, and the weight of unlike pairs."""
-    cost, label = flat(costs), flat(labels)
-    data = unlike = 0.0
-    for node in range(start, stop):
-        if label[node] >= 0:
-            data += cost[label[node] * labels.size + node]
-    for edge in range(steps.size):
-        step, pairs = steps[edge], 0
-        for node in range(start, stop):
-            own, other = label[node], label[node + step]
-            pairs += (own != other) & (own >= 0) & (other >= 0)
-        unlike += pairs * np.float64(couplings[edge])
-    return data, unlike
+def _chosen_total(costs: np.ndarray, rarities: np.ndarray, labels: np.ndarray) -> float:
+    cost, rarity, label = flat(costs), flat(rarities), flat(labels)
+    total = 0.0
+    for pixel in range(labels.size):
+        if label[pixel] >= 0:
+            total += cost[label[pixel] * labels.size + pixel] + rarity[label[pixel]]
+    return total

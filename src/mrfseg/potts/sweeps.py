@@ -1,88 +1,92 @@
-"""The mean-field update: each pixel's class probabilities, given those of its neighbours."""
+"""The mean-field update: each pixel's class probabilities, given those of its neighbours.
+
+Arrays are folded: all even nodes, then all odd. These are the colours of a checkerboard, so the
+nodes of one colour can be updated together, and they lie side by side for vector code.
+"""
 
 import numpy as np
 
-from mrfseg.compiled import flat, inlined, kernel
+from mrfseg.compiled import flat, inlined, kernel, on_stack
 
-RUN = 256
-"""Nodes are updated, and found to be settled, in runs of this many."""
+RUN = 128
+"""Nodes are updated, and found to be settled, in runs of this many of each colour."""
 _NEGLIGIBLE = -40.0  # Log-odds below this give 0, well before slow denormal numbers would arise.
 
 
 @inlined
 def _exp(x: np.float32) -> np.float32:
     """For x from `_NEGLIGIBLE` to 0, within 1e-4 of its value. The library's does not vectorise."""
-    small = x * np.float32(1 / 128)
-    power = np.float32(1 / 24) + small * np.float32(1 / 120)
-    power = np.float32(1 / 2) + small * (np.float32(1 / 6) + small * power)
-    power = np.float32(1) + small * (np.float32(1) + small * power)
-    for _ in range(7):
-        power *= power
-    return power
+    octaves = x * np.float32(1.442695)
+    whole = np.rint(octaves)
+    rest = octaves - whole
+    # A least-squares cubic for 2**rest, times the float whose exponent bits are `whole`.
+    low = np.float32(0.999929) + np.float32(0.693277) * rest
+    high = np.float32(0.242610) + np.float32(0.055090) * rest
+    return (low + high * (rest * rest)) * np.int32(np.int32(whole) + 127 << 23).view(np.float32)
 
 
 @kernel
 def sweep(
-    steps: np.ndarray,
-    couplings: np.ndarray,
+    neighbours: np.ndarray,
+    pulls: np.ndarray,
     costs: np.ndarray,
     posteriors: np.ndarray,
     labels: np.ndarray,
-    runs: np.ndarray,
+    firsts: np.ndarray,
     stop: int,
     changes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Update the runs that begin at these nodes, and note the most that each has changed.
+    """Update the runs that begin at these places, and note each one's largest change in thousandths.
 
-    The even nodes of a run go first, then the odd: no two that are updated together share a side.
+    Arrays are folded, and `neighbours` is `(2 colours, edges, 2 ends)`: steps within such an array.
     """
     cost, posterior, label = flat(costs), flat(posteriors), flat(labels)
-    step_of, coupling, work = flat(steps), flat(couplings), flat(scratch)
+    step_of, pull, by_class = flat(neighbours), flat(pulls), flat(scratch)
+    row, best = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
+    total, change = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
+    winner = on_stack(np.int32, RUN)
     n_classes, size = len(costs), labels.size
-    zero = np.float32(0)
-    # After a row of `scratch` for each class come four more.
-    best = n_classes * RUN
-    total, winner, change = best + RUN, best + 2 * RUN, best + 3 * RUN
-    for run in range(runs.size):
-        for i in range(RUN // 2):
-            work[change + i] = zero
-        for first in range(runs[run], runs[run] + 2):
-            count = min(RUN, stop - first + 1) // 2
-            for i in range(count):
-                work[best + i], work[total + i], work[winner + i] = np.float32(-3e38), zero, zero
-            for k in range(n_classes):
-                at, logit = k * size + first, k * RUN
-                for i in range(count):
-                    work[logit + i] = -cost[at + 2 * i]
-                for edge in range(steps.size):
-                    step, weight = step_of[edge], coupling[edge]
-                    for i in range(count):
-                        near = posterior[at + step + 2 * i] + posterior[at - step + 2 * i]
-                        work[logit + i] += weight * near
-                for i in range(count):
-                    value, leader = work[logit + i], work[best + i]
-                    work[winner + i] = np.float32(k) if value > leader else work[winner + i]
-                    work[best + i] = value if value > leader else leader
-            for k in range(n_classes):
-                for i in range(count):
-                    behind = work[k * RUN + i] - work[best + i]
-                    odds = _exp(behind if behind > np.float32(_NEGLIGIBLE) else zero)
-                    odds = odds if behind > np.float32(_NEGLIGIBLE) else zero
-                    work[k * RUN + i] = odds
-                    work[total + i] += odds
-            for i in range(count):
-                keep = label[first + 2 * i] >= 0
-                work[total + i] = np.float32(1) / work[total + i] if keep else zero
-                label[first + 2 * i] = np.int32(work[winner + i]) if keep else np.int32(-1)
+    zero, negligible = np.float32(0), np.float32(_NEGLIGIBLE)
+    for run in range(firsts.size):
+        count = min(RUN, stop - firsts[run])
+        most = np.int32(0)
+        for colour in range(2):
+            first = firsts[run] + colour * (size // 2)
+            for i in range(RUN):
+                best[i], total[i], change[i], winner[i] = np.float32(-3e38), zero, zero, 0
             for k in range(n_classes):
                 at = k * size + first
                 for i in range(count):
-                    work[k * RUN + i] *= work[total + i]
-                    work[change + i] += abs(work[k * RUN + i] - posterior[at + 2 * i])
+                    row[i] = -cost[at + i]
+                for edge in range(pulls.size):
+                    ends, weight = 2 * (colour * pulls.size + edge), pull[edge]
+                    ahead, behind = at + step_of[ends], at + step_of[ends + 1]
+                    for i in range(count):
+                        row[i] += weight * (posterior[ahead + i] + posterior[behind + i])
                 for i in range(count):
-                    posterior[at + 2 * i] = work[k * RUN + i]
-        most = zero
-        for i in range(RUN // 2):
-            most = work[change + i] if work[change + i] > most else most
+                    # As arithmetic, or these would become conditional stores, which are slow.
+                    winner[i] = max(winner[i], np.int32(k * (row[i] > best[i])))
+                    best[i] = max(best[i], row[i]) + zero
+                    by_class[k * RUN + i] = row[i]
+            for k in range(n_classes):
+                for i in range(count):
+                    lag = by_class[k * RUN + i] - best[i]
+                    odds = _exp(lag if lag > negligible else negligible) * np.float32(
+                        lag > negligible
+                    )
+                    by_class[k * RUN + i] = odds
+                    total[i] += odds
+            for i in range(count):
+                total[i] = np.float32(label[first + i] >= 0) / total[i]
+                label[first + i] = winner[i] | label[first + i] >> 31  # Masked nodes stay at -1.
+            for k in range(n_classes):
+                at = k * size + first
+                for i in range(count):
+                    row[i] = by_class[k * RUN + i] * total[i]
+                for i in range(count):
+                    change[i] += abs(row[i] - posterior[at + i])
+                    posterior[at + i] = row[i]
+            for i in range(count):
+                most = max(most, np.int32(change[i] * np.float32(1000)))
         changes[run] = most
