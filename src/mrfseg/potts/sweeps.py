@@ -37,7 +37,7 @@ def sweep(
     changes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Update the runs that begin at these places, and note each one's largest change in thousandths.
+    """Update the runs that begin at `firsts`, and note each one's largest change, in 1000ths.
 
     Arrays are folded, and `neighbours` is `(2 colours, edges, 2 ends)`: steps within such an array.
     """
