@@ -72,7 +72,7 @@ class Source:
             self.layers = [each for each in self.layers if self.holds(each)]
 
     def reader(self) -> Callable[[], Scan]:
-        """What the layers hold now. Lazy arrays are loaded by the call, which any thread may make."""
+        """What the layers hold now. Any thread may make the call, which loads lazy arrays."""
         arrays = [each.data[0] if each.multiscale else each.data for each in self.layers]
         steps = np.linalg.norm(self._corners(self.image)[1:] - self._corners(self.image)[0], axis=1)
         axes = "ZYX"[-self.ndim :]

@@ -12,19 +12,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from magicgui import widgets
 from napari import Viewer
-from napari.layers import Image, Labels, Shapes
-from napari.qt import create_worker
-from napari.utils.notifications import show_error
-from superqt import ensure_main_thread
+from napari.layers import Image, Labels, Layer, Shapes
+from napari.utils.notifications import notification_manager, show_error, show_warning
+from qtpy.QtWidgets import QSizePolicy
+from superqt.utils import create_worker, ensure_main_thread
 
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import Scan
 from mrfseg.jobs.cutout import cutout
 from mrfseg.jobs.regions import regions
 from mrfseg.jobs.segment import segment
 from mrfseg.jobs.settings import METHODS
 from mrfseg.napari.layers import CHANNELS, CHANNELS_KEY, OWN, Source
-from mrfseg.napari.rerun import Seeded, segment_again
 
 _HINTS = {
     "segment": "Give a number of classes, or paint seeds with one label for each class.",
@@ -37,7 +36,6 @@ _RESULT_KEY = "mrfseg_job"
 class Panel(widgets.Container):
     def __init__(self, napari_viewer: Viewer) -> None:
         self._viewer, self._cancelled = napari_viewer, Event()
-        self._last: tuple[object, Seeded] | None = None
         self._shown: WeakKeyDictionary[Image, dict[str, tuple[Labels, np.ndarray]]]
         self._shown = WeakKeyDictionary()
         self.job = widgets.ComboBox(label="Job", choices=list(_HINTS))
@@ -57,6 +55,7 @@ class Panel(widgets.Container):
         self.progress = widgets.ProgressBar(max=0, label="Working")
         self.status = widgets.Label()
         self.status.native.setWordWrap(True)
+        self.status.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Minimum)
         super().__init__(
             widgets=[
                 *(self.job, self.image, self.channels, self.seeds, self.new_seeds, self.box),
@@ -65,6 +64,7 @@ class Panel(widgets.Container):
         )
         self.native.layout().addWidget(self.status.native)  # Across both columns.
         self.native.layout().addStretch()
+        self.native.setStyleSheet("QLabel { min-width: 68px }")  # One column of controls.
         self.native.destroyed.connect(self._cancelled.set)
         self.job.changed.connect(self._arrange)
         self.seeds.changed.connect(self._arrange)
@@ -76,7 +76,7 @@ class Panel(widgets.Container):
         self._follow_image()
         self._arrange()
 
-    def _layers(self, kind: type, *first: tuple[str, None]) -> Callable[[Any], list[Any]]:
+    def _layers(self, kind: type[Layer], *first: tuple[str, None]) -> Callable[[Any], list[Any]]:
         def choices(_: Any) -> list[Any]:
             inputs = (each for each in self._viewer.layers if _RESULT_KEY not in each.metadata)
             return [*first, *((each.name, each) for each in inputs if isinstance(each, kind))]
@@ -116,37 +116,32 @@ class Panel(widgets.Container):
         if job == "cutout":
             box = source.box(self.box.value)
             return lambda scan: cutout(scan, seeds, box=box, progress=self._advance).labels
+        count: Any = self.classes.value if self.classes.value > 1 else "auto"
+        call = partial(segment, method=method, progress=self._advance)
         if seeds is None:
-            count = self.classes.value if self.classes.value > 1 else "auto"
-            return lambda scan: segment(scan, count, method=method, progress=self._advance).labels
-        key = (method, source.shape, [(each.unique_id, id(each.data)) for each in source.layers])
-
-        def from_seeds(scan: Scan) -> np.ndarray:
-            last = self._last[1] if self._last and self._last[0] == key else None
-            self._last = key, segment_again(scan, seeds, method, last, self._advance)
-            return self._last[1].result.labels
-
-        return from_seeds
+            return lambda scan: call(scan, count).labels
+        return lambda scan: call(scan, seeds=seeds).labels
 
     def _start(self) -> None:
         source, began = self._source(), perf_counter()
         read, call = source.reader(), self._chosen_call(source)
 
-        def work() -> np.ndarray | Exception:
+        def work() -> np.ndarray | str:
             try:
                 return call(read())
             except (InputError, MemoryError, CancelledError) as error:
-                return error  # Raised, it would be shown as a fault, with a traceback.
+                return _one_line(error)  # Raised, it would be shown as a fault, with a traceback.
 
         self._cancelled.clear()
         self._set_running(True)
         self.status.value = "Starting. The first run after installing also compiles."
         ends: dict[str, Any] = {
             "returned": partial(self._finish, source, self.job.value, began),
-            "errored": lambda _: setattr(self.status, "value", "Failed."),
+            "errored": self._fail,
+            "warned": _warn,
             "finished": partial(self._set_running, False),
         }
-        create_worker(work, _connect=ends)  # type: ignore[arg-type]
+        create_worker(work, _connect=ends)
 
     def _advance(self, done: int, most: int) -> None:
         if self._cancelled.is_set():
@@ -163,12 +158,16 @@ class Panel(widgets.Container):
             self.run.enabled = not running
             self.cancel.enabled = self.progress.visible = running
 
-    def _finish(self, source: Source, job: str, began: float, outcome: Any) -> None:
+    def _fail(self, error: Exception) -> None:
+        self._tell("Failed.")
+        notification_manager.receive_error(type(error), error, error.__traceback__)
+
+    def _finish(self, source: Source, job: str, began: float, outcome: np.ndarray | str) -> None:
         if self._cancelled.is_set() or source.image not in self._viewer.layers:
             self._tell("Cancelled.")
-        elif isinstance(outcome, Exception):
+        elif isinstance(outcome, str):
             self._tell("Not run.")
-            _notify(outcome)
+            show_error(outcome)
         else:
             self._show(source, job, outcome)
             self._tell(f"Done in {perf_counter() - began:.1f} s.")
@@ -181,7 +180,9 @@ class Panel(widgets.Container):
             layer.data = labels.copy()
         else:
             name, seeds = f"{source.image.name} {job}", self.seeds.value
-            layer = source.labels_layer(labels.copy(), name, opacity=0.5, metadata={_RESULT_KEY: job})
+            layer = source.labels_layer(
+                labels.copy(), name, opacity=0.5, metadata={_RESULT_KEY: job}
+            )
             layers.append(layer)
             if seeds is not None and job != "regions":  # On top and under the brush again.
                 layers.move(layers.index(seeds), len(layers))
@@ -193,8 +194,13 @@ def _reported(action: Callable[[], None]) -> None:
     try:
         action()
     except InputError as error:
-        _notify(error)
+        show_error(_one_line(error))
 
 
-def _notify(error: Exception) -> None:
-    show_error(" ".join(str(error).split()) or type(error).__name__)
+def _warn(details: tuple[Any, ...]) -> None:
+    if isinstance(details[0], SegmentationWarning):
+        show_warning(_one_line(details[0]))
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
