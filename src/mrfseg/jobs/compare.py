@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -44,10 +45,12 @@ def compare(
 ) -> Study:
     """`options` go to `segment`. The first method settles `n_classes="auto"` for the others."""
     seeds = options.get("seeds")
+    true_codes = set() if seeds is None else {*np.unique(seeds).tolist()}
     if truth is not None:
         scored = checked_scene(scan, mask=options.get("mask")).mask
         truth = truth * (scored if seeds is None else scored & (seeds == 0))
-        if len(np.unique(truth[truth > 0])) < 2:
+        true_codes = {*np.unique(truth).tolist()} - {0}
+        if len(true_codes) < 2:
             raise InputError(
                 "the truth has fewer than two classes outside the seeds and the masked pixels; "
                 "if its 0 is a class, add --unscored none"
@@ -66,9 +69,10 @@ def compare(
             continue
         first = labels.get(methods[0])
         reference = first if truth is None else truth
-        if seeds is None and reference is not None:
-            found = _numbered_like(reference, found)
-        options["n_classes"] = run["classes"]
+        # Seeds say which class is which, unless the truth goes by other numbers.
+        if reference is not None and (seeds is None or not {*run["classes"]} <= true_codes):
+            found = _numbered_like(reference, found, run["classes"])
+        options["n_classes"] = len(run["classes"])
         labelled = int(np.count_nonzero(found))
         run["differs"] = 0.0 if first is None else int(np.count_nonzero(found != first)) / labelled
         labels[method] = found
@@ -100,7 +104,7 @@ def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record
     return result.labels, {
         "method": method,
         "seconds": seconds,
-        "classes": len(result.classes),
+        "classes": result.classes.tolist(),
         "beta": result.beta,
         "iterations": len(result.energies),
         "converged": result.converged,
@@ -111,20 +115,22 @@ def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record
 def _warm_up(scan: Scan, method: str, options: Record) -> None:
     """Load the method's kernels on a small image of the same kind, so that its time is its own."""
     *grid, channels = scan.channels_last.shape
-    if METHODS[method].connectivity is None and len(grid) > 2:
-        return  # Its refusal is to name the user's image, not this one.
     halves = np.indices((16,) * len(grid) + (channels,))[0] // 8
-    image = np.random.default_rng(0).normal(50.0 + 20 * halves, 10).astype(scan.data.dtype)
-    with warnings.catch_warnings(action="ignore"):
+    image = np.random.default_rng(0).normal(50.0 + 20 * halves, 10)
+    image = image.astype(np.promote_types(scan.data.dtype, np.uint8))
+    # A refusal is left to the real run, which names the user's image.
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):
         segment(image, 3, method=method, channel_axis=-1, refit=options.get("refit"), max_iter=3)
 
 
-def _numbered_like(reference: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _numbered_like(reference: np.ndarray, labels: np.ndarray, classes: list[int]) -> np.ndarray:
     matching = metrics.agreement(reference, labels, match="one-to-one").matching
     # A class that a sparse truth never touches keeps a number of its own.
     spare = max(int(reference.max()), *matching.values())
-    codes = [code and matching.get(code, spare + code) for code in range(int(labels.max()) + 1)]
-    return np.array(codes, np.min_scalar_type(max(codes)))[labels]
+    renumbered = np.zeros(labels.shape, np.min_scalar_type(spare + len(classes)))
+    for place, code in enumerate(classes, 1):
+        np.putmask(renumbered, labels == code, matching.get(code, spare + place))
+    return renumbered
 
 
 def _add_scores(truth: np.ndarray, labels: dict[str, np.ndarray], runs: list[Record]) -> None:

@@ -4,7 +4,7 @@ from html import escape
 from types import ModuleType
 from typing import Any
 
-from mrfseg.errors import MissingExtraError, require
+from mrfseg.errors import InputError, MissingExtraError, require
 
 
 class Displayed:
@@ -22,8 +22,8 @@ class Displayed:
     def _repr_html_(self) -> str:
         try:
             return _notebook("jinja2").html(self)
-        except MissingExtraError as error:
-            return f"<pre>{escape(repr(self))}</pre><p>As a picture, {escape(str(error))}</p>"
+        except (InputError, MissingExtraError) as error:
+            return f"<pre>{escape(repr(self))}</pre><p>No picture: {escape(str(error))}</p>"
 
 
 def _notebook(library: str) -> ModuleType:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfseg.errors import InputError
 from mrfseg.io.colours import label_colour
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Scan
 from mrfseg.report.view import View
 
 _MOST_ROWS = 30
-_MOST_MEANS = 4
+_MOST_MEANS = 3
 
 
 class Doubt(NamedTuple):
@@ -58,7 +59,7 @@ class Findings:
             if spacing:
                 cells[size] = _number(pixels * math.prod(spacing))
             if (means := self.means.get(code)) is not None:
-                shown = ", ".join(map(_number, means[:_MOST_MEANS]))
+                shown = ", ".join(_number(mean).replace(",", "") for mean in means[:_MOST_MEANS])
                 cells["Mean"] = shown + ", ..." * (len(means) > _MOST_MEANS)
             rows.append((code, colour(code), self.names.get(code, ""), cells))
         return {"rows": rows, "hidden": len(self.counts) - len(rows)}
@@ -67,6 +68,8 @@ class Findings:
 def findings(
     result: Any, scan: Scan | None = None, names: Mapping[int, str] | None = None
 ) -> Findings:
+    if not isinstance(result.labels, np.ndarray):
+        raise InputError("a result that is worked out tile by tile is too large to be drawn whole")
     # By name: importing every job to test for its type would slow each of the others.
     found = _READERS[type(result).__name__](result)
     found.names |= names or {}
@@ -111,7 +114,8 @@ def _segmentation(result: Any) -> Findings:
 
 def _regions(result: Any) -> Findings:
     def misfit(view: View, place: int) -> np.ndarray:
-        codes, colours = view.cut(result.labels, place), np.atleast_3d(view.image(place)) / 255
+        codes = view.cut(result.labels, place)
+        colours = np.atleast_3d(np.asarray(view.image(place))) / 255
         sizes = np.maximum(np.bincount(codes.ravel()), 1)
         gaps = (
             plane - (np.bincount(codes.ravel(), plane.ravel()) / sizes)[codes]
@@ -163,7 +167,7 @@ def _refinement(result: Any) -> Findings:
     def overruled(view: View, place: int) -> np.ndarray:
         codes = view.cut(result.labels, place)
         planes = zip(result.classes, result._probabilities, strict=True)
-        return sum((1 - view.cut(plane, place)) * (codes == code) for code, plane in planes)
+        return np.sum([(1 - view.cut(p, place)) * (codes == code) for code, p in planes], axis=0)
 
     return Findings(
         result.labels,

@@ -54,7 +54,7 @@ def job_page(found: Findings, title: str, command: str, warnings: Sequence[str] 
         frames=view.frames(layers),
         shades=shades.tolist(),
         histogram=pixels and charts.histogram(found),
-        convergence=len(found.energies) > 1 and charts.convergence(found.energies, pixels),
+        convergence=len({*found.energies}) > 1 and charts.convergence(found.energies, pixels),
     )
 
 
@@ -106,7 +106,8 @@ def compare_page(
     first = study.labels[runs[0]["method"]]
     view = View(bands, first, scan.geometry, _COMPARE_SIDE, scan.band_names)
     shown = study.labels | ({} if study.truth is None else {"truth": study.truth})
-    shades = _shades(max(len(runs), 2))
+    shades = _shades(max(int(study.dissent.max()), 1) + 1)
+    count = len(runs[0]["classes"])
     codes: set[int] = set()
 
     def layers(place: int) -> dict[str, Image.Image]:
@@ -115,11 +116,11 @@ def compare_page(
         return {
             "image": view.image(place),
             "dissent": paletted(view.cut(study.dissent, place), shades),
-            **{key: view.overlay(each, place, runs[0]["classes"]) for key, each in shown.items()},
+            **{key: view.overlay(each, place, count) for key, each in shown.items()},
         }
 
     frames = view.frames(layers)
-    tests = {}
+    tests: dict[tuple[str, str], tuple[float, Record]] = {}
     for test in study.summary.get("differences", ()):
         gain, better, worse = test["overall_accuracy"]["value"], test["better"], test["worse"]
         tests |= {(better, worse): (gain, test), (worse, better): (-gain, test)}
@@ -127,7 +128,7 @@ def compare_page(
         "compare",
         title=title,
         command=command,
-        facts=_grid(scan.geometry, len(bands)) | {"Classes": runs[0]["classes"]},
+        facts=_grid(scan.geometry, len(bands)) | {"Classes": count},
         warnings=[*warnings, *(f"{r['method']}: {text}" for r in runs for text in r["warnings"])],
         view=view,
         frames=frames,

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from functools import cache
 from io import BytesIO
 from typing import NamedTuple
 
@@ -52,9 +53,8 @@ class View:
         self.is_small = max(height, width) < side / 2
         if step > 1:
             self.remarks.append(f"Shown at {1 / step:.0%} of its resolution.")
-        used = np.flatnonzero(labels.any(axis=(1, 2)))
-        self.places = used if used.size else np.arange(self.depth)
-        self.middle = int(self.places[len(self.places) // 2])
+        self.places = np.flatnonzero(labels.any(axis=(1, 2))).tolist() or [0]
+        self.middle = self.places[len(self.places) // 2]
         self._bands = [bands[index] for index in self._chosen(len(bands), band_names)]
         self._ranges = [(0.0, 255.0)] * 3
         if len(bands) != 3 or bands[0].dtype != np.uint8:
@@ -88,22 +88,19 @@ class View:
 
     def frames(self, layers: Layers) -> list[Frame]:
         """As many evenly spaced slices as fit in a page."""
-        made: dict[int, Frame] = {}
 
-        def spread(count: int) -> list[Frame]:
-            middles = (np.arange(count) + 0.5) * len(self.places) / count
-            places = np.unique(self.places[middles.astype(int)]).tolist()
-            for place in {*places} - made.keys():
-                made[place] = Frame(place, {k: encoded(v) for k, v in layers(place).items()})
-            return [made[place] for place in places]
+        @cache
+        def frame(place: int) -> Frame:
+            return Frame(place, {name: encoded(each) for name, each in layers(place).items()})
 
-        def weight(frames: list[Frame]) -> int:
-            return sum(len(url) + 80 for frame in frames for url in frame.pictures.values())
+        def room_for(places: list[int]) -> int:
+            weight = sum(len(url) + 80 for at in places for url in frame(at).pictures.values())
+            return min(max(_PAGE_BYTES * len(places) // weight, 1), _MOST_SLICES)
 
-        frames = spread(3)
-        frames = spread(min(max(_PAGE_BYTES * len(frames) // weight(frames), 1), _MOST_SLICES))
-        while len(frames) > 1 and weight(frames) > _PAGE_BYTES:
-            frames = spread(max(len(frames) * _PAGE_BYTES // weight(frames) - 1, 1))
+        places = _spread(self.places, room_for(_spread(self.places, 5)))
+        while (room := room_for(places)) < len(places):
+            places = _spread(places, room)
+        frames = [frame(place) for place in places]
         if len(frames) < self.depth:
             self.remarks.append(f"The page holds {len(frames)} of the {self.depth} slices.")
         return frames
@@ -158,6 +155,10 @@ def data_url(kind: str, content: bytes) -> str:
 def printable(text: str) -> str:
     """Control codes and undecodable bytes in a name would break a chart."""
     return "".join(sign if sign.isprintable() else "?" for sign in text)
+
+
+def _spread(places: list[int], count: int) -> list[int]:
+    return sorted({places[int((n + 0.5) * len(places) / count)] for n in range(count)})
 
 
 def _range(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

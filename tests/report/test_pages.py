@@ -1,0 +1,161 @@
+import re
+import sys
+from base64 import b64decode
+from io import BytesIO
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+import mrfseg
+from mrfseg import io
+from mrfseg.io.colours import label_colours
+from mrfseg.report import charts, pages
+from mrfseg.report.findings import Doubt, Findings, findings
+from mrfseg.report.view import View
+from tests.browser import DESKTOP, MARKUP, PHONE, changes
+from tests.io.makers import blocks, noise
+
+IMAGE, TRUTH = blocks(40, 48)
+
+
+def page_of(result, scan=None, title="a.png"):
+    return pages.job_page(findings(result, scan), title, f"mrfseg segment {title}", [title])
+
+
+def saved(page, folder):
+    (folder / "page.html").write_text(page, "utf-8")
+    return folder / "page.html"
+
+
+def layer(page, name):
+    return Image.open(BytesIO(b64decode(re.search(rf"\.{name} {{ .*?base64,(.*?)\)", page)[1])))
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_the_sliders_change_the_picture(visit, tmp_path, width):
+    depth, rows, columns = np.indices((12, 40, 48))
+    volume = np.random.default_rng(0).normal(rows + columns > 7 * depth, 0.6)
+    page = visit(saved(page_of(mrfseg.segment(volume, 2)), tmp_path), width)
+    assert changes(page, "opacity", 100) == [True, False]
+    assert changes(page, "slice", 2) == [True, True]
+    assert page.locator("output").all_inner_texts() == ["100%", "2"]
+    headings = page.locator("h2").all_inner_texts()
+    assert headings == ["Classes", "Histogram", "Convergence", "Reproduce"]
+    assert f"mrfseg {mrfseg.__version__}" in page.inner_text("main")
+
+
+def test_markup_in_names_stays_text(visit, tmp_path):
+    names = [MARKUP, "</style></script><b>", "_caf\xe9"]
+    geometry = io.Geometry((40, 48), "YX", steps={"X": 1, "Y": 1}, unit=MARKUP)
+    bands = np.stack([IMAGE, noise(40, 48)])
+    scan = io.Scan(bands, 0, band_names=(MARKUP + "\0", "other"), geometry=geometry)
+    result = mrfseg.segment(scan, 3, class_names=names)
+    page = visit(saved(page_of(result, scan, MARKUP), tmp_path), PHONE)
+    assert page.inner_text("h1") == MARKUP and page.title().startswith(MARKUP)
+    assert all(name in page.inner_text("table") for name in names)
+    assert MARKUP in page.inner_text("pre") and MARKUP in page.inner_text(".warning")
+    assert page.locator("script").count() == 1 and not page.locator("[onerror]").count()
+
+    cell = visit(saved("<meta charset=utf-8>" + result._repr_html_(), tmp_path))
+    assert all(name in cell.inner_text("table") for name in names)
+    assert cell.locator("img").count() == 1
+    axes = result.plot(Figure().add_subplot())
+    assert axes.get_legend().get_texts()[0].get_text() == f"1 {MARKUP}"
+    axes.figure.savefig(BytesIO())  # As maths, \q is an error.
+
+
+def test_the_overlay_holds_the_labels_in_the_colours_of_their_files(tmp_path):
+    seeds = np.where(np.indices(TRUTH.shape)[0] == 5, np.array([0, 2, 7, 200])[TRUTH], 0)
+    result = mrfseg.segment(IMAGE, seeds=seeds, mask=np.indices(TRUTH.shape)[0] < 30)
+    io.write(tmp_path / "labels.png", result.labels)
+    overlay = np.asarray(layer(page_of(result), "labels").convert("RGBA"))
+    assert np.array_equal(overlay[..., :3], Image.open(tmp_path / "labels.png").convert("RGB"))
+    assert np.array_equal(overlay[..., 3] > 0, result.labels > 0)
+
+
+@pytest.mark.parametrize("method", ["meanfield", "graphcut", "mesh"])
+def test_the_uncertainty_map_follows_the_probabilities(method):
+    image = np.random.default_rng(0).normal(TRUTH, 0.7)
+    image[:4] = image[20, 20] = np.nan
+    result = mrfseg.segment(image, 3, method=method)
+    expected = (1 - result.probabilities.max(-1)) * (result.labels > 0)
+    assert np.allclose(result.uncertainty, expected) and expected.max() > 0.05
+    shown = np.asarray(layer(page_of(result), "doubt")) / 30
+    assert np.abs(shown - np.minimum(expected, 0.5)).max() < 0.017
+
+
+def test_sizes_are_in_physical_units():
+    geometry = io.Geometry((6, 40, 48), "ZYX", steps={"X": 0.5, "Y": 0.5, "Z": 3}, unit="mm")
+    scan = io.Scan(blocks(6, 40, 48)[0], geometry=geometry)
+    cells = findings(mrfseg.segment(scan, 3), scan).table()["rows"][0][3]
+    assert cells["Pixels"] == "3,840" and cells["Volume (mm³)"] == "2,880"
+
+
+def test_the_fitted_curves_are_on_the_histograms_scale():
+    found, axes = findings(mrfseg.segment(blocks(200, 240)[0], 3)), Figure().add_subplot()
+    charts.histogram.__wrapped__(axes, found)
+    shares, edges, _ = axes.patches[0].get_data()
+    middles = (edges[1:] + edges[:-1]) / 2
+    fitted = sum(np.interp(middles, *line.get_data()) for line in axes.lines)
+    assert len(axes.lines) == 3 and np.abs(fitted - shares).sum() < 0.06
+
+
+@pytest.mark.parametrize("shape", [(3000, 4000), (3464, 3464), (256, 256, 256)])
+def test_pure_noise_of_the_largest_sizes_stays_under_5_mb(shape):
+    bands, labels = [noise(*shape, seed=seed) for seed in range(3)], noise(*shape, seed=3)
+    doubt = Doubt(lambda view, place: view.cut(bands[0], place) / 250, "", ("0", "1"))
+    counts = dict.fromkeys(range(1, 250), labels.size // 249)
+    geometry = io.Geometry(shape, "ZYX"[-len(shape) :])
+    page = pages.job_page(Findings(labels, bands, counts, {}, doubt, geometry=geometry), "", "")
+    assert len(page.encode()) < 5e6
+    assert len(set(re.findall(r'\[data-slice="(\d+)"', page))) >= (10 if len(shape) > 2 else 1)
+
+
+def test_a_scan_is_shown_the_same_way_up_however_it_is_stored():
+    upright = noise(3, 5, 7)  # Rows run to the back, and columns to the subject's left.
+    for order, (down, across) in product(permutations([0, 1]), product([1, -1], repeat=2)):
+        stored = upright[:, ::down, ::across].T.transpose(*order, 2)
+        affine = np.diag([-across, -down, 1, 1])[:, [*order, 2, 3]]
+        view = View([stored], stored, io.Geometry(stored.shape, "XYZ", affine=affine), 100)
+        assert np.array_equal(view.cut(stored, 1), upright[1])
+
+
+@pytest.mark.filterwarnings("ignore::mrfseg.SegmentationWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("image", "classes"),
+    [
+        (TRUTH > 1, 2),
+        (np.full((9, 9), 7.0), 1),
+        (IMAGE[:1], 3),
+        (IMAGE * 1e-20, 3),
+        (IMAGE + 1e12, 3),
+        (np.where(TRUTH == 2, np.inf, IMAGE).astype(np.float16), 2),
+        (IMAGE.astype(np.int8), 3),
+    ],
+)
+def test_odd_images_are_shown(image, classes):
+    result = mrfseg.segment(image, classes)
+    page = page_of(result)
+    assert np.array_equal(layer(page, "labels"), result.labels)
+    assert (np.ptp(np.asarray(layer(page, "image"))) == 255) == (classes > 1)
+
+
+def test_plot_draws_the_chosen_slice_in_the_arrays_own_pixels():
+    result = mrfseg.segment(blocks(6, 40, 48)[0], 3, spacing=(4, 1, 1))
+    axes = result.plot(Figure().add_subplot(), axis=1, index=-1, opacity=0.3)
+    overlay = axes.images[1]
+    assert np.array_equal(overlay.get_array()[..., :3], label_colours()[result.labels[:, -1]])
+    assert overlay.get_extent() == [-0.5, 47.5, 5.5, -0.5] and overlay.get_alpha() == 0.3
+    assert axes.get_aspect() == pytest.approx(4)
+    with pytest.raises(mrfseg.InputError, match="no slice 6"):
+        result.plot(axes, index=6)
+
+
+def test_without_the_extra_a_notebook_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    cell = mrfseg.segment(IMAGE, 3)._repr_html_()
+    assert "Segmentation(shape=(40, 48)" in cell and ".[report]" in cell
