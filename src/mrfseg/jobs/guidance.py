@@ -54,13 +54,10 @@ def guided(
         counts["the model has {} classes"] = len(model.classes)
     if seeds is not None:
         marks = inputs.whole_codes(seeds, scene.mask.shape)
-        codes, indices = _seed_classes(marks, scene.mask, codes)
-        scene = replace(scene, seeds=indices)
+        codes = _seed_classes(marks, scene.mask, codes)
+        scene = replace(scene, seeds=seed_indices(marks, codes))
         counts["the seeds mark {} classes"] = len(codes)
-        if lost := np.count_nonzero(marks[~scene.mask]):
-            notes.append(
-                f"{lost} seeded pixels lie on no-data or outside the mask, and were not used."
-            )
+        notes = lost_seeds(int(np.count_nonzero(marks[~scene.mask])))
         if names is None and isinstance(seeds, Scan):
             names = seeds.class_names
     if priors is not None:
@@ -81,10 +78,13 @@ def guided(
     return scene, Guide(count, codes, {} if names is None else names, notes)
 
 
-def _seed_classes(
-    marks: np.ndarray, inside: np.ndarray, known: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The codes of the classes, and the seeds as `Scene` holds them."""
+def lost_seeds(count: int) -> list[str]:
+    note = f"{count} seeded pixels lie on no-data or outside the mask, and were not used."
+    return [note] if count else []
+
+
+def _seed_classes(marks: np.ndarray, inside: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """The codes of the classes."""
     marked = marks > 0
     present = np.unique(marks[marked]).astype(np.int64)
     if known is not None:
@@ -94,11 +94,15 @@ def _seed_classes(
         raise InputError(f"seeds must mark at least two classes, but hold codes {present.tolist()}")
     elif (hidden := np.setdiff1d(present, marks[marked & inside])).size:
         raise InputError(f"every seed of class {hidden[0]} lies on no-data or outside the mask")
-    codes = present if known is None else known
-    order = np.argsort(codes)
+    return present if known is None else known
+
+
+def seed_indices(marks: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Seeds with these codes, as `Scene` holds them."""
+    marked, order = marks > 0, np.argsort(codes)
     indices = np.zeros(marks.shape, np.min_scalar_type(len(codes)))
     indices[marked] = order[codes[order].searchsorted(marks[marked])] + 1
-    return codes, indices
+    return indices
 
 
 class Bands(NamedTuple):
@@ -119,6 +123,9 @@ class Bands(NamedTuple):
         return cls(
             model.bands, [order[band] for band in model.bands], points[order], model.band_names
         )
+
+    def picked(self, scene: Scene) -> Scene:
+        return replace(scene, bands=[scene.bands[index] for index in self.in_image])
 
     def narrowed(self, model: Model) -> Model:
         return replace(

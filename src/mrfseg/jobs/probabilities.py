@@ -38,27 +38,19 @@ def classes_last(values: np.ndarray, grid: tuple[int, ...] | None) -> np.ndarray
     return values
 
 
-def class_planes(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def class_planes(
+    values: np.ndarray, mask: np.ndarray | None, certainty: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """From `(*grid, K)`: float32 `(K, *grid)`, and where it holds data. Elsewhere it is 0.
 
-    A single plane becomes two: background, then foreground.
+    A single plane becomes two: background, then foreground. A tile is told its image's `certainty`.
     """
-    with np.errstate(over="ignore"):
-        planes = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
-    inside = np.asarray(np.isfinite(planes).all(0) & (True if mask is None else mask))
-    if not inside.all():
-        np.copyto(planes, 0, where=~inside)
-    lowest, peak = float(planes.min()), float(planes.max())
-    fractional = values.dtype.kind == "f"
-    large = fractional and peak > _CERTAINTIES[0][1] and len(planes) > 1
-    if lowest < -_OVERSHOOT * peak or (large and not _has_one_total(planes, 0)):
-        raise InputError(
-            f"the values run from {lowest:.4g} to {peak:.4g}, so they are not probabilities: put "
-            "logits through a softmax (a sigmoid for one plane), and mask any no-data value"
-        )
+    planes, inside = finite_planes(values, mask)
+    if certainty is None:
+        certainty = checked_scale(planes, planes.min(), planes.max(), values.dtype.kind == "f")
     np.maximum(planes, 0, out=planes)
     if len(planes) == 1:
-        foreground = np.minimum(planes[0] / _certainty(peak, fractional), 1)
+        foreground = np.minimum(planes[0] / certainty, 1)
         return np.stack([(1 - foreground) * inside, foreground]), inside
     totals = planes.sum(0)
     inside &= totals > 0
@@ -66,7 +58,25 @@ def class_planes(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarra
     return planes, inside
 
 
-def _certainty(peak: float, fractional: bool) -> float:
+def finite_planes(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore"):
+        planes = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
+    inside = np.asarray(np.isfinite(planes).all(0) & (True if mask is None else mask))
+    if not inside.all():
+        np.copyto(planes, 0, where=~inside)
+    return planes, inside
+
+
+def checked_scale(planes: np.ndarray, lowest: float, peak: float, fractional: bool) -> float:
+    """The value that means certainty in a single plane. `planes` may be a sample."""
+    large = fractional and peak > _CERTAINTIES[0][1] and len(planes) > 1
+    if lowest < -_OVERSHOOT * peak or (large and not _has_one_total(planes, 0)):
+        raise InputError(
+            f"the values run from {lowest:.4g} to {peak:.4g}, so they are not probabilities: put "
+            "logits through a softmax (a sigmoid for one plane), and mask any no-data value"
+        )
+    if len(planes) > 1:
+        return 1
     for least, most, certainty in _CERTAINTIES:
         if least <= peak <= most:
             return certainty

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.inputs import ChannelAxis, checked_scene, checked_spacing
+from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene, checked_spacing
 from mrfseg.jobs.probabilities import class_planes, classes_last
 from mrfseg.jobs.smoothing import Smoothing, first_largest
 from mrfseg.resources import check_memory
 
+NOTHING_LEFT = "every pixel is masked, not a number, or 0 in every class"
 _BYTES_PER_VALUE = 16
 _BYTES_PER_PIXEL = 96
 
@@ -52,7 +53,7 @@ def refine(
     ----------
     probabilities : shape `(*grid, K)` on a 2-D or 3-D grid, on any one scale; or one plane of
         foreground probabilities, which gives labels 1 (background) and 2. Pixels that are NaN, or
-        0 in every class, get label 0.
+        0 in every class, get label 0. A Dask or Zarr array gives lazy labels.
     image : shape `grid`, with any channels. Boundaries then follow its edges.
     beta : the strength of the smoothing. Left out, it is estimated; 0 smooths nothing.
     mask : shape `grid`. Pixels where it is false get label 0.
@@ -67,44 +68,73 @@ def refine(
     >>> refine(probabilities, beta=1).labels[1].tolist()
     [1, 1, 1]
     """
-    if beta is not None and not (isinstance(beta, Real) and 0 <= beta < math.inf):
-        raise InputError(f"beta must be zero or more, not {beta!r}")
+    check_beta(beta)
     pixels = image.data if isinstance(image, Scan) else image
-    values = _values(probabilities, pixels if mask is None else mask)
+    values = values_of(probabilities, pixels if mask is None else mask)
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
-    codes = _checked_classes(classes, count)
-    needed = math.prod(grid) * (_BYTES_PER_PIXEL + _BYTES_PER_VALUE * count)
+    codes = checked_classes(classes, count)
+    needed = math.prod(grid) * working_bytes(count)
     check_memory(needed, f"refining {count} classes on a grid of shape {grid}")
-    features, masks = None, [mask]
+    scene, masks = None, [mask]
     if image is not None:
-        if channel_axis is ... and not isinstance(image, Scan):
-            channel_axis = _channel_axis(np.shape(image), grid)
-        scene = checked_scene(image, channel_axis, spacing=spacing)
-        if scene.mask.shape != grid:
-            raise InputError(
-                f"the image lies on a grid of {scene.mask.shape}, with channel_axis="
-                f"{scene.channel_axis}, but the probabilities on one of {grid}, classes last"
-            )
-        features, spacing = scene.bands, scene.spacing
-        masks.append(scene.mask)
+        scene = checked_scene(image, image_axis(image, channel_axis, grid), spacing=spacing)
+        check_grid(scene.mask.shape, scene.channel_axis, grid)
+        spacing = scene.spacing
     if isinstance(probabilities, Scan):
         spacing = probabilities.spacing if spacing is None else spacing
         masks.append(probabilities.mask)
-    if np.ma.is_masked(values):
-        masks.append(np.asarray(~np.ma.getmaskarray(values).any(-1)))
-    partial = [each for given in masks if (each := checked_mask(given, grid)) is not None]
-    planes, inside = class_planes(np.asarray(values), np.all(partial, 0) if partial else None)
+    planes, inside = class_planes(np.asarray(values), joined_mask(values, scene, masks))
     if not inside.any():
-        raise InputError("every pixel is masked, not a number, or 0 in every class")
-
+        raise InputError(NOTHING_LEFT)
+    features = scene and scene.bands
     spacing = checked_spacing(spacing, len(grid))
     smoothing = Smoothing.estimate(planes, inside, features, spacing, beta)
+    labels, changed = smoothed(smoothing, planes, inside, features, codes)
+    return Refinement(labels, codes, int(np.count_nonzero(changed)), smoothing)
+
+
+def smoothed(
+    smoothing: Smoothing,
+    planes: np.ndarray,
+    inside: np.ndarray,
+    features: list[np.ndarray] | None,
+    codes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels, and where they are not the likeliest class."""
     indices = smoothing.apply(planes, inside, features)
-    changed = np.count_nonzero((indices != first_largest(planes)) & inside)
-    return Refinement(np.append(codes, np.int32(0))[indices], codes, int(changed), smoothing)
+    return np.append(codes, np.int32(0))[indices], (indices != first_largest(planes)) & inside
 
 
-def _values(probabilities: ArrayLike | Scan, on_grid: ArrayLike | None) -> np.ndarray:
+def working_bytes(count: int) -> int:
+    """For each pixel."""
+    return _BYTES_PER_PIXEL + _BYTES_PER_VALUE * count
+
+
+def check_beta(beta: float | None) -> None:
+    if beta is not None and not (isinstance(beta, Real) and 0 <= beta < math.inf):
+        raise InputError(f"beta must be zero or more, not {beta!r}")
+
+
+def check_grid(shape: tuple[int, ...], channel_axis: int | None, grid: tuple[int, ...]) -> None:
+    if shape != grid:
+        raise InputError(
+            f"the image lies on a grid of {shape}, with channel_axis={channel_axis}, "
+            f"but the probabilities on one of {grid}, classes last"
+        )
+
+
+def joined_mask(
+    values: np.ndarray, scene: Scene | None, masks: Sequence[ArrayLike | None]
+) -> np.ndarray | None:
+    masks = [*masks, scene and scene.mask]
+    if np.ma.is_masked(values):
+        masks.append(np.asarray(~np.ma.getmaskarray(values).any(-1)))
+    grid = values.shape[:-1]
+    partial = [each for given in masks if (each := checked_mask(given, grid)) is not None]
+    return np.all(partial, 0) if partial else None
+
+
+def values_of(probabilities: ArrayLike | Scan, on_grid: ArrayLike | None) -> np.ndarray:
     if not isinstance(probabilities, Scan):
         grid = None if on_grid is None else np.shape(on_grid)
         return classes_last(np.asanyarray(probabilities), grid)
@@ -119,13 +149,17 @@ def _values(probabilities: ArrayLike | Scan, on_grid: ArrayLike | None) -> np.nd
     return values
 
 
-def _channel_axis(shape: tuple[int, ...], grid: tuple[int, ...]) -> int | None:
+def image_axis(image: ArrayLike | Scan, given: ChannelAxis, grid: tuple[int, ...]) -> ChannelAxis:
+    """The image's channel axis. A bare array's is the one that the grid lacks."""
+    if given is not ... or isinstance(image, Scan):
+        return given
+    shape = np.shape(image)
     if len(shape) == len(grid):
         return None
     return 0 if shape[1:] == grid != shape[:-1] else -1
 
 
-def _checked_classes(classes: ArrayLike | None, count: int) -> np.ndarray:
+def checked_classes(classes: ArrayLike | None, count: int) -> np.ndarray:
     codes = np.arange(1, count + 1) if classes is None else np.asarray(classes)
     whole = codes.dtype.kind in "uif" and np.all((codes % 1 == 0) & (codes > 0) & (codes < 2**31))
     if not whole or codes.shape != (count,) or len(np.unique(codes)) < count:

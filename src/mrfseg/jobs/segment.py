@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +17,13 @@ from mrfseg.jobs.inputs import ChannelAxis, Scene
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.passes import Learning, Pass, run_pass
 from mrfseg.jobs.result import Segmentation
-from mrfseg.jobs.sampling import sample_of
+from mrfseg.jobs.sampling import Sample, sample_of
 from mrfseg.jobs.settings import DEFAULT_METHOD, METHODS, Settings
 from mrfseg.mesh.model import check_size as check_mesh_size
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 
+NOTHING_LEFT = "no pixel is left to segment: all are masked, NaN or infinite"
 _BYTES_PER_CLASS = 12
 _ALIKE_BELOW = 0.1
 
@@ -55,6 +57,7 @@ def segment(
     Parameters
     ----------
     image : an array of any real type, with an optional channel axis; or what `io.read` returned.
+        A Dask or Zarr array is labelled tile by tile, and gives lazy results.
     n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
     method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
     beta : nats per pair of unlike neighbours. Left out, it is estimated.
@@ -83,63 +86,93 @@ def segment(
     >>> segment(image, 2).labels[32, [8, 56]]
     array([1, 2], dtype=uint8)
     """
-    if model is not None and not isinstance(model, Model):
-        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
-    method = (model and model.method) or DEFAULT_METHOD if method is None else method
-    inputs.one_of("method", method, list(METHODS))
-    same_method = model is not None and model.method == method
-    if connectivity is None:
-        connectivity = (same_method and model and model.connectivity) or METHODS[
-            method
-        ].connectivity
-    if beta is None and model and same_method and connectivity == model.connectivity and not refit:
-        beta = model.beta
-    settings = Settings(
-        method=method,
-        beta=beta,
-        refit=model is None if refit is None else bool(refit),
+    settings = settings_for(
+        model,
+        method,
+        beta,
+        refit,
+        connectivity,
+        rng,
         max_iter=max_iter,
-        connectivity=1 if connectivity is None else connectivity,
         start=start,
         variance=variance,
         n_paths=n_paths,
         bias_field=bias_field,
         min_size=min_size,
-        as_published=METHODS[method].plain or (refit is not None and not refit),
-        rng=np.random.default_rng(rng),
         progress=progress,
     )
-    if method == "ml":
-        settings = replace(settings, beta=0.0, refit=False)
-
     whole = inputs.checked_scene(image, channel_axis, mask, spacing)
     neighbour_offsets(whole.mask.ndim, settings.connectivity)
     if not whole.mask.any():
-        raise InputError("no pixel is left to segment: all are masked, NaN or infinite")
+        raise InputError(NOTHING_LEFT)
     whole, guide = guidance.guided(whole, n_classes, seeds, priors, model, class_names)
     planes = 3 if guide.n_classes == "auto" else guide.n_classes
-    if METHODS[method].connectivity is None:
+    if METHODS[settings.method].connectivity is None:
         check_mesh_size(whole.mask.shape, planes)
     check_memory(
         whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
         f"segmenting an image of shape {whole.mask.shape} into {guide.n_classes} classes",
     )
-    result = _segmented(whole, guide, model, settings)
-    _warn_of_needless_classes(result, supervised=guide.codes is not None)
+    result = segmented(whole, guide, model, settings)
+    warn_of_needless_classes(result, supervised=guide.codes is not None)
     return result
 
 
-def _segmented(
-    whole: Scene, guide: guidance.Guide, given: Model | None, settings: Settings
+def settings_for(
+    model: Model | None,
+    method: str | None,
+    beta: float | None,
+    refit: bool | None,
+    connectivity: int | None,
+    rng: int | np.random.Generator | None,
+    **others: Any,
+) -> Settings:
+    """What the caller left open comes from the model, or else from the method."""
+    if model is not None and not isinstance(model, Model):
+        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
+    method = (model and model.method) or DEFAULT_METHOD if method is None else method
+    inputs.one_of("method", method, list(METHODS))
+    same = model if model and model.method == method else None
+    if connectivity is None:
+        connectivity = (same and same.connectivity) or METHODS[method].connectivity
+    if beta is None and same and connectivity == same.connectivity and not refit:
+        beta = same.beta
+    settings = Settings(
+        method=method,
+        beta=beta,
+        refit=model is None if refit is None else bool(refit),
+        connectivity=1 if connectivity is None else connectivity,
+        as_published=METHODS[method].plain or (refit is not None and not refit),
+        rng=np.random.default_rng(rng),
+        **others,
+    )
+    return replace(settings, beta=0.0, refit=False) if method == "ml" else settings
+
+
+def nothing_to_fit(given: Model | None, settings: Settings) -> bool:
+    return bool(given and settings.beta is not None and not (settings.refit or settings.bias_field))
+
+
+def segmented(
+    whole: Scene,
+    guide: guidance.Guide,
+    given: Model | None,
+    settings: Settings,
+    teaching: Scene | None = None,
 ) -> Segmentation:
+    """With `teaching`, `whole` is already a sample, and `teaching` holds its image's seeds."""
     box = whole.box()
     scene = whole.each(lambda plane: plane[box])
     bands = guidance.Bands.of(scene, given)
-    scene = replace(scene, bands=[scene.bands[index] for index in bands.in_image])
+    scene = bands.picked(scene)
     narrow = given and bands.narrowed(given)
 
-    if narrow and settings.beta is not None and not (settings.refit or settings.bias_field):
+    if narrow and nothing_to_fit(narrow, settings):
         fit = Fit(narrow)
+    elif teaching:
+        fit = fit_model(
+            bands.picked(teaching), Sample.whole(scene), guide.n_classes, narrow, settings
+        )
     else:
         fit = fit_model(scene, sample_of(scene, settings.rng), guide.n_classes, narrow, settings)
     gain = None
@@ -211,7 +244,7 @@ def _variance_in_words(settings: Settings, fit: Fit, given: Model | None) -> str
     return f"{'partly' if whiteness else 'nearly'} shared, as the noise is correlated"
 
 
-def _warn_of_needless_classes(result: Segmentation, supervised: bool) -> None:
+def warn_of_needless_classes(result: Segmentation, supervised: bool) -> None:
     if supervised:
         return
     model, codes = result.model, result.classes
@@ -230,4 +263,4 @@ def _warn_of_needless_classes(result: Segmentation, supervised: bool) -> None:
             problem = f"classes {codes[k]} and {codes[k + 1]} are nearly alike"
     if problem:
         message = f"{problem}: the image may hold fewer than {len(codes)} classes"
-        warnings.warn(message, SegmentationWarning, stacklevel=3)
+        warnings.warn(message, SegmentationWarning, stacklevel=4)

@@ -50,31 +50,43 @@ class Smoothing:
         spacing: tuple[float, ...] | None = None,
         beta: float | None = None,
     ) -> Self:
-        """Reads a bounded sample of blocks, so a mosaic of tiles serves as well as the whole."""
-        sizes = np.array(spacing or (1,) * inside.ndim, float)
-        long = np.array(inside.shape) >= min(max(inside.shape), 2)
-        sizes /= sizes[long].min()
-        # Thick slices differ from each other as noise does, so they say nothing about it.
-        axes = np.flatnonzero(long & (sizes < _THICK)).tolist()
+        """Reads a bounded sample of blocks."""
+        axes = telling_axes(inside.shape, spacing)
+        return cls.from_blocks(
+            np.stack([sample_blocks(plane, axes, 0) for plane in planes]),
+            sample_blocks(inside, axes, False),
+            (sample_blocks(plane, axes, 0) for plane in (() if features is None else features)),
+            inside.shape,
+            spacing,
+            beta,
+        )
+
+    @classmethod
+    def from_blocks(
+        cls,
+        sample: np.ndarray,
+        used: np.ndarray,
+        bands: Iterable[np.ndarray],
+        grid: tuple[int, ...],
+        spacing: tuple[float, ...] | None,
+        beta: float | None,
+    ) -> Self:
+        """From `sample_blocks` of the planes, of `inside` and of each channel."""
+        sizes, long = _relative_sizes(grid, spacing)
         closeness = {
             offset: 1 / math.hypot(*sizes * offset)
-            for offset in neighbour_offsets(inside.ndim, 2 if long.sum() == 2 else 1)
+            for offset in neighbour_offsets(len(grid), 2 if long.sum() == 2 else 1)
             if not np.any(offset, where=~long)
         }
-
-        used = sample_blocks(inside, axes, False)
-        sample = np.stack([sample_blocks(plane, axes, 0) for plane in planes])
         labels = np.where(used, first_largest(sample), -1)
         speckle = measure_speckle(labels)
         noise = _noise(speckle, labels)
-        within = tuple(range(len(axes)))
+        within = tuple(range(used.ndim - 1))
         contested = used & (labels != labels.max(within)).any(within, where=used)
         offsets, lead = _offsets_and_lead(sample[:, contested], noise)
-        bands = () if features is None else features
-        channels = (_steps(sample_blocks(plane, axes, 0), used) for plane in bands)
-        scales, misfit = _edges(channels, sample, labels)
+        scales, misfit = _edges((_steps(band, used) for band in bands), sample, labels)
         if beta is None:
-            strength = _strength(speckle, noise, lead, misfit, len(axes))
+            strength = _strength(speckle, noise, lead, misfit, len(within))
             beta = 2 * strength * (_GAIN_WITH_EDGES if scales else 1) / sum(closeness.values())
         return cls(float(beta), noise, tuple((offsets * min(beta, 1)).tolist()), scales, closeness)
 
@@ -104,6 +116,21 @@ class Smoothing:
                 step += _WEIGHT_ON_EDGES * weights[offset]
                 weights[offset] = step
         return GraphCut(inside.shape, weights, inside).label(costs, start, self.beta).labels
+
+
+def telling_axes(grid: tuple[int, ...], spacing: tuple[float, ...] | None) -> list[int]:
+    """Thick slices differ from each other as noise does, so they say nothing about it."""
+    sizes, long = _relative_sizes(grid, spacing)
+    return np.flatnonzero(long & (sizes < _THICK)).tolist()
+
+
+def _relative_sizes(
+    grid: tuple[int, ...], spacing: tuple[float, ...] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixel's sides over the shortest, and the axes along which there are neighbours."""
+    sizes = np.array(spacing or (1,) * len(grid), float)
+    long = np.array(grid) >= min(max(grid), 2)
+    return sizes / sizes[long].min(), long
 
 
 def first_largest(planes: np.ndarray) -> np.ndarray:
