@@ -17,9 +17,9 @@ _HOMES = {
     "SegmentationWarning": "errors",
     "cutout": "jobs.cutout",
     "minimize": "potts.minimize",
-    "refine": "jobs.refine",
+    "refine": "tiled.refine",
     "regions": "jobs.regions",
-    "segment": "jobs.segment",
+    "segment": "tiled.segment",
     "threads": "resources",
 }
 _PACKAGES = ("io", "metrics")
@@ -32,15 +32,15 @@ if TYPE_CHECKING:
     from mrfseg.jobs.cutout import Cutout as Cutout
     from mrfseg.jobs.cutout import cutout as cutout
     from mrfseg.jobs.refine import Refinement as Refinement
-    from mrfseg.jobs.refine import refine as refine
     from mrfseg.jobs.regions import Regions as Regions
     from mrfseg.jobs.regions import regions as regions
     from mrfseg.jobs.result import Segmentation as Segmentation
-    from mrfseg.jobs.segment import segment as segment
     from mrfseg.models.model import Model as Model
     from mrfseg.potts.minimize import Minimum as Minimum
     from mrfseg.potts.minimize import minimize as minimize
     from mrfseg.resources import threads as threads
+    from mrfseg.tiled.refine import refine as refine
+    from mrfseg.tiled.segment import segment as segment
 else:
     __all__ = [*_HOMES, *_PACKAGES]
 

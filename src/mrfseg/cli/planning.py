@@ -11,10 +11,11 @@ import numpy as np
 
 from mrfseg import io
 from mrfseg.cli.console import FAILURES, WrongCall, explain, tell
+from mrfseg.cli.large import Tiled
 from mrfseg.cli.options import Files
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.atomic import check_target, identities
+from mrfseg.io.atomic import check_target, identities, is_zarr
 from mrfseg.io.reading import shared_start
 from mrfseg.io.writing import writer
 
@@ -35,14 +36,20 @@ class Job:
     error: str | None = None
     outputs: dict[str, Path] = field(default_factory=dict)
     share_done: float = 0.0
-    stage: Callable[[Path], Path] = Path
+    phase: str = "Working"
+    tiled: Tiled | None = None
+    stage: Callable[..., Path] = Path
     """Where to write a file so that it appears with this job's others, or not at all."""
 
     def progress(self, done: int, most: int) -> None:
         self.share_done = done / max(most, 1)
 
     def write(self, kind: str, array: np.ndarray, like: io.Scan, **names: Any) -> None:
-        io.write(self.stage(self.outputs[kind]), array, like, **names)
+        path = self.outputs[kind]
+        # There, a resumed run clears away what a killed one had half written.
+        beside = self.tiled and self.tiled.folder.parent == path.absolute().parent
+        within = self.tiled.folder if self.tiled and beside else None
+        io.write(self.stage(path, within), array, like, **names)
 
 
 class Plan(NamedTuple):
@@ -58,6 +65,7 @@ def plan(
     *,
     also_read: Iterable[Path | None] = (),
     also_written: Iterable[Path | None] = (),
+    by_window: bool = False,
 ) -> Plan:
     """Inspect every input and name its outputs; raise `WrongCall` if one cannot be written.
 
@@ -68,7 +76,7 @@ def plan(
     folders = {
         kind: place
         for kind, place in places.items()
-        if several or place.is_dir() or str(targets[kind].place).endswith(("/", os.sep))
+        if several or _names_folder(str(targets[kind].place))
     }
     new_folders = [folder for folder in dict.fromkeys(folders.values()) if not folder.is_dir()]
     groups = [inputs] if files.stack else [[path] for path in dict.fromkeys(inputs)]
@@ -82,7 +90,7 @@ def plan(
         for path in named + [Path(f"--format {files.suffix}")] * bool(files.suffix):
             formats.for_output(path, io.Geometry())
 
-        jobs = [_inspected(group, files) for group in groups]
+        jobs = [_inspected(group, files, by_window) for group in groups]
         for job, stem in zip(jobs, _distinct_stems([group[0] for group in groups]), strict=True):
             if job.header is None:
                 continue
@@ -100,10 +108,16 @@ def plan(
     return Plan(jobs, new_folders, several)
 
 
-def _inspected(paths: list[Path], files: Files) -> Job:
+def _names_folder(place: str) -> bool:
+    if Path(place).suffix.lower() == ".zarr" or is_zarr(Path(place)):
+        return False
+    return Path(place).is_dir() or place.endswith(("/", os.sep))
+
+
+def _inspected(paths: list[Path], files: Files, by_window: bool) -> Job:
     try:
         header = io.inspect(paths, **files.reading)
-        header.check_size()
+        header.check_size(by_window)
     except FAILURES as error:
         tell(f"error: {explain(error)}")
         return Job(str(paths[0]), None, explain(error))

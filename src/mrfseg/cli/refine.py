@@ -2,17 +2,19 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from mrfseg.cli.console import WrongCall
+from mrfseg.cli.large import Limits, Memory, Scheduler
 from mrfseg.cli.options import Files, Json, Output, parsed, with_file_options
 from mrfseg.cli.tally import class_sizes, describe_sizes
 
 if TYPE_CHECKING:
-    from mrfseg.io import Scan
+    from mrfseg.io import Header, Scan
 
 
 @with_file_options
@@ -34,6 +36,8 @@ def refine(
     classes: Annotated[str | None, Option(
         metavar="A,B", help="The label for each plane, in place of 1, 2, ...",
     )] = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -42,10 +46,11 @@ def refine(
     if beta is not None and not 0 <= beta < float("inf"):
         raise WrongCall(f"--beta must be zero or more, not {beta}")
     codes = parsed("--classes", classes, _codes, "different numbers from 1") if classes else None
+    limits = Limits.parse(memory, scheduler)
 
     from mrfseg import io
     from mrfseg.cli import planning, running
-    from mrfseg.jobs import refine as library
+    from mrfseg.tiled.refine import refine as library
 
     if not image and "channel_axis" not in files.reading:
         files = replace(files, reading=files.reading | _class_axis(probabilities))
@@ -55,33 +60,65 @@ def refine(
         {"labels": planning.Target(output)},
         files,
         also_read=[probabilities, mask],
+        by_window=True,
     )
     plan.jobs[0].name = str(probabilities)
+    limits.choose(plan, partial(_pixel_bytes, probabilities if image else None), files.overwrite)
 
     def work(job: planning.Job, scan: "Scan") -> dict[str, Any]:
         planes = _laid_on_image(probabilities, scan) if image else scan
         # `segment --probabilities` names the planes of unnamed classes so.
         numbered = [re.fullmatch(r"class ([1-9]\d*)", name) for name in planes.band_names or ()]
         stored = [int(each[1]) for each in numbered if each] if all(numbered) else []
-        found = library.refine(
+        inside = io.read_mask(mask, scan) if mask else None
+        if job.tiled:
+            inside = job.tiled.unpacked("mask", inside, scan)
+            planes = replace(planes, data=job.tiled.unpacked("planes", planes.data, scan))
+        found: Any = library(
             planes,
             scan if image else None,
             beta=beta,
-            mask=io.read_mask(mask, scan) if mask else None,
+            mask=inside,
             classes=codes or (stored if len(stored) > 1 else None),
         )
         named = not stored and len(numbered) == len(found.classes)
         names = (
             dict(zip(found.classes.tolist(), planes.band_names or (), strict=True)) if named else {}
         )
-        job.write("labels", found.labels, scan, class_names=names)
-        sizes = class_sizes(found.labels, found.classes, names)
-        return {"beta": found.beta, "changed_pixels": found.changed, **sizes}
+        labels, changed, counts = found.labels, found.changed, None
+        if job.tiled:
+            from mrfseg.tiled.work import total
+
+            arrays, tallies = job.tiled.finish(found.work, ["labels"])
+            labels, changed = arrays["labels"], total(tallies, "changed")
+            counts = total(tallies, "counts").tolist()
+        job.write("labels", labels, scan, class_names=names)
+        sizes = class_sizes(labels, found.classes, names, counts)
+        return {"beta": found.beta, "changed_pixels": int(changed), **sizes}
 
     def describe(record: dict[str, Any]) -> None:
         describe_sizes(record, f"beta {record['beta']:.3g} changed {record['changed_pixels']:,}")
 
-    running.finish(plan, running.run(plan, work), as_json, describe)
+    with limits.applied(plan):
+        records = running.run(plan, work)
+    running.finish(plan, records, as_json, describe)
+
+
+def _pixel_bytes(probabilities: Path | None, header: "Header") -> int:
+    """The header is the image's if `probabilities` is given, and else theirs."""
+    from mrfseg.cli.console import FAILURES
+    from mrfseg.io import Scan
+    from mrfseg.io.painted import _inspect_on
+    from mrfseg.tiled.needs import refine_bytes
+
+    if not probabilities:
+        return refine_bytes(0, max(header.channels, 2))
+    try:
+        like: Any = Scan(header.stored.dtype.type(), geometry=header.geometry)
+        classes = _inspect_on(probabilities, like, planes=True).channels
+    except FAILURES:
+        classes = 2  # Reading it reports what is wrong.
+    return refine_bytes(header.channels, max(classes, 2))
 
 
 def _codes(text: str) -> list[int]:
@@ -108,8 +145,12 @@ def _laid_on_image(path: Path, image: "Scan") -> "Scan":
     import numpy as np
 
     from mrfseg.io.painted import _inspect_on, _laid_on
+    from mrfseg.io.scan import is_lazy
 
-    scan = _inspect_on(path, image, planes=True).read()
+    header = _inspect_on(path, image, planes=True)
+    if is_lazy(image):
+        return _laid_on(header.lazy(), image)
+    scan = header.read()
     data = scan.channels_last
     if scan.mask is not None:
         data = np.where(scan.mask[..., None], data, np.float32("nan"))

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -18,6 +18,7 @@ from mrfseg import io, resources
 from mrfseg.cli.console import FAILURES, current_input, explain, show, show_json, tell
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.io import atomic
+from mrfseg.io.allowance import free_memory
 
 Value = TypeVar("Value")
 Record = dict[str, Any]
@@ -43,9 +44,9 @@ def run(
             return {"input": job.name, "error": job.error}
         token = current_input.set(job.name)
         try:
-            scan = job.header.read()
-            announce_compiling()
-            with atomic.staging() as job.stage:
+            reading = job.tiled.opened(job.header) if job.tiled else nullcontext(job.header.read())
+            with reading as scan, atomic.staging() as job.stage:
+                announce_compiling()
                 outputs = {kind: str(path) for kind, path in job.outputs.items()}
                 record = {"input": job.name, "outputs": outputs, **work(job, scan)}
                 if not plan.is_batch:
@@ -124,7 +125,8 @@ def watched(work: Callable[[], Value], plan: Plan) -> Value:
     except KeyboardInterrupt:
         atomic.abandon()
         _remove_empty_folders(plan)
-        tell("interrupted")
+        kept = any(job.tiled and job.tiled.folder.exists() for job in plan.jobs)
+        tell("interrupted" + "; the same command resumes" * kept)
         os._exit(128 + signal.SIGINT)  # A normal exit would wait for the kernels to return.
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -133,14 +135,24 @@ def watched(work: Callable[[], Value], plan: Plan) -> Value:
 
 def _show_progress(outcome: Future[Any], jobs: list[Job]) -> None:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        SpinnerColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
-    columns = (SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn())
+    columns: list[Any] = [SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()]
+    if len(jobs) == 1 and jobs[0].tiled:
+        columns += [TimeRemainingColumn(), "left"]
     with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
-        task = bar.add_task("Working", total=len(jobs))
+        task = bar.add_task(jobs[0].phase, total=len(jobs))
         while not wait([outcome], 0.1).done:
             finished = sum(job.share_done >= 1 for job in jobs)
-            text = f"{finished} of {len(jobs)}" if len(jobs) > 1 else "Working"
+            text = f"{finished} of {len(jobs)}" if len(jobs) > 1 else jobs[0].phase
+            if len(jobs) == 1 and text != bar.tasks[0].description:
+                bar.reset(task)
             bar.update(task, completed=sum(job.share_done for job in jobs), description=text)
 
 
@@ -178,7 +190,7 @@ def _fit_side_by_side(jobs: list[Job]) -> bool:
     headers = [job.header for job in jobs if job.header]
     largest = max((prod(each.geometry.shape) * each.channels for each in headers), default=0)
     needed = largest * _WORKING_BYTES_PER_VALUE * resources.thread_count()
-    return needed < resources.available_memory()
+    return needed < free_memory() and not any(job.tiled for job in jobs)
 
 
 def _remove_empty_folders(plan: Plan) -> None:

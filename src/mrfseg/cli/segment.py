@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from typer import Option
 
 from mrfseg.cli import summary
 from mrfseg.cli.console import WrongCall, warn
+from mrfseg.cli.large import Limits, Memory, Scheduler
 from mrfseg.cli.options import (
     ClassField,
     Files,
@@ -22,7 +24,8 @@ from mrfseg.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from mrfseg.io import Scan
+    from mrfseg.cli.large import Tiled
+    from mrfseg.io import Header, Scan
     from mrfseg.jobs.result import Segmentation
 
 Method = Literal["graphcut", "icm", "meanfield", "pcvt", "mesh", "ml"]
@@ -85,6 +88,8 @@ def segment(
         metavar="FILE", help="Write class sizes and means as CSV. A batch gets summary.csv.",
     )] = None,
     save_model: Annotated[Path | None, Option(metavar="FILE", help="Write the classes.")] = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -118,6 +123,7 @@ def segment(
     }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     guides = _Guides(mask, seeds, priors or [], class_field, layer)
+    limits = Limits.parse(memory, scheduler)
 
     from mrfseg.cli import planning, pooling, running
     from mrfseg.io.table import write_table
@@ -136,12 +142,16 @@ def segment(
         files,
         also_read=[mask, seeds, model, *guides.priors],
         also_written=[table, save_model],
+        by_window=True,
     )
     usable = any(job.header for job in plan.jobs)
     if model and usable:
         from mrfseg.models.model import Model
 
         options["model"] = Model.load(model)
+    limits.choose(plan, partial(_pixel_bytes, options), files.overwrite)
+    if any(job.tiled for job in plan.jobs):
+        _check_tileable(options, shared_model and several)
 
     def fit_shared_model() -> Any:
         sample = pooling.pooled(plan.jobs, lambda scan: guides.on(scan).get("mask"))
@@ -150,7 +160,8 @@ def segment(
         return _segment(sample, **options | {"bias_field": False, "min_size": 0}).model
 
     if shared_model and several and usable:
-        options["model"] = running.watched(fit_shared_model, plan)
+        with limits.applied(plan):
+            options["model"] = running.watched(fit_shared_model, plan)
         for fitted in ("n_classes", "start", "variance", "refit"):
             options.pop(fitted, None)
 
@@ -158,9 +169,13 @@ def segment(
         laid = guides.on(scan)
         if names := laid.pop("class_names", {}) | options.get("class_names", {}):
             laid["class_names"] = names
-        result = _segment(scan, **options | laid, progress=job.progress)
+        images = [kind for kind in ("labels", *extras) if kind in job.outputs]
+        if job.tiled:
+            result = _segment_by_tiles(job.tiled, images, scan, options, laid)
+        else:
+            result = _segment(scan, **options | laid, progress=job.progress)
         record = _record(result.summary(), scan)
-        if not result.converged:
+        if not record["converged"]:
             warn(f"not converged after {record['iterations']} iterations; see --max-iter")
         names = {entry["label"]: entry["name"] for entry in record["classes"] if entry["name"]}
         planes = [names.get(code, f"class {code}") for code in result.classes.tolist()]
@@ -178,7 +193,8 @@ def segment(
         if save_model:
             options["model"].save(stage(save_model))
 
-    records = running.run(plan, work, write_shared)
+    with limits.applied(plan):
+        records = running.run(plan, work, write_shared)
     running.finish(plan, records, as_json, summary.describe, shared=[table, save_model])
 
 
@@ -212,6 +228,39 @@ def _segment(scan: "Scan", **options: Any) -> "Segmentation":
     from mrfseg.jobs import segment as library
 
     return library.segment(scan, **options)
+
+
+def _segment_by_tiles(
+    run: "Tiled", kinds: list[str], scan: "Scan", options: dict[str, Any], laid: dict[str, Any]
+) -> "Segmentation":
+    from mrfseg.tiled.segment import segment as library
+
+    laid = {name: run.unpacked(name, guide, scan) for name, guide in laid.items()}
+    result: Any = library(scan, **options | laid, progress=run.job.progress)
+    arrays, result.tallies = run.finish(result.work, kinds)
+    vars(result).update(arrays)
+    return result
+
+
+def _pixel_bytes(options: dict[str, Any], header: "Header") -> int:
+    from mrfseg.tiled.needs import UNKNOWN_CLASSES, segment_bytes
+
+    model, asked = options.get("model"), options.get("n_classes")
+    classes = len(model.classes) if model else asked if isinstance(asked, int) else UNKNOWN_CLASSES
+    method, connectivity = (
+        options.get(name) or getattr(model, name, None) for name in ("method", "connectivity")
+    )
+    return segment_bytes(len(header.geometry.shape), header.channels, classes, method, connectivity)
+
+
+def _check_tileable(options: dict[str, Any], shared_model: bool) -> None:
+    from mrfseg.tiled.needs import untileable
+
+    method = options.get("method") or getattr(options.get("model"), "method", None)
+    problem = untileable(method, options.get("bias_field", False), options.get("min_size", 0))
+    if problem or shared_model:
+        problem = problem or "--shared-model needs each image in memory; use --save-model on one"
+        raise WrongCall(f"an input has to be labelled tile by tile, and {problem}")
 
 
 def _record(found: dict[str, Any], scan: "Scan") -> dict[str, Any]:

@@ -10,9 +10,16 @@ if TYPE_CHECKING:
 
 
 def class_sizes(
-    labels: "np.ndarray", classes: "np.ndarray", names: Mapping[int, str]
+    labels: "np.ndarray",
+    classes: "np.ndarray",
+    names: Mapping[int, str],
+    pixels: list[int] | None = None,
 ) -> dict[str, Any]:
-    counts = {code: int((labels == code).sum()) for code in classes.tolist()}
+    """`pixels` spares the count, where it is known."""
+    codes = classes.tolist()
+    counts = dict(
+        zip(codes, pixels or [int((labels == code).sum()) for code in codes], strict=True)
+    )
     total = sum(counts.values())
     return {
         "shape": labels.shape,

@@ -17,14 +17,23 @@ _unfinished: set[Path] = set()
 
 
 def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
-    """What tells files apart, whatever links or letter case name them."""
-    return {(s.st_dev, s.st_ino) for s in (path.stat() for path in paths if path.exists())}
+    """What tells files apart, whatever links or letter case name them.
+
+    What lies in a Zarr folder stands for that folder too.
+    """
+    found = [path for path in paths if path.exists()]
+    folders = {folder for path in found for folder in path.absolute().parents}
+    return {(s.st_dev, s.st_ino) for s in map(Path.stat, [*found, *filter(is_zarr, folders)])}
+
+
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / n).is_file() for n in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def check_target(path: Path, inputs: set[tuple[int, int]]) -> None:
-    if identities([path]) & inputs:
+    if path.exists() and (path.stat().st_dev, path.stat().st_ino) in inputs:
         raise InputError(f"{path}: this is an input, and inputs are never overwritten")
-    if path.exists() and not path.is_file():
+    if path.exists() and not (path.is_file() or (path.suffix.lower() == ".zarr" and is_zarr(path))):
         raise InputError(f"{path}: this is a folder or device, where a file name is needed")
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist")
@@ -33,13 +42,13 @@ def check_target(path: Path, inputs: set[tuple[int, int]]) -> None:
 
 
 @contextmanager
-def staging() -> Iterator[Callable[[Path], Path]]:
+def staging() -> Iterator[Callable[..., Path]]:
     """Give `stage(path)`, a place to write. All move to their paths if the block succeeds."""
     folders: dict[Path, Path] = {}
 
-    def stage(path: Path) -> Path:
+    def stage(path: Path, within: Path | None = None) -> Path:
         with _lock:
-            folder = Path(tempfile.mkdtemp(prefix=".mrfseg-", dir=path.parent))
+            folder = Path(tempfile.mkdtemp(prefix=".mrfseg-", dir=within or path.parent))
             _unfinished.add(folder)
         folders[folder] = path
         return folder / path.name
@@ -51,8 +60,11 @@ def staging() -> Iterator[Callable[[Path], Path]]:
                 if path.exists():
                     for suffix in _SIDECARS:
                         path.with_name(path.name + suffix).unlink(missing_ok=True)
-                for written in folder.iterdir():
-                    written.replace(path.with_name(written.name))
+                for written in list(folder.iterdir()):
+                    target = path.with_name(written.name)
+                    if written.is_dir() and (target.is_file() or is_zarr(target)):
+                        target.rename(folder / ".replaced")
+                    written.replace(target)
     finally:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)

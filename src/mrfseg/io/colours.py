@@ -49,14 +49,18 @@ def through_palette(indices: np.ndarray, palette: np.ndarray) -> Pixels:
     return Pixels(data, np.take(palette[:, 3] if grey else palette[:, 3:], indices, 0) > 0)
 
 
-def without_alpha(data: np.ndarray, axis: int) -> Pixels:
-    """Turn the last band into a mask, if it is transparency.
+def without_alpha(data: np.ndarray, axis: int, known: bool | None = None) -> Pixels:
+    """Turn the last band into a mask, if it is transparency. A window alone cannot tell."""
+    colour, alpha = np.split(data, [data.shape[axis] - 1], axis)
+    return (
+        Pixels(colour, alpha > 0) if (is_alpha(alpha) if known is None else known) else Pixels(data)
+    )
+
+
+def is_alpha(band: np.ndarray) -> bool:
+    """Real alpha is mostly clear or opaque.
 
     tifffile and GDAL both flag the last of any four bands as alpha, near infrared included.
-    Real alpha is mostly clear or opaque.
     """
-    colour, alpha = np.split(data, [data.shape[axis] - 1], axis)
-    opaque = np.count_nonzero(alpha == (np.iinfo(data.dtype).max if data.dtype.kind in "iu" else 1))
-    valid = alpha > 0
-    partial = np.count_nonzero(valid) - opaque
-    return Pixels(colour, valid) if opaque > partial else Pixels(data)
+    opaque = np.count_nonzero(band == (np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1))
+    return bool(2 * opaque > np.count_nonzero(band > 0))

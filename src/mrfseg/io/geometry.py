@@ -16,6 +16,7 @@ _SPELLINGS = {
     "um": ("micron", "microns", "micrometer", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"),
     "nm": ("nanometer",),
     "mm": ("millimeter",),
+    "cm": ("centimeter",),
     "m": ("meter", "metre"),
     "inch": ("inches", "in"),
     None: ("", "pixel", "pixels", "reference frame"),

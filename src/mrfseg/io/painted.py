@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
+from mrfseg.io.allowance import check_free
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import is_grey
 from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.reading import Location, inspect
-from mrfseg.io.scan import Header, Scan, naming
+from mrfseg.io.scan import Header, Scan, is_lazy, naming
+from mrfseg.io.windows import Lazy, Window
 
 _POLYGON_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 _MOST_COLOURS = 64
 _ROUNDING = 0.1
+_BYTES_TO_NUMBER = 16
 _WHITE = 0xFFFFFF
 
 
@@ -50,7 +55,10 @@ def read_seeds(
 
 def read_mask(path: Location, like: Scan | None = None) -> np.ndarray:
     """True wherever the file is marked: not zero, black, transparent or no-data."""
-    mask = _painted(Path(path), like, "mask", None, None).data != 0
+    codes = _painted(Path(path), like, "mask", None, None).data
+    if isinstance(codes, Lazy):
+        return codes
+    mask = codes != 0
     if not mask.any():
         raise InputError(f"{path}: the mask is empty")
     return mask
@@ -63,6 +71,8 @@ def read_planes(path: Location | Sequence[Location], like: Scan | None = None) -
     """
     paths = [path] if isinstance(path, str | PathLike) else path
     header = _inspect_on(Path(paths[0]), like, planes=True) if len(paths) == 1 else inspect(paths)
+    if is_lazy(like):
+        return _laid_on(header.lazy(), like)
     scan = header.read()
     data = scan.channels_last
     if scan.mask is not None:
@@ -79,11 +89,37 @@ def _painted(
         with naming(path):
             return rasterize(path, like, field, layer, classed=role != "mask")
     header = _inspect_on(path, like, planes=False)
+    if is_lazy(like) and _holds_plain_codes(header):
+        return _laid_on(_lazy_codes(header), like)
+    if is_lazy(like):
+        check_free(_BYTES_TO_NUMBER * prod(header.geometry.shape), f"{path}: reading it whole")
     scan = header.read()
     with naming(path):
         codes, names = _codes(scan, header, role)
     labels = replace(scan, data=codes, channel_axis=None, mask=None, band_names=None)
     return _laid_on(replace(labels, class_names=scan.class_names or names), like)
+
+
+def _holds_plain_codes(header: Header) -> bool:
+    """Whether each window can be understood without the others."""
+    stored = header.stored
+    indexed = stored.palette is None or (
+        not stored.palette[0, :3].any() and stored.palette[:, 3].all()
+    )
+    return bool(stored.decode_part and header.channels == 1 and indexed and not stored.lossy)
+
+
+def _lazy_codes(header: Header) -> Scan:
+    scan = header.lazy()
+    values: Any = scan.data
+
+    def read(window: Window) -> np.ndarray:
+        with naming(header.path):
+            return _whole_numbers(np.ma.filled(values[window], 0)[..., 0])
+
+    dtype = _whole_numbers(np.zeros(1, values.dtype)).dtype
+    codes: Any = Lazy(header.geometry.shape, dtype, read, header.piece)
+    return replace(scan, data=codes, channel_axis=None, band_names=None)
 
 
 def _inspect_on(path: Path, like: Scan | None, planes: bool) -> Header:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError, SegmentationWarning, require
-from mrfseg.io.scan import Scan
+from mrfseg.io.scan import Scan, is_lazy
+from mrfseg.io.windows import Lazy, Window, extent, slabs
 
 _USUAL_FIELDS = ("class", "class_id", "classvalue", "label", "class_name", "classname")
 
@@ -34,23 +35,34 @@ def rasterize(
                 f"({error})"
             ) from error
     ordered = sorted(zip(shapes, codes, strict=True), key=lambda pair: pair[1])
-    highest, lowest = (
-        features.rasterize(
-            pairs,
-            like.geometry.shape,
-            transform=scene["transform"],
-            dtype=np.min_scalar_type(max(codes)),
+    dtype, place = np.min_scalar_type(max(codes)), scene["transform"]
+
+    def burnt(window: Window) -> np.ndarray:
+        moved = place * place.translation(window[1].start, window[0].start)
+        highest, lowest = (
+            features.rasterize(pairs, extent(window), transform=moved, dtype=dtype)
+            for pairs in (ordered, ordered[::-1])
         )
-        for pairs in (ordered, ordered[::-1])
-    )
-    highest[highest != lowest] = 0
-    if not highest.any():
+        highest[highest != lowest] = 0
+        return highest
+
+    marks: Any = Lazy(like.geometry.shape, dtype, burnt)
+    if is_lazy(like):
+        present = {code for window in slabs(marks) for code in _codes_in(marks[window])}
+    else:
+        marks = marks[()]
+        present = _codes_in(marks)
+    if not present:
         raise InputError(f"none of its shapes covers a pixel of {like.sources[0]}; check its CRS")
-    if missing := sorted(set(codes) - set(np.unique(highest).tolist())):
+    if missing := sorted(set(codes) - present):
         listed = ", ".join(names.get(code, str(code)) for code in missing)
         message = f"{path}: no pixel of {like.sources[0]} lies in class {listed} alone"
         warnings.warn(message, SegmentationWarning, stacklevel=2)
-    return Scan(highest, geometry=like.geometry, class_names=names, sources=(path,))
+    return Scan(marks, geometry=like.geometry, class_names=names, sources=(path,))
+
+
+def _codes_in(marks: np.ndarray) -> set[int]:
+    return set(np.unique(marks[marks > 0]).tolist())
 
 
 def _records(path: Path, layer: str | None) -> tuple[str | None, list[dict[str, Any]]]:

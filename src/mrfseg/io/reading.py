@@ -16,7 +16,8 @@ from mrfseg.io import formats
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
-from mrfseg.io.scan import Header, Scan, Stored, naming
+from mrfseg.io.scan import Header, Part, Scan, Stored, naming
+from mrfseg.io.windows import extent
 
 Location = str | PathLike[str]
 
@@ -100,25 +101,35 @@ def _as_channels(parts: list[Header]) -> Stored:
     if len(set(own_names)) == len(names):
         names = own_names
 
-    def decode() -> Pixels:
-        planes, valid = [], np.ones(grid.shape, bool)
+    shape = (len(names), *grid.shape)
+    by_window = all(part.stored.decode_part for part in parts)
+    pieces = [
+        [part.piece[order.index(axis)] for axis in grid.axes]
+        for part, order in zip(parts, orders, strict=True)
+    ]
+
+    def decode(wanted: Part | None = None) -> Pixels:
+        window = wanted.window[1:] if wanted else ()
+        planes, valid = [], np.ones(extent(window) or grid.shape, bool)
         for part, order in zip(parts, orders, strict=True):
-            scan = part.read()
+            scan = part.read(window and tuple(window[grid.axes.index(axis)] for axis in order))
             planes.append(arrange(scan.channels_last, order + "C", "C" + grid.axes))
             if len(planes[-1]) != part.channels:
                 raise InputError(f"{part.path} has an alpha band; save it without one")
             if scan.mask is not None:
                 valid &= arrange(scan.mask, order, grid.axes)
-        return Pixels(np.concatenate(planes), valid[None])
+        return Pixels(np.concatenate(planes)[wanted.window[:1] if wanted else ()], valid[None])
 
     return Stored(
-        (len(names), *grid.shape),
+        shape,
         np.result_type(*(part.stored.dtype for part in parts)),
         "C" + grid.axes,
         decode,
         grid,
         tuple(names) if len(set(names)) == len(names) else None,
         companions=tuple(source for part in parts for source in part.sources),
+        decode_part=decode if by_window else None,
+        piece=(1, *np.max(pieces, axis=0).tolist()),
     )
 
 

@@ -12,6 +12,7 @@ from mrfseg.io.atomic import check_target, identities, staging
 from mrfseg.io.geometry import MILLIMETRES, Geometry
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
+from mrfseg.io.windows import Lazy
 
 
 def write(
@@ -31,7 +32,7 @@ def write(
     """
     path = Path(path)
     check_target(path, identities(like.sources if like else ()))
-    array, geometry = _on_grid(path, np.asarray(array), like)
+    array, geometry = _on_grid(path, array if isinstance(array, Lazy) else np.asarray(array), like)
     planes = array.ndim > len(geometry.shape)
     form = writer(path, geometry, floats=array.dtype.kind == "f")
     if lost := _lost_geometry(form, geometry):
@@ -39,8 +40,9 @@ def write(
         message = f"{path.name}: {form.name} cannot hold the input's {lost}; {better} can"
         warnings.warn(message, SegmentationWarning, stacklevel=2)
     geometry = geometry.named_like(form.axis_order)
+    streamed = isinstance(array, Lazy) and form.name in formats.STREAMED
     result = formats.Result(
-        _narrowed(path, array),
+        array if streamed else _narrowed(path, np.asarray(array)),
         geometry.axes + "C" * planes,
         geometry,
         {int(code): str(name) for code, name in (class_names or {}).items()},

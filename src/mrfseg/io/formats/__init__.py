@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.io.atomic import is_zarr
 from mrfseg.io.geometry import Geometry
 
 
@@ -70,6 +71,9 @@ _MICROSCOPY = (*_ANY_ARRAY, "pixel size", "unit", "stage position", "orientation
 _EARTH = ("floats", "pixel size", "map position")
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
+_ZARRS = ".zarr .ome.zarr"
+STREAMED = ("TIFF", "GeoTIFF", "OME-Zarr", "NumPy")
+"""The formats whose `write` takes a `Lazy`, and never holds all of it."""
 
 # fmt: off
 FORMATS = {form.name: form for form in (
@@ -88,6 +92,8 @@ FORMATS = {form.name: form for form in (
     Format("MetaImage", "itk", rb"([^\0]*\n)?\W*(ObjectType|NDims)\s*=", ".mha .mhd", ".mha",
            _MEDICAL, ".mha"),
     Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", _ANY_ARRAY, ".npy"),
+    Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS,
+           (*_ANY_ARRAY, "pixel size", "unit", "stage position"), ".ome.zarr"),
     Format("raw", "array", None, ""),
     Format("slices", "slices", None, ""),
 )}
@@ -102,7 +108,8 @@ def suffix(path: Path) -> str:
 
 def stem(path: Path) -> str:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 - a link keeps its own name.
-    return name if path.is_dir() else name[: len(name) - len(suffix(path))]
+    plain_folder = path.is_dir() and suffix(path) not in _ZARRS.split()
+    return name if plain_folder else name[: len(name) - len(suffix(path))]
 
 
 def by_suffix(path: Path) -> Format | None:
@@ -137,6 +144,8 @@ def dicom_files(folder: Path) -> Iterator[Path]:
 
 def identify(path: Path, request: Request) -> Format:
     """The format of an input. What the file holds counts for more than its name."""
+    if is_zarr(path):
+        return FORMATS["OME-Zarr"]
     if path.is_dir():
         return FORMATS["DICOM" if any(dicom_files(path)) else "slices"]
     if not path.stat().st_size:

@@ -1,5 +1,7 @@
 """NumPy's .npy files, and raw pixels with a given shape and type."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Stored
+from mrfseg.io.windows import Lazy, flat_file, slabs
 
 
 def inspect(path: Path, request: formats.Request) -> Stored:
@@ -19,9 +22,21 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     with path.open("rb") as file:
         first_version = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(file)
+        shape, by_columns, dtype = read_header(file)
+        order = range(len(shape))[:: -1 if by_columns else 1]
+        values = flat_file(path, tuple(shape[axis] for axis in order), dtype, file.tell())
+        whole = file.tell() + values.nbytes <= path.stat().st_size
+    return _stored(values.transpose(order), lambda: Pixels(np.load(path)), whole)
+
+
+def _stored(values: Lazy, decode: Callable[[], Pixels], whole: bool = True) -> Stored:
     return Stored(
-        shape, dtype, "Q" * len(shape), lambda: Pixels(np.load(path)), Geometry(bare=True)
+        values.shape,
+        values.dtype,
+        "Q" * values.ndim,
+        decode,
+        Geometry(bare=True),
+        decode_part=(lambda part: Pixels(values[part.window])) if whole else None,
     )
 
 
@@ -45,9 +60,13 @@ def _inspect_raw(path: Path, request: formats.Request) -> Stored:
     def decode() -> Pixels:
         return Pixels(np.fromfile(path, dtype, offset=offset).reshape(shape))
 
-    return Stored(shape, dtype, "Q" * len(shape), decode)
+    return replace(_stored(flat_file(path, shape, dtype, offset), decode), geometry=Geometry())
 
 
 def write(path: Path, result: formats.Result) -> None:
+    array = result.array
     with path.open("wb") as file:
-        np.save(file, result.array)
+        layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+        npy.write_array_header_1_0(file, layout)
+        for window in slabs(array):
+            file.write(np.ascontiguousarray(array[window]).data)

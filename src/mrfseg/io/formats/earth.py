@@ -16,7 +16,8 @@ from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, label_colour, without_alpha
 from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.scan import Stored
+from mrfseg.io.scan import Part, Stored
+from mrfseg.io.windows import SLAB_BYTES, Lazy, slabs
 
 rasterio = require("rasterio", "geo")
 # Whether a file is georeferenced is found out here, and is no cause for a warning.
@@ -54,6 +55,9 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         count, dtype = dataset.count, np.dtype(dataset.dtypes[0].replace("complex_int16", "c8"))
         shape, names = (count, *dataset.shape), dataset.descriptions
         geometry, files, tags = _geometry(dataset), dataset.files, dataset.tags(1)
+        alpha = count > 1 and dataset.colorinterp[-1].name == "alpha"
+        plain = name == "ENVI" or (name == "TIFF" and not dataset.compression)
+        piece = () if plain else (1, *np.minimum(dataset.block_shapes[0], shape[1:]).tolist())
         if name == "ENVI":
             # GDAL appends each band's wavelength, and numbers the bands that have no name.
             names = [re.sub(r"^Band \d+$| \([\d.]+[^)]*\)$", "", each or "") for each in names]
@@ -65,6 +69,14 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     def decode_bands(bands: list[int]) -> Pixels:
         with _opened(path, name, page) as dataset:
             return _decode(dataset, bands)
+
+    anywhere = path.absolute()  # A cluster's workers have other working folders.
+
+    def decode_part(part: Part) -> Pixels:
+        window = tuple((span.start, span.stop) for span in part.window[1:])
+        with rasterio.Env(GDAL_CACHEMAX=SLAB_BYTES), _opened(anywhere, name, page) as dataset:
+            data, valid = _decode(dataset, part.bands or list(range(count)), window, part.alpha)
+        return Pixels(data if part.bands else data[part.window[0]], valid)
 
     return Stored(
         shape,
@@ -80,6 +92,9 @@ def inspect(path: Path, request: formats.Request) -> Stored:
             if (code := key.removeprefix(_CLASS_TAG)).isdecimal()
         },
         companions=tuple(map(Path, files)),
+        alpha=alpha,
+        decode_part=decode_part,
+        piece=piece,
     )
 
 
@@ -91,20 +106,22 @@ def _envi_pixels(header: Path) -> Path:
     raise InputError("this ENVI header has no file of pixels beside it")
 
 
-def _decode(dataset: Any, bands: list[int]) -> Pixels:
-    data = dataset.read([band + 1 for band in bands])
+def _decode(
+    dataset: Any, bands: list[int], window: Any = None, alpha: bool | None = None
+) -> Pixels:
+    data = dataset.read([band + 1 for band in bands], window=window)
     roles = [role.name for role in dataset.colorinterp]
     masks: list[Any] = []
     last = dataset.count - 1
     if roles[last] == "alpha" and last > 0 and (len(bands) == dataset.count or last not in bands):
         if last not in bands:
-            masks.append(without_alpha(dataset.read([last + 1]), 0).valid)
+            masks.append(without_alpha(dataset.read([last + 1], window=window), 0, alpha).valid)
         elif bands[-1] == last:
-            data, opaque = without_alpha(data, 0)
+            data, opaque = without_alpha(data, 0, alpha)
             masks.append(opaque)
     flags = {flag.name for flag in dataset.mask_flag_enums[bands[0]]}
     if flags == {"per_dataset"}:
-        masks.append(dataset.read_masks([1]) > 0)
+        masks.append(dataset.read_masks([1], window=window) > 0)
     if dataset.nodata is not None:
         filled = _filled(data, dataset.nodata)
         # In a photograph one band may well reach the no-data value: black, or white.
@@ -159,29 +176,38 @@ def write(path: Path, result: formats.Result) -> None:
         place.setdefault("crs", rasterio.crs.CRS())
     rgb = array.dtype == np.uint8 and len(array) == 3
     coloured = result.is_labels and array.dtype in (np.uint8, np.uint16)
-    with rasterio.open(
-        path.absolute(),
-        "w",
-        driver="GTiff",
-        count=len(array),
-        height=array.shape[1],
-        width=array.shape[2],
-        dtype=array.dtype,
-        nodata=0 if result.is_labels else None,
-        photometric="palette" if coloured else "rgb" if rgb else "minisblack",
-        interleave="pixel" if rgb else "band",
-        **place,
-    ) as dataset:
+    with (
+        rasterio.Env(GDAL_CACHEMAX=SLAB_BYTES),
+        rasterio.open(
+            path.absolute(),
+            "w",
+            driver="GTiff",
+            count=len(array),
+            height=array.shape[1],
+            width=array.shape[2],
+            dtype=array.dtype,
+            nodata=0 if result.is_labels else None,
+            photometric="palette" if coloured else "rgb" if rgb else "minisblack",
+            interleave="pixel" if rgb else "band",
+            **place,
+        ) as dataset,
+    ):
         if area_or_point:
             dataset.update_tags(AREA_OR_POINT=area_or_point)
         if coloured:
-            codes = range(256 if array.dtype == np.uint8 else int(array.max()) + 1)
+            whole_table = array.dtype == np.uint8 or isinstance(array, Lazy)
+            codes = range((np.iinfo(array.dtype).max if whole_table else int(array.max())) + 1)
             dataset.write_colormap(1, {code: label_colour(code) for code in codes})
         names = result.class_names
         dataset.update_tags(1, **{f"{_CLASS_TAG}{code}": name for code, name in names.items()})
         for band, name in enumerate(result.band_names, 1):
             dataset.set_band_description(band, name)
-        dataset.write(array)
+        for window in slabs(array):
+            bands, *spans = ((span.start, span.stop) for span in window)
+            dataset.write(array[window], [band + 1 for band in range(*bands)], window=tuple(spans))
+    # GDAL writes its last blocks while closing, when rasterio no longer hears of a full disk.
+    if path.stat().st_size < array.nbytes:
+        raise OSError("the file is cut short, so the disk is probably full")
     if coloured and names:
         _write_categories(path, names)
 

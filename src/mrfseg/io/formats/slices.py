@@ -13,7 +13,7 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.axes import settle
 from mrfseg.io.colours import Pixels
-from mrfseg.io.scan import Header, Stored, naming
+from mrfseg.io.scan import Header, Part, Stored, naming
 from mrfseg.resources import in_parallel
 
 _BATCH_HINT = "to segment its files one by one, name them (FOLDER/*)"
@@ -36,19 +36,27 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     shape = (len(slices), *first.geometry.shape, first.channels)
     dtype = first.stored.dtype.newbyteorder("=")
 
-    def decode() -> Pixels:
-        top = first.read()
-        volume = np.empty((len(slices), *top.channels_last.shape), top.data.dtype)
+    def decode(part: Part | None = None) -> Pixels:
+        depths, *spans, channels = part.window if part else [slice(None)] * 4
+        wanted, window = slices[depths], tuple(spans)
+
+        def read(each: Header) -> Pixels:
+            direct = part and each.stored.decode_part and not each.stored.alpha
+            scan, at = (each.read(window), ()) if direct else (each.read(), window)
+            values = scan.channels_last[at][..., channels]
+            return Pixels(values, None if scan.mask is None else scan.mask[at])
+
+        top = read(wanted[0])
+        volume = np.empty((len(wanted), *top.data.shape), top.data.dtype)
 
         def fill(depth: int) -> np.ndarray | None:
-            scan = slices[depth].read() if depth else top
-            volume[depth] = scan.channels_last
-            return scan.mask
+            volume[depth], mask = read(wanted[depth]) if depth else top
+            return mask
 
-        masks = in_parallel(fill, range(len(slices)))
+        masks = in_parallel(fill, range(len(wanted)))
         if all(mask is None for mask in masks):
             return Pixels(volume)
-        whole = np.ones(first.geometry.shape, bool)
+        whole = np.ones(volume.shape[1:3], bool)
         return Pixels(volume, np.stack([whole if m is None else m for m in masks])[..., None])
 
     # A single slice's own depth is a default, not the distance to the next one.
@@ -60,6 +68,8 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         axes=f"Z{first.geometry.axes}C",
         decode=decode,
         decode_bands=None,
+        decode_part=decode,
+        piece=(1, *shape[1:]),
         alpha=False,
         geometry=replace(first.geometry, steps=steps),
         companions=tuple(files),

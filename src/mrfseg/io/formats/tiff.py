@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import (
     Pixels,
@@ -25,7 +25,8 @@ from mrfseg.io.colours import (
 )
 from mrfseg.io.formats import calibration
 from mrfseg.io.geometry import arrange
-from mrfseg.io.scan import Stored
+from mrfseg.io.scan import Part, Stored
+from mrfseg.io.windows import Lazy, Window, flat_file, slabs
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata and no-data, RPCs.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -72,7 +73,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
                 or 42112 in file.pages.first.tags
             ):
                 return stored
-        return _describe(path, file, request)
+        return _describe(path.absolute(), file, request)
 
 
 def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
@@ -116,16 +117,20 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
     if offset is not None and offset + series.nbytes > file.filehandle.size:
         offset = None
 
-    def stored_values() -> np.ndarray:
+    def stored_values(window: Window) -> np.ndarray:
+        if offset is not None and window:
+            return flat_file(path, stored_shape, stored_dtype, offset)[window]
         if offset is not None:
-            return np.fromfile(path, stored_dtype, prod(stored_shape), offset=offset)
+            values = np.fromfile(path, stored_dtype, prod(stored_shape), offset=offset)
+            return values.reshape(stored_shape)
         with _opened(path) as file:
             if paged:
-                return np.stack([file.series[n].asarray() for n in images])
-            return file.series[images[chosen]].asarray()
+                pages = images[window[0]] if window else images
+                return np.stack([_series_values(file.series[n], window[1:]) for n in pages])
+            return _series_values(file.series[images[chosen]], window)
 
-    def decode() -> Pixels:
-        data = stored_values().reshape(stored_shape)
+    def decode(part: Part | None = None) -> Pixels:
+        data = stored_values(part.window[: len(stored_shape)] if part else ())
         if moved:
             data = np.moveaxis(data, axes.index("C"), order.index("C")).reshape(shape)
         if coloured and palette is not None:
@@ -144,6 +149,10 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
     notes = str((file.imagej_metadata or {}).get("Info", ""))
     classes = json.loads(notes.removeprefix(_CLASS_NAMES)) if notes.startswith(_CLASS_NAMES) else {}
     count = shape[final_axes.index("C")] if "C" in final_axes else 1
+    block = dict(zip("YX", (page.tilelength, page.tilewidth), strict=True))
+    if not page.is_tiled:
+        block = {"Y": page.rowsperstrip or page.imagelength, "X": page.imagewidth}
+    piece = [min(block.get(axis, 1), n) for axis, n in zip(final_axes, shape, strict=True)]
     return Stored(
         shape,
         series.dtype,
@@ -156,7 +165,16 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
         lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
         alpha=has_alpha,
         companions=tuple(map(Path, planes)),
+        decode_part=None if moved else decode,
+        piece=tuple(piece) if offset is None else (),
     )
+
+
+def _series_values(series: Any, window: Window) -> np.ndarray:
+    if all(span == slice(0, n) for span, n in zip(window, series.shape, strict=False)):
+        return series.asarray().reshape(series.shape)
+    with series.aszarr(level=0) as store:
+        return require("zarr", "large").open_array(store, mode="r")[window]
 
 
 def _palette(page: Any) -> np.ndarray:
@@ -174,6 +192,10 @@ def write(path: Path, result: formats.Result) -> None:
     axes = "".join(axis for axis in "ZCYXS" if axis in have)
     array = arrange(result.array, have, axes)
     options: dict[str, Any] = {"photometric": "rgb" if rgb else "minisblack"}
+    data: Any = array
+    if isinstance(array, Lazy):
+        data = (array[window] for window in slabs(array))
+        options |= {"shape": array.shape, "dtype": array.dtype}
     if geometry.orientation != 1:
         options["extratags"] = [(_ORIENTATION_TAG, "H", 1, geometry.orientation, False)]
     if result.is_labels and array.dtype == np.uint8:
@@ -182,16 +204,19 @@ def write(path: Path, result: formats.Result) -> None:
     if formats.suffix(path).startswith(".ome"):
         metadata = calibration.ome(geometry, axes, array.shape, result.band_names)
         big = array.nbytes > _LARGEST_CLASSIC_TIFF
-        tifffile.imwrite(path, array, ome=True, bigtiff=big, metadata=metadata, **options)
+        tifffile.imwrite(path, data, ome=True, bigtiff=big, metadata=metadata, **options)
         return
     metadata = calibration.imagej(geometry) | {"axes": axes}
+    # ImageJ's own way past 4 GB serves stacks, but not a single plane of that size.
+    if prod(array.shape[axes.index("Y") :]) * array.dtype.itemsize > _LARGEST_CLASSIC_TIFF:
+        options["bigtiff"] = True
     if array.dtype.itemsize == 4 and array.dtype.kind != "f":
         # ImageJ opens 32-bit integers, but tifffile's ImageJ mode will not write them.
         description = tifffile.imagej_description(array.shape, **metadata)
-        tifffile.imwrite(path, array, description=description, metadata=None, **options)
+        tifffile.imwrite(path, data, description=description, metadata=None, **options)
         return
     if result.class_names:
         metadata["Info"] = _CLASS_NAMES + json.dumps(result.class_names)
     if result.band_names and "C" in axes:
         metadata["Labels"] = list(result.band_names) * (len(array) if "Z" in axes else 1)
-    tifffile.imwrite(path, array, imagej=True, metadata=metadata, **options)
+    tifffile.imwrite(path, data, imagej=True, metadata=metadata, **options)

@@ -1,0 +1,133 @@
+"""OME-Zarr 0.4 and 0.5, and plain Zarr arrays, in folders."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.colours import Pixels
+from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_named
+from mrfseg.io.scan import Stored
+
+zarr = require("zarr", "large")
+
+_UNITS = {
+    "nm": "nanometer",
+    "um": "micrometer",
+    "mm": "millimeter",
+    "cm": "centimeter",
+    "m": "meter",
+    "inch": "inch",
+}
+_CHUNK_SIDES = {2: 1024, 3: 128}
+
+
+def inspect(path: Path, request: formats.Request) -> Stored:
+    node = zarr.open(path.absolute(), mode="r")
+    if isinstance(node, zarr.Array):
+        return _stored(node, "Q" * node.ndim, Geometry(bare=True))
+    if not _notes(node).get("multiscales"):
+        # bioformats2raw numbers its images, one level down.
+        images = sorted(name for name, inner in node.groups() if "multiscales" in _notes(inner))
+        if not images:
+            raise InputError("this Zarr group is not an OME-Zarr image: name an array inside it")
+        node = node[images[formats.choose_series(images, request.series)]]
+    notes = _notes(node)
+    pyramid = notes["multiscales"][0]
+    finest = pyramid["datasets"][0]
+    array = node[finest["path"]]
+    described = pyramid.get("axes") or list("tczyx")[-array.ndim :]
+    described = [{"name": axis} if isinstance(axis, str) else axis for axis in described]
+    axes = "".join(map(_letter, described))
+    scale, shift = np.ones(array.ndim), np.zeros(array.ndim)
+    for level in (finest, pyramid):
+        for change in level.get("coordinateTransformations", ()):
+            factor = change.get("scale", 1)
+            scale, shift = scale * factor, shift * factor + change.get("translation", 0)
+    units = {
+        axis: unit_named(described[axis].get("unit", ""))
+        for axis in range(array.ndim)
+        if axes[axis] in "XYZ"
+    }
+    unit, steps, origin = [None, *units.values()][-1], {}, {}
+    for axis, own in units.items():
+        known = own in MILLIMETRES and unit in MILLIMETRES
+        ratio = MILLIMETRES[own or ""] / MILLIMETRES[unit or ""] if known else 1
+        # A scale is compulsory, so 1 without a unit says nothing.
+        if own or (not unit and any(scale[other] != 1 for other in units)):
+            steps[axes[axis]] = float(scale[axis] * ratio)
+        if shift[axis]:
+            origin[axes[axis]] = float(shift[axis] * ratio)
+    names = tuple(each.get("label") for each in notes.get("omero", {}).get("channels", ()))
+    named = "C" in axes and all(names) and len(set(names)) == array.shape[axes.find("C")]
+    classes = notes.get("image-label", {}).get("properties", ())
+    return _stored(
+        array,
+        axes,
+        Geometry(steps=steps, unit=unit, origin=origin),
+        band_names=names if named else None,
+        class_names={each["label-value"]: each["name"] for each in classes if "name" in each},
+    )
+
+
+def _notes(group: Any) -> Any:
+    return group.attrs.get("ome", group.attrs)
+
+
+def _letter(axis: dict[str, str]) -> str:
+    letter = {"channel": "C", "time": "T"}.get(axis.get("type", ""), axis["name"].upper())
+    return letter if letter in set("XYZCT") else "Q"
+
+
+def _stored(array: Any, axes: str, geometry: Geometry, **names: Any) -> Stored:
+    return Stored(
+        array.shape,
+        array.dtype,
+        axes,
+        lambda: Pixels(array[...]),
+        geometry,
+        decode_part=lambda part: Pixels(array[part.window]),
+        piece=array.chunks,
+        **names,
+    )
+
+
+def write(path: Path, result: formats.Result) -> None:
+    """As version 0.4, which more viewers open, at one resolution."""
+    geometry = result.geometry
+    axes = "".join(axis for axis in "CZYX" if axis in result.axes)
+    array = arrange(result.array, result.axes, axes)
+    described = [{"name": a.lower(), "type": "channel" if a == "C" else "space"} for a in axes]
+    for entry, axis in zip(described, axes, strict=True):
+        if axis in geometry.steps and geometry.unit in _UNITS:
+            entry["unit"] = _UNITS[geometry.unit]
+    changes = [
+        {"type": "scale", "scale": [geometry.steps.get(axis, 1.0) for axis in axes]},
+        {"type": "translation", "translation": [geometry.origin.get(axis, 0.0) for axis in axes]},
+    ]
+    level = {"path": "0", "coordinateTransformations": changes}
+    notes: Any = {"multiscales": [{"version": "0.4", "axes": described, "datasets": [level]}]}
+    if result.is_labels:
+        classes = [{"label-value": code, "name": name} for code, name in result.class_names.items()]
+        notes["image-label"] = {"version": "0.4"} | ({"properties": classes} if classes else {})
+    elif result.band_names:
+        shown = {"color": "FFFFFF", "window": {"min": 0, "max": 1, "start": 0, "end": 1}}
+        notes["omero"] = {"channels": [{"label": name, **shown} for name in result.band_names]}
+    side = _CHUNK_SIDES[len(geometry.shape)]
+    chunks = [1 if a == "C" else min(side, n) for a, n in zip(axes, array.shape, strict=True)]
+    stored = zarr.create_group(path.absolute(), zarr_format=2, attributes=notes).create_array(
+        "0",
+        shape=array.shape,
+        dtype=array.dtype,
+        chunks=chunks,
+        chunk_key_encoding={"name": "v2", "separator": "/"},
+    )
+    spans = (
+        [slice(start, start + step) for start in range(0, length, step)]
+        for length, step in zip(array.shape, chunks, strict=True)
+    )
+    for window in product(*spans):
+        stored[window] = array[window]

@@ -1,0 +1,113 @@
+"""Arrays that stay in their files, and are read or written one window at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.io.allowance import check_free
+
+Window = tuple[slice, ...]
+"""A start and a stop for each axis."""
+
+SLAB_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """Slicing it reads that window, as a masked array if it holds no-data."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[Window], np.ndarray]
+    piece: tuple[int, ...] = ()
+    """The blocks that can only be decoded whole, if there are such."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, window: Window) -> np.ndarray:
+        spans = (*window, *[slice(None)] * (self.ndim - len(window)))
+        return self.read(
+            tuple(slice(*span.indices(n)[:2]) for span, n in zip(spans, self.shape, strict=True))
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        check_free(2 * self.nbytes, f"holding an array of shape {self.shape}")
+        return np.asarray(self[()], dtype)
+
+    def transpose(self, order: Sequence[int]) -> "Lazy":
+        def read(window: Window) -> np.ndarray:
+            return self.read(tuple(window[axis] for axis in np.argsort(order))).transpose(order)
+
+        piece = self.piece and tuple(self.piece[axis] for axis in order)
+        return Lazy(tuple(self.shape[axis] for axis in order), self.dtype, read, piece)
+
+    def reshape(self, shape: tuple[int, ...]) -> "Lazy":
+        """Only to add last axes of length 1."""
+        ones = shape[self.ndim :]
+        assert shape == self.shape + (1,) * len(ones)
+        return Lazy(
+            shape,
+            self.dtype,
+            lambda window: self.read(window[: self.ndim]).reshape(extent(window)),
+            self.piece and self.piece + ones,
+        )
+
+
+def extent(window: Window) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in window)
+
+
+def slabs(array: Any) -> Iterator[Window]:
+    """Windows of a modest size that follow one another in C order, and split no piece."""
+    shape, piece = array.shape, getattr(array, "piece", ()) or (1,) * array.ndim
+    for axis in range(array.ndim):
+        layer = prod(shape[axis + 1 :]) * array.dtype.itemsize
+        if layer <= SLAB_BYTES or piece[axis] > 1 or piece[axis + 1 :] == shape[axis + 1 :]:
+            break
+    step = max(SLAB_BYTES // layer // piece[axis], 1) * piece[axis]
+    for lead in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            yield (
+                *(slice(index, index + 1) for index in lead),
+                slice(start, min(start + step, shape[axis])),
+                *(slice(0, length) for length in shape[axis + 1 :]),
+            )
+
+
+def flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> Lazy:
+    """Plain values in C order."""
+    return Lazy(shape, dtype, partial(_flat_window, path.absolute(), shape, dtype, offset))
+
+
+def _flat_window(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int, window: Window
+) -> np.ndarray:
+    values = np.empty(extent(window), dtype)
+    layer, first = prod(shape[1:]) * dtype.itemsize, window[0].start
+    step = max(SLAB_BYTES // layer, 1)
+    # A few layers at a time, because mapped pages count as the process's memory.
+    for start in range(0, len(values), step):
+        part = values[start : start + step]
+        mapped = np.memmap(
+            path, dtype, "r", offset + (first + start) * layer, (len(part), *shape[1:])
+        )
+        part[...] = mapped[(slice(None), *window[1:])]
+    return values

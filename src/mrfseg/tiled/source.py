@@ -1,0 +1,208 @@
+"""Arrays on one grid, and Dask graphs with one task for each of their tiles."""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+
+from mrfseg.errors import InputError
+from mrfseg.io.scan import COPIES_WHILE_DECODING, Scan
+from mrfseg.io.windows import Lazy
+from mrfseg.jobs import inputs
+from mrfseg.jobs.loop import Progress
+from mrfseg.resources import threads
+from mrfseg.tiled.tiling import Tile, Tiling
+
+Value = TypeVar("Value")
+
+_MERGED_AT_ONCE = 8
+
+
+class Parts:
+    """A tile's window of each array, read when first asked for."""
+
+    def __init__(self, tile: Tile, unread: dict[str, Any], read: dict[str, np.ndarray]) -> None:
+        self.tile, self._unread, self._read = tile, unread, read
+
+    def __getitem__(self, name: str) -> Any:
+        """None if there is no such array."""
+        if name in self._unread and name not in self._read:
+            self._read[name] = self._unread[name][self.tile.window]
+        return self._read.get(name)
+
+    def masked_out(self) -> bool:
+        """Whether the masks alone show that the rest need not be read."""
+        return any(self[name] is not None and not self[name].any() for name in ("mask", "valid"))
+
+    def checksum(self) -> int:
+        total = zlib.crc32(self.tile.name.encode())
+        for _, values in sorted(self._read.items()):
+            for plain in (np.ma.getdata(values), np.ma.getmask(values)):
+                total = zlib.crc32(np.ascontiguousarray(plain).view(np.uint8).data, total)
+        return total
+
+
+@dataclass(eq=False)
+class Source:
+    grid: tuple[int, ...]
+    arrays: dict[str, Any]
+    """NumPy, Dask or `Lazy` arrays of shape `grid`, plus any last axis."""
+    checksum: int | None = None
+    """Of what the last survey read."""
+
+    def add(self, name: str, given: Any, planes: bool = False) -> None:
+        if given is None:
+            return
+        array = channels_last(given)[0] if planes and isinstance(given, Scan) else array_of(given)
+        if (array.shape[:-1] if planes else array.shape) != self.grid:
+            classes = " and then classes" * planes
+            raise InputError(f"the {name} must have shape {self.grid}{classes}, not {array.shape}")
+        self.arrays[name] = array
+
+    def planes(self, name: str) -> int:
+        return self.arrays[name].shape[-1] if name in self.arrays else 0
+
+    @property
+    def pixel_bytes(self) -> int:
+        """To read a pixel of every array, with its no-data flags."""
+        depths = ((prod(a.shape[len(self.grid) :]), a.dtype.itemsize) for a in self.arrays.values())
+        return sum(count * (COPIES_WHILE_DECODING * size + 1) for count, size in depths)
+
+    def graph(
+        self, work: Callable[[Parts], Any], tiling: Tiling, tiles: Iterable[Tile], planes: int = 0
+    ) -> tuple[HighLevelGraph, list[Any]]:
+        """A task reads its own windows. Only Dask arrays, which are graphs, come to it as tasks."""
+        name, ndim = f"mrfseg-{uuid4().hex}", len(self.grid)
+        unread = {key: a for key, a in self.arrays.items() if isinstance(a, Lazy)}
+        held = {key: a for key, a in self.arrays.items() if isinstance(a, np.ndarray)}
+        depth = {axis: tiling.halo * (len(along) > 1) for axis, along in enumerate(tiling.chunks)}
+        computed = {
+            key: da.overlap.overlap(
+                a.rechunk((*tiling.chunks, *a.shape[ndim:])), depth, "none", allow_rechunk=False
+            )
+            for key, a in self.arrays.items()
+            if isinstance(a, da.Array)
+        }
+        tasks: dict[Any, Any] = {}
+        for tile in tiles:
+            views = {key: a[tile.window] for key, a in held.items()}
+            blocks = [(a.name, *tile.place, *[0] * (a.ndim - ndim)) for a in computed.values()]
+            task = partial(_task, work, tile, unread, views, tuple(computed))
+            tasks[(name, *tile.place, *[0] * planes)] = (task, *blocks)
+        return HighLevelGraph.from_collections(name, tasks, list(computed.values())), list(tasks)
+
+    def survey(
+        self,
+        work: Callable[[Parts], Value],
+        merge: Callable[[Sequence[Value]], Value],
+        unit: tuple[int, ...],
+        progress: Progress | None,
+    ) -> Value:
+        """Read everything once, and merge what `work` finds in each tile."""
+        tiling = Tiling.for_survey(self.grid, self.pixel_bytes + 8, unit)
+        graph, keys = self.graph(partial(_checked, work), tiling, tiling.tiles())
+        name, tasks = f"merge-{uuid4().hex}", {}
+        while len(keys) > 1:
+            groups = [
+                keys[at : at + _MERGED_AT_ONCE] for at in range(0, len(keys), _MERGED_AT_ONCE)
+            ]
+            keys = [(name, len(tasks) + number) for number in range(len(groups))]
+            tasks |= {
+                key: (partial(_merged, merge), group)
+                for key, group in zip(keys, groups, strict=True)
+            }
+        ((found, self.checksum),) = self.run({**graph, **tasks}, keys, tiling, progress)
+        return found
+
+    def run(self, graph: Any, keys: list[Any], tiling: Tiling, progress: Progress | None) -> list:
+        """On the active cluster if there is one, else on as many threads as memory allows."""
+        report = progress or (lambda done, most: None)
+        tasks = dict(graph)
+        if client := _active_client():
+            from distributed import as_completed
+
+            futures = client.get(tasks, keys, sync=False)
+            try:
+                for done, future in enumerate(as_completed(futures), 1):
+                    if future.status != "finished":
+                        future.result()
+                    report(done, len(futures))
+                return client.gather(futures)
+            finally:
+                client.cancel(futures)
+
+        def finished(key: Any, value: Any, graph: Any, state: Any, worker: Any) -> None:
+            done = len(state["finished"])
+            report(done, done + sum(len(state[kind]) for kind in ("ready", "waiting", "running")))
+
+        pieces = (
+            prod(a.piece) * a.dtype.itemsize for a in self.arrays.values() if isinstance(a, Lazy)
+        )
+        workers = tiling.workers(COPIES_WHILE_DECODING * max(pieces, default=0))
+        callbacks = [(None, None, None, finished, None)]
+        return list(dask.threaded.get(tasks, keys, num_workers=workers, callbacks=callbacks))
+
+
+def array_of(given: Any) -> Any:
+    """Something that can be transposed and cut, without reading it."""
+    data = given.data if isinstance(given, Scan) else given
+    if "zarr" in sys.modules and isinstance(data, sys.modules["zarr"].Array):
+        data = Lazy(data.shape, data.dtype, data.__getitem__, data.chunks)
+    array = data if isinstance(data, Lazy | da.Array) else np.asanyarray(data)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"only arrays of real numbers can be used, not {array.dtype}")
+    if np.isnan(array.shape).any():
+        raise InputError("the Dask array's shape is unknown: call compute_chunk_sizes() on it")
+    return array
+
+
+def channels_last(image: Any, channel_axis: inputs.ChannelAxis = ...) -> tuple[Any, int | None]:
+    """Shape `(*grid, C)`, and the axis that the channels were on."""
+    if isinstance(image, Scan) and channel_axis is ...:
+        channel_axis = image.channel_axis
+    array = array_of(image)
+    axis = inputs.checked_channel_axis(array.shape, channel_axis)
+    if axis is None:
+        return with_last_axis(array), None
+    return array.transpose([*(other for other in range(array.ndim) if other != axis), axis]), axis
+
+
+def with_last_axis(array: Any) -> Any:
+    return array.reshape((*array.shape, 1)) if isinstance(array, Lazy) else array[..., None]
+
+
+def _task(
+    work: Callable[[Parts], Value],
+    tile: Tile,
+    unread: dict[str, Lazy],
+    views: dict[str, np.ndarray],
+    names: tuple[str, ...],
+    *blocks: np.ndarray,
+) -> Value:
+    with threads(1):
+        return work(Parts(tile, unread, views | dict(zip(names, blocks, strict=True))))
+
+
+def _checked(work: Callable[[Parts], Value], parts: Parts) -> tuple[Value, int]:
+    return work(parts), parts.checksum()
+
+
+def _merged(merge: Callable[[Sequence[Value]], Value], group: list) -> tuple[Value, int]:
+    found, checksums = zip(*group, strict=True)
+    return merge(found), sum(checksums)
+
+
+def _active_client() -> Any:
+    try:
+        return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
+    except ValueError:
+        return None

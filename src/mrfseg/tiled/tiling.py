@@ -1,0 +1,106 @@
+"""How a grid is cut into tiles, and how many of them fit in memory at once."""
+
+from collections.abc import Iterator
+from itertools import accumulate, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.errors import TooLargeError
+from mrfseg.io.allowance import cap, free_memory
+from mrfseg.io.windows import Window
+from mrfseg.jobs.sampling import window_shape
+from mrfseg.resources import available_memory, thread_count
+from mrfseg.tiled.needs import PROGRAM_BYTES
+
+TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
+HALOS = {2: 32, 3: 8}
+_MOST_TILE_BYTES = 1 << 30
+_SURVEY_BYTES = 48 << 20
+_FEWEST_PIXELS = 1 << 14
+
+
+class Tile(NamedTuple):
+    place: tuple[int, ...]
+    core: Window
+    window: Window
+    """The core and its halo."""
+
+    @property
+    def inner(self) -> Window:
+        """The core, within the window."""
+        return tuple(
+            slice(core.start - window.start, core.stop - window.start)
+            for core, window in zip(self.core, self.window, strict=True)
+        )
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, self.place))
+
+
+def _even_split(length: int, most: int) -> tuple[int, ...]:
+    """At even places, so that ICM visits a tile's pixels in the order of the whole image."""
+    count = -(-length // most)
+    return tuple(np.diff([*np.arange(count) * length // count // 2 * 2, length]).tolist())
+
+
+class Tiling(NamedTuple):
+    """It follows from the image and the memory, and never from the number of workers."""
+
+    chunks: tuple[tuple[int, ...], ...]
+    halo: int
+    pixel_bytes: int
+
+    @classmethod
+    def for_labels(cls, grid: tuple[int, ...], pixel_bytes: int) -> "Tiling":
+        limit = cap()
+        room = min(_MOST_TILE_BYTES, available_memory(), limit - PROGRAM_BYTES if limit else np.inf)
+        pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)]
+        while True:
+            chunks = tuple(map(_even_split, grid, window_shape(grid, pixels)))
+            if (tiling := cls(chunks, halo, pixel_bytes)).tile_bytes <= room:
+                return tiling
+            if (pixels := pixels // 2) < _FEWEST_PIXELS:
+                raise TooLargeError(
+                    f"even the smallest tiles need {tiling.tile_bytes / 1e9:.2f} GB of memory, "
+                    f"beside {PROGRAM_BYTES / 1e9} GB for the program"
+                )
+
+    @classmethod
+    def for_survey(cls, grid: tuple[int, ...], pixel_bytes: int, unit: tuple[int, ...]) -> "Tiling":
+        """No halo, and sides that are multiples of `unit`."""
+        sides = np.maximum(
+            np.floor_divide(window_shape(grid, _SURVEY_BYTES / pixel_bytes), unit), 1
+        )
+        chunks = tuple(
+            tuple(np.diff([*range(0, length, side), length]).tolist())
+            for length, side in zip(grid, sides * unit, strict=True)
+        )
+        return cls(chunks, 0, pixel_bytes)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Of the largest window."""
+        return tuple(min(max(along) + 2 * self.halo, sum(along)) for along in self.chunks)
+
+    @property
+    def tile_bytes(self) -> int:
+        return prod(self.sides) * self.pixel_bytes
+
+    def workers(self, more_bytes: int) -> int:
+        return min(max(free_memory() // (self.tile_bytes + more_bytes), 1), thread_count())
+
+    def tiles(self) -> Iterator[Tile]:
+        axes = []
+        for along in self.chunks:
+            length = sum(along)
+            cores = [slice(end - n, end) for n, end in zip(along, accumulate(along), strict=True)]
+            axes.append(
+                [
+                    (n, at, slice(max(at.start - self.halo, 0), min(at.stop + self.halo, length)))
+                    for n, at in enumerate(cores)
+                ]
+            )
+        return (Tile(*zip(*spans, strict=True)) for spans in product(*axes))

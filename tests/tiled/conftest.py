@@ -1,0 +1,1 @@
+from tests.tiled.small import small_tiles  # noqa: F401
