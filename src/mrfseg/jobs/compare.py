@@ -3,12 +3,12 @@
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numba.core.event import install_timer
 
 from mrfseg import metrics
 from mrfseg.errors import InputError
@@ -22,6 +22,7 @@ Record = dict[str, Any]
 
 _BASELINE = "ml"
 _SIGNIFICANT_BELOW = 0.05
+_REPEATED_BELOW = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,8 @@ def compare(
     for done, method in enumerate(methods, 1):
         try:
             found, run = _timed(scan, method, options)
+            if run["seconds"] < _REPEATED_BELOW:  # Imports can be most of a short first run.
+                found, run = _timed(scan, method, options)
         except InputError as error:
             if method in (methods[0], _BASELINE):
                 raise
@@ -96,31 +99,23 @@ def compare(
 def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record]:
     if method == _BASELINE or METHODS[method].connectivity is None:
         options = options | {"beta": None}
-    _warm_up(scan, method, options)
-    with warnings.catch_warnings(record=True) as warned:
+    loading: list[float] = []  # Numba holds this lock while it compiles a kernel, or reads one.
+    with (
+        warnings.catch_warnings(record=True) as warned,
+        install_timer("numba:compiler_lock", loading.append),
+    ):
         start = time.perf_counter()
         result = segment(scan, method=method, **options)
         seconds = time.perf_counter() - start
     return result.labels, {
         "method": method,
-        "seconds": seconds,
+        "seconds": seconds - sum(loading),
         "classes": result.classes.tolist(),
         "beta": result.beta,
         "iterations": len(result.energies),
         "converged": result.converged,
         "warnings": [str(each.message) for each in warned],
     }
-
-
-def _warm_up(scan: Scan, method: str, options: Record) -> None:
-    """Load the method's kernels on a small image of the same kind, so that its time is its own."""
-    *grid, channels = scan.channels_last.shape
-    halves = np.indices((16,) * len(grid) + (channels,))[0] // 8
-    image = np.random.default_rng(0).normal(50.0 + 20 * halves, 10)
-    image = image.astype(np.promote_types(scan.data.dtype, np.uint8))
-    # A refusal is left to the real run, which names the user's image.
-    with warnings.catch_warnings(action="ignore"), suppress(InputError):
-        segment(image, 3, method=method, channel_axis=-1, refit=options.get("refit"), max_iter=3)
 
 
 def _numbered_like(reference: np.ndarray, labels: np.ndarray, classes: list[int]) -> np.ndarray:

@@ -44,9 +44,11 @@ class Findings:
     spacing: tuple[float, ...] | None = None
     band_names: Sequence[str] | None = None
     geometry: Geometry = field(default_factory=Geometry)
+    strides: tuple[int, int] = (1, 1)
+    """How far the arrays are already thinned: between slices, and within one."""
 
     def view(self, side: int) -> View:
-        return View(self.bands, self.labels, self.geometry, side, self.band_names)
+        return View(self.bands, self.labels, self.geometry, side, self.band_names, self.strides)
 
     def table(self, most: int = _MOST_ROWS) -> dict[str, Any]:
         spacing, total = self.geometry.spacing, sum(self.counts.values()) or 1
@@ -68,17 +70,22 @@ class Findings:
 def findings(
     result: Any, scan: Scan | None = None, names: Mapping[int, str] | None = None
 ) -> Findings:
-    if not isinstance(result.labels, np.ndarray):
-        raise InputError("a result that is worked out tile by tile is too large to be drawn whole")
     # By name: importing every job to test for its type would slow each of the others.
-    found = _READERS[type(result).__name__](result)
+    if read := _READERS.get(type(result).__name__):
+        found = read(result)
+    elif scan:
+        from mrfseg.report.overview import overview
+
+        found = overview(result, scan.geometry.axes)
+    else:
+        raise InputError("a result that is worked out tile by tile is too large to be drawn")
     found.names |= names or {}
     axes = "ZYX"[-found.labels.ndim :]
     steps = dict(zip(axes, found.spacing or (), strict=False))
     found.geometry = scan.geometry if scan else Geometry(found.labels.shape, axes, steps=steps)
     if scan and len(scan.band_names or ()) == len(found.bands):
         found.band_names = scan.band_names
-    if masked := found.labels.size - sum(found.counts.values()):
+    if masked := math.prod(found.geometry.shape) - sum(found.counts.values()):
         found.facts["Masked"] = f"{masked:,} pixels"
     return found
 
@@ -87,7 +94,7 @@ def colour(code: int) -> str:
     return "#" + bytes(label_colour(code)).hex()
 
 
-def _segmentation(result: Any) -> Findings:
+def of_segmentation(result: Any) -> Findings:
     codes, scene = result.classes.tolist(), result._scene
     beta = {} if result.beta is None else {"Beta": f"{result.beta:.3g}"}
     return Findings(
@@ -188,7 +195,7 @@ def _number(value: float) -> str:
 
 
 _READERS = {
-    "Segmentation": _segmentation,
+    "Segmentation": of_segmentation,
     "Regions": _regions,
     "Cutout": _cutout,
     "Refinement": _refinement,

@@ -146,7 +146,7 @@ def _glance(
     view = found.view(side)
     about = {
         "aspect": view.aspect,
-        "slice": f"slice {view.middle} (0 to {view.depth - 1})" * (view.depth > 1),
+        "slice": f"slice {view.middle * view.stride} (0 to {view.depth - 1})" * (view.depth > 1),
         "facts": _grid(found.geometry, len(found.bands)) | found.facts,
         "warnings": _with_convergence(warnings, found),
     }
@@ -181,5 +181,6 @@ def _grid(geometry: Geometry, channels: int) -> dict[str, object]:
 
 
 def _with_convergence(warnings: Sequence[str], found: Findings) -> list[str]:
-    unsettled = f"not converged after {len(found.energies)} iterations"
+    rounds = len(found.energies)
+    unsettled = f"not converged after {rounds} iterations" if rounds else "not converged"
     return [*warnings, *[unsettled] * (not found.converged)]

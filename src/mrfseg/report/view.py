@@ -37,12 +37,15 @@ class View:
         geometry: Geometry,
         side: int,
         band_names: Sequence[str] | None = None,
+        strides: tuple[int, int] = (1, 1),
     ) -> None:
         self.remarks: list[str] = []
         across, down, flips = self._laid_out(geometry)
         self._order = [geometry.axes.index(a) for a in ("Z", down, across) if a in geometry.axes]
         labels = self._stacked(labels)
-        self.depth, height, width = labels.shape
+        height, width = labels.shape[1:]
+        self.depth = geometry.shape[self._order[0]] if "Z" in geometry.axes else 1
+        self.stride = strides[0]
         tall, wide = (geometry.steps.get(axis, 1.0) for axis in (down, across))
         self.aspect = width * wide / (height * tall)
         step = max(height / side, width / side, 1)
@@ -51,8 +54,8 @@ class View:
             for length, way in zip((height, width), flips, strict=True)
         )
         self.is_small = max(height, width) < side / 2
-        if step > 1:
-            self.remarks.append(f"Shown at {1 / step:.0%} of its resolution.")
+        if (shrunk := step * strides[1]) > 1:
+            self.remarks.append(f"Shown at {min(100 / shrunk, 99):.2g}% of its resolution.")
         self.places = np.flatnonzero(labels.any(axis=(1, 2))).tolist() or [0]
         self.middle = self.places[len(self.places) // 2]
         self._bands = [bands[index] for index in self._chosen(len(bands), band_names)]
@@ -91,7 +94,8 @@ class View:
 
         @cache
         def frame(place: int) -> Frame:
-            return Frame(place, {name: encoded(each) for name, each in layers(place).items()})
+            pictures = {name: encoded(each) for name, each in layers(place).items()}
+            return Frame(place * self.stride, pictures)
 
         def room_for(places: list[int]) -> int:
             weight = sum(len(url) + 80 for at in places for url in frame(at).pictures.values())

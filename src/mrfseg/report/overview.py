@@ -1,0 +1,66 @@
+"""A run by tiles, thinned to what a page shows. Its arrays are read from disk a slab at a time."""
+
+from dataclasses import replace
+from math import ceil, isqrt, prod
+from typing import Any
+
+import numpy as np
+
+from mrfseg.io.windows import slabs
+from mrfseg.report.findings import Doubt, Findings, of_segmentation
+from mrfseg.report.view import View
+
+_MOST_VALUES = 6_000_000
+_SIDES = {2: 1024, 3: 384}
+
+
+def overview(result: Any, axes: str) -> Findings:
+    source = result.work.source
+    pixels = source.arrays.get("image", source.arrays.get("probabilities"))
+    lengths, room = (
+        dict(zip(axes, source.grid, strict=True)),
+        _MOST_VALUES // (pixels.shape[-1] + 2),
+    )
+    across = ceil(max(lengths["X"], lengths["Y"]) / min(_SIDES[len(axes)], isqrt(room)))
+    deep = ceil(prod(source.grid) / across**2 / room) if "Z" in axes else 1
+    strides = [deep if axis == "Z" else across for axis in axes]
+    labels = _thinned(result.labels, strides)
+    bands = list(np.moveaxis(_thinned(pixels, [*strides, 1]), -1, 0))
+
+    def at(view: View, place: int) -> np.ndarray:
+        return view.cut(doubt, place)
+
+    if hasattr(result, "model"):
+        found, doubt = of_segmentation(result), 2 * _thinned(result.uncertainty, strides)
+    else:
+        counts = _counted(result.labels, result.classes.tolist())
+        changed, doubt = _counted(result.changed, [1])[1], _thinned(result.changed, strides)
+        facts: dict[str, object] = {"Beta": f"{result.beta:.3g}", "Changed": f"{changed:,} pixels"}
+        meaning = "Where the classifier's likeliest class was overruled."
+        found = Findings(labels, bands, counts, facts, Doubt(at, meaning, ("kept", "changed")))
+    return replace(
+        found,
+        labels=labels,
+        bands=bands,
+        doubt=found.doubt._replace(at=at),
+        energies=(),  # Each tile has its own.
+        converged=not found.model or result.summary()["converged"],
+        strides=(deep, across),
+    )
+
+
+def _thinned(array: Any, strides: list[int]) -> np.ndarray:
+    shape = [ceil(length / stride) for length, stride in zip(array.shape, strides, strict=True)]
+    kept = np.zeros(shape, array.dtype)
+    for window in slabs(array):
+        spans = list(zip(window, strides, strict=True))
+        into = kept[tuple(slice(ceil(at.start / n), ceil(at.stop / n)) for at, n in spans)]
+        if into.size:
+            into[...] = array[window][tuple(slice(-at.start % n, None, n) for at, n in spans)]
+    return kept
+
+
+def _counted(array: Any, codes: list[int]) -> dict[int, int]:
+    parts = (array[window] for window in slabs(array))
+    counts = np.sum([[np.count_nonzero(part == code) for code in codes] for part in parts], axis=0)
+    return dict(zip(codes, counts.tolist(), strict=True))
