@@ -169,11 +169,8 @@ def _with_a_tail(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndar
     """Starts with one centre far out at either end, since k-means passes over a tiny class."""
     if k < 3:
         return []
-    order = np.argsort(cloud.points.sum(axis=0))
-    shares = np.cumsum(cloud.weights[order]) / cloud.weights.sum()
-    ends = cloud.points.T[order[shares.searchsorted([_TAIL, 1 - _TAIL])]]
-    rest = mixture.from_kmeans(cloud, k - 1, rng)
-    return [np.r_[rest, end[None]] for end in ends]
+    rest, brightness = mixture.from_kmeans(cloud, k - 1, rng), cloud.points.sum(axis=0)
+    return [np.r_[rest, [cloud.beyond(sign * brightness, _TAIL)]] for sign in (-1, 1)]
 
 
 def _clusters(
@@ -182,9 +179,10 @@ def _clusters(
     """Labels from a mixture with one covariance, and how far its classes overlap."""
     points = features.reshape(len(features), -1)[:, at]
     cloud, unit = Cloud.of(points), Frame(np.zeros(len(points)), np.ones(len(points)))
-    spread = unit.spread("shared", points[:, :4096])
+    spread = unit.spread("shared", points)
     starts = [*_restarts(cloud, k, rng), *_with_a_tail(cloud, k, rng), *hints]
     found = mixture.best_mixture(cloud, starts, spread, _QUICK_EM)
+    found = mixture.rearranged(cloud, found, spread, _QUICK_EM)
     costs = found.gaussians.costs(features)
     costs -= np.log(found.proportions).reshape(-1, *[1] * (features.ndim - 1))
     return cheapest(costs), found.worst_overlap

@@ -8,12 +8,15 @@ import numpy as np
 from mrfseg.labelling import softmax
 from mrfseg.models.gaussian import Gaussians, Moments
 from mrfseg.models.kmeans import kmeans, squared_distances
+from mrfseg.models.screening import spread_out
 from mrfseg.models.variances import Spread
 
 _BINS = 192
 _MOST_POINTS = 4096
 _CLEAR_LEAD = 0.01  # Nats a pixel.
 _LOWEST_MODE = 0.02  # Of the highest. Lower bumps are chance, in a tail.
+_STRAY_SHARE = 0.002
+_MOST_MOVES = 8
 _TOLERANCE = 1e-7
 
 
@@ -26,7 +29,7 @@ class Cloud(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray) -> "Cloud":
         if len(points) > 1:
-            few = points[:, :: -(-points.shape[1] // _MOST_POINTS)].astype(float)
+            few = points[:, spread_out(np.ones(points.shape[1], bool), _MOST_POINTS)].astype(float)
             return cls(few, np.full(few.shape[1], points.shape[1] / few.shape[1]))
         ranked = np.sort(points[0]).astype(float)
         edges = np.flatnonzero(np.diff(ranked, prepend=-np.inf))
@@ -37,6 +40,13 @@ class Cloud(NamedTuple):
             edges = np.union1d(by_width, np.arange(_BINS) * len(ranked) // _BINS)
         counts = np.diff(edges, append=len(ranked)).astype(float)
         return cls((np.add.reduceat(ranked, edges) / counts)[None], counts)
+
+    def beyond(self, scores: np.ndarray, share: float) -> np.ndarray:
+        """The point whose score only this share of the weight exceeds."""
+        order = np.argsort(-scores)
+        return self.points[
+            :, order[np.cumsum(self.weights[order]).searchsorted(share * self.weights.sum())]
+        ]
 
 
 class Mixture(NamedTuple):
@@ -110,3 +120,34 @@ def best_mixture(cloud: Cloud, starts: list[np.ndarray], spread: Spread, max_ite
     mixtures = [expectation_maximisation(cloud, c, spread, max_iter) for c in distinct.values()]
     best = max(mixtures, key=lambda mixture: mixture.log_likelihood)
     return best if best.log_likelihood > mixtures[0].log_likelihood + _CLEAR_LEAD else mixtures[0]
+
+
+def rearranged(cloud: Cloud, mixture: Mixture, spread: Spread, max_iter: int) -> Mixture:
+    """Join the two closest classes and use the freed one elsewhere, while that clearly helps.
+
+    K-means tends to split a large class, and so to join small ones or pass them over.
+    """
+    k = len(mixture.proportions)
+    for _ in range(min(k - 2, _MOST_MOVES)):
+        means = mixture.gaussians.means.copy()
+        gaps = squared_distances(means, means) + np.diag(np.full(k, np.inf))
+        kept, freed = np.unravel_index(gaps.argmin(), gaps.shape)
+        means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
+        costs = mixture.gaussians.costs(cloud.points)
+        at_stray, at_widest = means, means.copy()
+        at_stray[freed] = cloud.beyond(costs.min(axis=0), _STRAY_SHARE)
+
+        members = np.eye(k)[:, costs.argmin(axis=0)] * cloud.weights
+        counts, centres, scatters = Moments.of(cloud.points, members)
+        variances, axes = np.linalg.eigh(scatters / np.maximum(counts, 1)[:, None, None])
+        excess = counts * (variances[:, -1] - np.median(variances[:, -1]))
+        excess[[kept, freed]] = -np.inf
+        wide = excess.argmax()
+        half = axes[wide, :, -1] * np.sqrt(max(variances[wide, -1], 0))
+        at_widest[wide], at_widest[freed] = centres[wide] - half, centres[wide] + half
+
+        moved = best_mixture(cloud, [at_widest, at_stray], spread, max_iter)
+        if moved.log_likelihood < mixture.log_likelihood + _CLEAR_LEAD:
+            break
+        mixture = moved
+    return mixture

@@ -12,7 +12,7 @@ from mrfseg.potts.beta import pseudo_likelihood_beta
 
 # Limits on beta times the total weight of a pixel's neighbours. See docs/defaults.md.
 _PULL_IF_CORRELATED, _PULL_IF_WHITE, _PULL_AS_PUBLISHED = 3.2, 6.0, 40.0
-_WEIGHT_POWER_IF_CORRELATED = 0.7
+_WEIGHT_POWER_IF_CORRELATED, _WEIGHT_ROUNDS_IF_CORRELATED = 0.7, 4
 
 
 def couplings(
@@ -55,6 +55,7 @@ class PottsPrior:
         self.beta, self.weights, self.tuning = beta, weights, tuning
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
         self._total_coupling = max(2 * float(self._couplings.sum()), 1.0)
+        self._rounds = 0
         if tuning:
             row, column = np.divmod(tuning.sites, shape[-1])
             self._site_nodes = self.grid.row_starts[row] + column
@@ -114,8 +115,13 @@ class PottsPrior:
             # Where neighbours pull hard, they already say which class is common here.
             unexplained = max(1 - self.beta * self._total_coupling / _PULL_IF_CORRELATED, 0)
             power = whiteness * unexplained + (1 - whiteness) * _WEIGHT_POWER_IF_CORRELATED
-            counts = self._memberships(nodes, self._site_nodes, len(costs)).sum(axis=1, dtype=float)
-            self.weights = (counts + 1) ** power / ((counts + 1) ** power).sum()
+            # Smooth noise looks like structure: weights that kept following the labels would let
+            # the largest class swallow the rest.
+            self._rounds += 1
+            if whiteness == 1 or self._rounds <= _WEIGHT_ROUNDS_IF_CORRELATED:
+                members = self._memberships(nodes, self._site_nodes, len(costs))
+                self._counts = members.sum(axis=1, dtype=float) + 1
+            self.weights = self._counts**power / (self._counts**power).sum()
 
     def _estimate_beta(
         self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
