@@ -33,7 +33,7 @@ def mean_shift(rgb: np.ndarray, space: int = 15, colour: int = 13, fewest: int =
 
     luv = (color.rgb2luv(rgb) + np.array([0, 84, 135])).round().clip(0, 255).astype(np.uint8)
     graph = _neighbour_distances(cv2.pyrMeanShiftFiltering(luv, space, colour, maxLevel=0))
-    graph.data = graph.data < colour / 2
+    graph.data = graph.data < colour / 8  # The best Rand index on `train`; wider links leak.
     graph.eliminate_zeros()
     labels = sparse.csgraph.connected_components(graph, directed=False)[1]
     return absorb_small(labels.reshape(rgb.shape[:2]), fewest)
