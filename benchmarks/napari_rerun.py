@@ -28,7 +28,7 @@ def problems() -> dict[str, tuple[np.ndarray, np.ndarray]]:
     }
 
 
-def main(repeats: int = 3) -> None:
+def main(repeats: int = 2) -> None:
     viewer = napari.Viewer(show=False)
     _, panel = viewer.window.add_plugin_dock_widget("mrfseg")
     inside: list[float] = []

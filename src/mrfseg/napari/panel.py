@@ -1,8 +1,9 @@
 """The dock widget: choose layers, run a job off the interface thread, show its labels."""
 
-from collections.abc import Callable
-from concurrent.futures import CancelledError
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from threading import Event
 from time import perf_counter
@@ -13,9 +14,9 @@ import numpy as np
 from magicgui import widgets
 from napari import Viewer
 from napari.layers import Image, Labels, Layer, Shapes
-from napari.utils.notifications import notification_manager, show_error, show_warning
+from napari.utils.notifications import show_error, show_warning
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QSizePolicy
-from superqt.utils import create_worker, ensure_main_thread
 
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import Scan
@@ -31,6 +32,15 @@ _HINTS = {
     "cutout": "Paint each object and the background with a label of its own, or draw a box.",
 }
 _RESULT_KEY = "mrfseg_job"
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """One line for what an input can cause. napari shows a fault with its traceback."""
+    try:
+        yield
+    except (InputError, MemoryError) as error:
+        show_error(" ".join(str(error).split()) or type(error).__name__)
 
 
 class Panel(widgets.Container):
@@ -65,12 +75,17 @@ class Panel(widgets.Container):
         self.native.layout().addWidget(self.status.native)  # Across both columns.
         self.native.layout().addStretch()
         self.native.setStyleSheet("QLabel { min-width: 68px }")  # One column of controls.
+        # The worker is polled and never touches Qt, whose objects can crash PySide on two threads.
+        self._worker, self._step = ThreadPoolExecutor(1), ""
+        self._on_tick: Callable[[], None] = lambda: None
+        self._ticker = QTimer(self.native, interval=10)
+        self._ticker.timeout.connect(lambda: self._on_tick())
         self.native.destroyed.connect(self._cancelled.set)
         self.job.changed.connect(self._arrange)
         self.seeds.changed.connect(self._arrange)
         self.image.changed.connect(self._follow_image)
-        self.new_seeds.clicked.connect(lambda: _reported(self._add_seeds))
-        self.run.clicked.connect(lambda: _reported(self._start))
+        self.new_seeds.clicked.connect(lambda: self._add_seeds())
+        self.run.clicked.connect(lambda: self._start())
         self.cancel.clicked.connect(lambda: self._cancelled.set())
         self.progress.hide()
         self._follow_image()
@@ -99,6 +114,7 @@ class Panel(widgets.Container):
     def _source(self) -> Source:
         return Source(self._viewer, self.image.value, self.channels.value)
 
+    @_reported()
     def _add_seeds(self) -> None:
         source = self._source()
         layer = source.labels_layer(np.zeros(source.shape, np.uint8), "seeds", opacity=1)
@@ -122,55 +138,49 @@ class Panel(widgets.Container):
             return lambda scan: call(scan, count).labels
         return lambda scan: call(scan, seeds=seeds).labels
 
+    @_reported()
     def _start(self) -> None:
         source, began = self._source(), perf_counter()
         read, call = source.reader(), self._chosen_call(source)
 
-        def work() -> np.ndarray | str:
-            try:
-                return call(read())
-            except (InputError, MemoryError, CancelledError) as error:
-                return _one_line(error)  # Raised, it would be shown as a fault, with a traceback.
+        def work() -> tuple[np.ndarray, list[warnings.WarningMessage]]:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", SegmentationWarning)
+                return call(read()), caught
 
         self._cancelled.clear()
+        self._step = "Starting. The first run after installing also compiles."
+        self._on_tick = partial(
+            self._poll, self._worker.submit(work), source, self.job.value, began
+        )
         self._set_running(True)
-        self.status.value = "Starting. The first run after installing also compiles."
-        ends: dict[str, Any] = {
-            "returned": partial(self._finish, source, self.job.value, began),
-            "errored": self._fail,
-            "warned": _warn,
-            "finished": partial(self._set_running, False),
-        }
-        create_worker(work, _connect=ends)
 
     def _advance(self, done: int, most: int) -> None:
         if self._cancelled.is_set():
             raise CancelledError
-        self._tell(f"Iteration {done} of at most {most}.")
-
-    @ensure_main_thread
-    def _tell(self, text: str) -> None:
-        with suppress(RuntimeError):  # The panel was closed meanwhile.
-            self.status.value = text
+        self._step = f"Iteration {done} of at most {most}."
 
     def _set_running(self, running: bool) -> None:
-        with suppress(RuntimeError):
-            self.run.enabled = not running
-            self.cancel.enabled = self.progress.visible = running
+        self._ticker.start() if running else self._ticker.stop()
+        self.run.enabled = not running
+        self.cancel.enabled = self.progress.visible = running
 
-    def _fail(self, error: Exception) -> None:
-        self._tell("Failed.")
-        notification_manager.receive_error(type(error), error, error.__traceback__)
-
-    def _finish(self, source: Source, job: str, began: float, outcome: np.ndarray | str) -> None:
+    def _poll(self, future: Future, source: Source, job: str, began: float) -> None:
+        if not future.done():
+            self.status.value = self._step
+            return
+        self._set_running(False)
         if self._cancelled.is_set() or source.image not in self._viewer.layers:
-            self._tell("Cancelled.")
-        elif isinstance(outcome, str):
-            self._tell("Not run.")
-            show_error(outcome)
-        else:
-            self._show(source, job, outcome)
-            self._tell(f"Done in {perf_counter() - began:.1f} s.")
+            self.status.value = "Cancelled."
+            return
+        self.status.value = "Failed."
+        with _reported():
+            labels, caught = future.result()
+            self._show(source, job, labels)
+            self.status.value = f"Done in {perf_counter() - began:.1f} s."
+            for warning in caught:
+                if warning.category is SegmentationWarning:
+                    show_warning(str(warning.message))
 
     def _show(self, source: Source, job: str, labels: np.ndarray) -> None:
         layers, shown = self._viewer.layers, self._shown.setdefault(source.image, {})
@@ -188,19 +198,3 @@ class Panel(widgets.Container):
                 layers.move(layers.index(seeds), len(layers))
                 layers.selection.active = seeds
         shown[job] = layer, labels
-
-
-def _reported(action: Callable[[], None]) -> None:
-    try:
-        action()
-    except InputError as error:
-        show_error(_one_line(error))
-
-
-def _warn(details: tuple[Any, ...]) -> None:
-    if isinstance(details[0], SegmentationWarning):
-        show_warning(_one_line(details[0]))
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split()) or type(error).__name__
