@@ -86,7 +86,7 @@ def refine(
     planes, inside = class_planes(np.asarray(values), joined_mask(values, scene, masks))
     if not inside.any():
         raise InputError(NOTHING_LEFT)
-    features = scene and scene.bands
+    features = scene.bands if scene else None
     spacing = checked_spacing(spacing, len(grid))
     smoothing = Smoothing.estimate(planes, inside, features, spacing, beta)
     labels, changed = smoothed(smoothing, planes, inside, features, codes)
@@ -126,7 +126,7 @@ def check_grid(shape: tuple[int, ...], channel_axis: int | None, grid: tuple[int
 def joined_mask(
     values: np.ndarray, scene: Scene | None, masks: Sequence[ArrayLike | None]
 ) -> np.ndarray | None:
-    masks = [*masks, scene and scene.mask]
+    masks = [*masks, scene.mask if scene else None]
     if np.ma.is_masked(values):
         masks.append(np.asarray(~np.ma.getmaskarray(values).any(-1)))
     grid = values.shape[:-1]

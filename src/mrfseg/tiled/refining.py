@@ -130,7 +130,7 @@ def _read(parts: Parts) -> tuple[np.ndarray, np.ndarray | None, list[np.ndarray]
     if parts["image"] is not None:
         scene = inputs.checked_scene(parts["image"], -1, parts["image valid"])
     mask = job.joined_mask(values, scene, [parts["mask"], parts["valid"]])
-    return np.asarray(values), mask, scene and scene.bands
+    return np.asarray(values), mask, scene.bands if scene else None
 
 
 def _surveyed(grid: tuple[int, ...], axes: tuple[int, ...], parts: Parts) -> _Found | None:

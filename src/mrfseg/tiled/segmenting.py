@@ -196,8 +196,8 @@ def _with_indices(scene: Scene, codes: np.ndarray | None) -> Scene:
 
 
 def _surveyed(blank: Scene, sides: tuple[int, ...], shift: float, parts: Parts) -> Survey | None:
-    scene = _scene(blank, parts)
-    return scene and Survey.of(scene, tuple(at.start for at in parts.tile.core), sides, shift)
+    scene, origin = _scene(blank, parts), tuple(at.start for at in parts.tile.core)
+    return Survey.of(scene, origin, sides, shift) if scene else None
 
 
 def _label(

@@ -110,7 +110,7 @@ class Source:
         """Read everything once, and merge what `work` finds in each tile."""
         tiling = Tiling.for_survey(self.grid, self.pixel_bytes + 8, unit)
         graph, keys = self.graph(partial(_checked, work), tiling, tiling.tiles())
-        name, tasks = f"merge-{uuid4().hex}", {}
+        name, tasks = f"merge-{uuid4().hex}", dict(graph)
         while len(keys) > 1:
             groups = [
                 keys[at : at + _MERGED_AT_ONCE] for at in range(0, len(keys), _MERGED_AT_ONCE)
@@ -120,7 +120,7 @@ class Source:
                 key: (partial(_merged, merge), group)
                 for key, group in zip(keys, groups, strict=True)
             }
-        ((found, self.checksum),) = self.run({**graph, **tasks}, keys, tiling, progress)
+        ((found, self.checksum),) = self.run(tasks, keys, tiling, progress)
         return found
 
     def run(self, graph: Any, keys: list[Any], tiling: Tiling, progress: Progress | None) -> list:

@@ -15,7 +15,7 @@ from mrfseg.resources import available_memory, thread_count
 from mrfseg.tiled.needs import PROGRAM_BYTES
 
 TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
-HALOS = {2: 32, 3: 8}
+HALOS = {2: 24, 3: 6}
 _MOST_TILE_BYTES = 1 << 30
 _SURVEY_BYTES = 48 << 20
 _FEWEST_PIXELS = 1 << 14
@@ -41,9 +41,9 @@ class Tile(NamedTuple):
 
 
 def _even_split(length: int, most: int) -> tuple[int, ...]:
-    """At even places, so that ICM visits a tile's pixels in the order of the whole image."""
+    """At multiples of 3, like the halos, so that ICM visits pixels as in the whole image."""
     count = -(-length // most)
-    return tuple(np.diff([*np.arange(count) * length // count // 2 * 2, length]).tolist())
+    return tuple(np.diff([*np.arange(count) * length // count // 3 * 3, length]).tolist())
 
 
 class Tiling(NamedTuple):

@@ -39,8 +39,8 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     pyramid = notes["multiscales"][0]
     finest = pyramid["datasets"][0]
     array = node[finest["path"]]
-    described = pyramid.get("axes") or list("tczyx")[-array.ndim :]
-    described = [{"name": axis} if isinstance(axis, str) else axis for axis in described]
+    listed = pyramid.get("axes") or list("tczyx")[-array.ndim :]
+    described: list[Any] = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
     axes = "".join(map(_letter, described))
     scale, shift = np.ones(array.ndim), np.zeros(array.ndim)
     for level in (finest, pyramid):
