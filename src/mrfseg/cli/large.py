@@ -104,7 +104,7 @@ class Tiled:
         try:
             self.job.phase = "Reading"
             scan = header.lazy()
-            scan = replace(scan, data=self.unpacked("image", scan.data, scan))
+            scan = replace(scan, data=self.unpacked(scan.data, scan))
             self.job.phase = "Sampling"
             yield scan
         except BaseException as error:
@@ -114,19 +114,19 @@ class Tiled:
             raise
         self.store.tidy(finished=True)
 
-    def unpacked(self, name: str, array: Any, like: "Scan") -> Any:
-        return self.store.unpacked(name, array, len(like.geometry.shape))
+    def unpacked(self, array: Any, like: "Scan") -> Any:
+        return self.store.unpacked(array, len(like.geometry.shape))
 
     def finish(self, work: "Work", kinds: Sequence[str]) -> tuple[dict[str, Any], list["Tally"]]:
         """Label what is left. The arrays read the finished tiles."""
         self.job.phase, self.job.share_done = "Labelling", 0
-        tallies, kept = self.store.fill(work, kinds, self.overwrite, self.job.progress)
+        arrays, tallies, kept = self.store.fill(work, kinds, self.overwrite, self.job.progress)
         if kept:
             tell(f"Resumed: {kept} of {len(tallies)} tiles were finished already.")
         if not any(tallies):
             raise InputError("no pixel is left to label: all are masked, NaN or infinite")
         self.job.phase, self.job.share_done = "Writing", 0
-        return {kind: self.store.array(work, kind, self.job.progress) for kind in kinds}, tallies
+        return arrays, tallies
 
 
 def _size(text: str) -> int:

@@ -72,8 +72,8 @@ def refine(
         stored = [int(each[1]) for each in numbered if each] if all(numbered) else []
         inside = io.read_mask(mask, scan) if mask else None
         if job.tiled:
-            inside = job.tiled.unpacked("mask", inside, scan)
-            planes = replace(planes, data=job.tiled.unpacked("planes", planes.data, scan))
+            inside = job.tiled.unpacked(inside, scan)
+            planes = replace(planes, data=job.tiled.unpacked(planes.data, scan))
         found: Any = library(
             planes,
             scan if image else None,

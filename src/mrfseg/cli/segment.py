@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -25,6 +24,7 @@ from mrfseg.cli.options import (
 
 if TYPE_CHECKING:
     from mrfseg.cli.large import Tiled
+    from mrfseg.cli.planning import Plan
     from mrfseg.io import Header, Scan
     from mrfseg.jobs.result import Segmentation
 
@@ -149,9 +149,7 @@ def segment(
         from mrfseg.models.model import Model
 
         options["model"] = Model.load(model)
-    limits.choose(plan, partial(_pixel_bytes, options), files.overwrite)
-    if any(job.tiled for job in plan.jobs):
-        _check_tileable(options, shared_model and several)
+    _choose_tiles(plan, limits, options, shared_model and several, files.overwrite)
 
     def fit_shared_model() -> Any:
         sample = pooling.pooled(plan.jobs, lambda scan: guides.on(scan).get("mask"))
@@ -235,31 +233,35 @@ def _segment_by_tiles(
 ) -> "Segmentation":
     from mrfseg.tiled.segment import segment as library
 
-    laid = {name: run.unpacked(name, guide, scan) for name, guide in laid.items()}
+    laid = {name: run.unpacked(guide, scan) for name, guide in laid.items()}
     result: Any = library(scan, **options | laid, progress=run.job.progress)
     arrays, result.tallies = run.finish(result.work, kinds)
     vars(result).update(arrays)
     return result
 
 
-def _pixel_bytes(options: dict[str, Any], header: "Header") -> int:
-    from mrfseg.tiled.needs import UNKNOWN_CLASSES, segment_bytes
+def _choose_tiles(
+    plan: "Plan", limits: Limits, options: dict[str, Any], shared_model: bool, overwrite: bool
+) -> None:
+    from mrfseg.tiled.needs import UNKNOWN_CLASSES, segment_bytes, untileable
 
     model, asked = options.get("model"), options.get("n_classes")
     classes = len(model.classes) if model else asked if isinstance(asked, int) else UNKNOWN_CLASSES
     method, connectivity = (
         options.get(name) or getattr(model, name, None) for name in ("method", "connectivity")
     )
-    return segment_bytes(len(header.geometry.shape), header.channels, classes, method, connectivity)
-
-
-def _check_tileable(options: dict[str, Any], shared_model: bool) -> None:
-    from mrfseg.tiled.needs import untileable
-
-    method = options.get("method") or getattr(options.get("model"), "method", None)
     problem = untileable(method, options.get("bias_field", False), options.get("min_size", 0))
-    if problem or shared_model:
-        problem = problem or "--shared-model needs each image in memory; use --save-model on one"
+    if shared_model:
+        problem = "--shared-model needs each image in memory; use --save-model on one of them"
+
+    def pixel_bytes(header: "Header") -> int:
+        ndim = len(header.geometry.shape)
+        most = segment_bytes(ndim, header.channels, classes, method, connectivity)
+        # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
+        return most // 2 if problem and not limits.memory else most
+
+    limits.choose(plan, pixel_bytes, overwrite)
+    if problem and any(job.tiled for job in plan.jobs):
         raise WrongCall(f"an input has to be labelled tile by tile, and {problem}")
 
 

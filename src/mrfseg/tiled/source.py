@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -128,7 +129,7 @@ class Source:
         report = progress or (lambda done, most: None)
         tasks = dict(graph)
         if client := _active_client():
-            from distributed import as_completed
+            from distributed import KilledWorker, as_completed
 
             futures = client.get(tasks, keys, sync=False)
             try:
@@ -137,6 +138,8 @@ class Source:
                         future.result()
                     report(done, len(futures))
                 return client.gather(futures)
+            except (KilledWorker, CancelledError) as error:
+                raise OSError(f"the cluster could not finish ({error})") from error
             finally:
                 client.cancel(futures)
 

@@ -1,5 +1,6 @@
 """The folder in which a run keeps its finished tiles, so that it can go on after a break."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -17,18 +18,23 @@ import numpy as np
 
 from mrfseg import __version__
 from mrfseg.errors import InputError
+from mrfseg.io.allowance import free_memory
 from mrfseg.io.windows import Lazy, Window, extent, flat_file, slabs
 from mrfseg.jobs.loop import Progress
-from mrfseg.resources import in_parallel
+from mrfseg.resources import in_parallel, thread_count, threads
 from mrfseg.tiled.source import Parts
 from mrfseg.tiled.work import Label, Tally, Work
+
+_COPIES_OF_A_SLAB = 8
 
 
 @dataclass(frozen=True)
 class Store:
+    """Two runs never share a file unless it would hold the same."""
+
     folder: Path
 
-    def unpacked(self, name: str, array: Any, ndim: int) -> Any:
+    def unpacked(self, array: Any, ndim: int) -> Any:
         """A plain copy of an array in long strips or slices, which many tiles would decode."""
         if not isinstance(array, Lazy) or not array.piece:
             return array
@@ -36,7 +42,7 @@ class Store:
             return array
         with self._writing():
             (folder := self.folder / "inputs").mkdir(parents=True, exist_ok=True)
-            values, gaps = folder / name, folder / f"{name}-gaps"
+            values, gaps = folder / uuid4().hex, folder / uuid4().hex
             for path, size in ((values, array.nbytes), (gaps, array.size)):
                 with path.open("wb") as file:
                     file.truncate(size)
@@ -51,7 +57,10 @@ class Store:
                             file.write(np.ascontiguousarray(plain).data)
                 return np.ma.isMaskedArray(slab)
 
-            has_gaps = any(in_parallel(copy, list(slabs(array))))
+            windows = list(slabs(array))
+            each = _COPIES_OF_A_SLAB * prod(extent(windows[0])) * array.dtype.itemsize
+            with threads(min(max(free_memory() // each, 1), thread_count())):
+                has_gaps = any(in_parallel(copy, windows))
         plain = flat_file(values, array.shape, array.dtype)
         hidden = flat_file(gaps, array.shape, np.dtype(bool))
         if not has_gaps:
@@ -60,64 +69,34 @@ class Store:
 
     def fill(
         self, work: Work, kinds: Sequence[str], restart: bool, progress: Progress
-    ) -> tuple[list[Tally], int]:
-        """Label the tiles that are missing. Gives all tallies, and how many tiles were kept."""
-        source, tiles, folder = work.source, list(work.tiling.tiles()), self.folder / "tiles"
-        if source.checksum is None:
-            source.survey(partial(_read, tuple(source.arrays)), any, (1,) * len(source.grid), None)
-        layout = {name: [a.shape, a.dtype.str] for name, a in source.arrays.items()}
-        made_from = [__version__, source.checksum, layout, work.settings, work.tiling[:2], kinds]
-        fingerprint, manifest = json.dumps(made_from).encode(), folder / "fingerprint"
-        if manifest.exists() and manifest.read_bytes() != fingerprint:
-            if not restart and any(folder.glob("*.json")):
+    ) -> tuple[dict[str, Lazy], list[Tally], int]:
+        """Label the tiles that are missing. Gives the outputs, the tallies and the tiles reused."""
+        tiles, folder = (
+            list(work.tiling.tiles()),
+            self.folder / f"tiles-{_fingerprint(work, kinds)}",
+        )
+        for other in set(self.folder.glob("tiles-*")) - {folder}:
+            if not restart and any(other.glob("*.json")):
                 raise InputError(
                     f"{self.folder} holds an unfinished run, but the input or the settings have "
                     "changed since; restore them to resume, or add --overwrite to begin again"
                 )
-            shutil.rmtree(folder)
+            shutil.rmtree(other)
         with self._writing():
             folder.mkdir(parents=True, exist_ok=True)
-            _put(manifest, fingerprint)
             left = [tile for tile in tiles if not (folder / f"{tile.name}.json").exists()]
             types = {kind: _stored_type(work, kind) for kind in kinds}
             if left:
                 work.each(partial(_keep, work.label, types, folder), left, progress)
         tallies = [json.loads((folder / f"{tile.name}.json").read_bytes()) for tile in tiles]
-        return tallies, len(tiles) - len(left)
-
-    def array(self, work: Work, kind: str, progress: Progress) -> Lazy:
-        """An output, put together from the finished tiles as it is read."""
-        ndim, planes, dtype = (
-            len(work.source.grid),
-            work.blanks[kind].shape,
-            _stored_type(work, kind),
-        )
-        edges = [np.cumsum([0, *along]) for along in work.tiling.chunks]
-        shape, done = work.source.grid + planes, 0
-
-        def read(window: Window) -> np.ndarray:
-            nonlocal done
-            values = np.zeros(extent(window), dtype)
-            axes = [_crossings(*pair) for pair in zip(edges, window, strict=False)]
-            for spans in product(*axes):
-                place, lengths, within, into = zip(*spans, strict=True)
-                name = "-".join(map(str, place))
-                # A wholly masked tile has an empty tally, and no other file.
-                if (self.folder / "tiles" / f"{name}.json").read_bytes() != b"{}":
-                    tile = flat_file(
-                        self.folder / "tiles" / f"{name}.{kind}", lengths + planes, dtype
-                    )
-                    values[into] = tile[within + window[ndim:]]
-            progress(done := done + values.size, prod(shape))
-            return values
-
-        return Lazy(shape, dtype, read)
+        arrays = {kind: _assembled(work, kind, folder, progress) for kind in kinds}
+        return arrays, tallies, len(tiles) - len(left)
 
     def tidy(self, finished: bool) -> None:
         """Remove what no later run needs, and nothing that no run has made."""
-        tiles = self.folder / "tiles"
-        spent = [self.folder / "inputs", *self.folder.glob(".mrfseg-*")]
-        for folder in spent + [tiles] * (finished or not any(tiles.glob("*.json"))):
+        runs = self.folder.glob("tiles-*")
+        spent = [run for run in runs if finished or not any(run.glob("*.json"))]
+        for folder in (self.folder / "inputs", *self.folder.glob(".mrfseg-*"), *spent):
             shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             self.folder.rmdir()
@@ -130,6 +109,36 @@ class Store:
             if not error.strerror:
                 raise
             raise OSError(f"{self.folder}: could not be written ({error.strerror})") from error
+
+
+def _fingerprint(work: Work, kinds: Sequence[str]) -> str:
+    source = work.source
+    if source.checksum is None:
+        source.survey(partial(_read, tuple(source.arrays)), any, (1,) * len(source.grid), None)
+    layout = {name: [array.shape, array.dtype.str] for name, array in source.arrays.items()}
+    made_from = [__version__, source.checksum, layout, work.settings, work.tiling[:2], kinds]
+    return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:16]
+
+
+def _assembled(work: Work, kind: str, folder: Path, progress: Progress) -> Lazy:
+    """An output, put together from the finished tiles as it is read."""
+    grid, planes, dtype = work.source.grid, work.blanks[kind].shape, _stored_type(work, kind)
+    edges, done = [np.cumsum([0, *along]) for along in work.tiling.chunks], 0
+
+    def read(window: Window) -> np.ndarray:
+        nonlocal done
+        values = np.zeros(extent(window), dtype)
+        for spans in product(*map(_crossings, edges, window)):
+            place, lengths, within, into = zip(*spans, strict=True)
+            name = "-".join(map(str, place))
+            # A wholly masked tile has an empty tally, and no other file.
+            if (folder / f"{name}.json").read_bytes() != b"{}":
+                tile = flat_file(folder / f"{name}.{kind}", lengths + planes, dtype)
+                values[into] = tile[within + window[len(grid) :]]
+        progress(done := done + values.size, prod(grid + planes))
+        return values
+
+    return Lazy(grid + planes, dtype, read)
 
 
 def _stored_type(work: Work, kind: str) -> np.dtype:
