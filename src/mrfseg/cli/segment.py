@@ -258,7 +258,7 @@ def _choose_tiles(
         ndim = len(header.geometry.shape)
         most = segment_bytes(ndim, header.channels, classes, method, connectivity)
         # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
-        return most // 2 if problem and not limits.memory else most
+        return most // 3 if problem and not limits.memory else most
 
     limits.choose(plan, pixel_bytes, overwrite)
     if problem and any(job.tiled for job in plan.jobs):

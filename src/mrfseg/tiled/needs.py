@@ -11,10 +11,10 @@ def segment_bytes(
     ndim: int, bands: int, classes: int, method: str | None, connectivity: int | None
 ) -> int:
     """For each pixel at the peak, with probabilities and fractions."""
-    needed = 24 * classes + 8 * bands + 32
+    needed = 28 * classes + 8 * bands + 64
     if method == "graphcut":
         edges = ndim if (connectivity or 1) == 1 else 3**ndim // 2
-        needed += 4 * (classes + 2) * (edges + 1) + 32
+        needed += 4 * (classes + 2) * (edges + 1)
     return needed
 
 
