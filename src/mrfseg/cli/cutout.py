@@ -7,6 +7,7 @@ from typer import Option
 
 from mrfseg.cli.console import WrongCall
 from mrfseg.cli.options import Files, Inputs, Json, Output, parsed, with_file_options
+from mrfseg.cli.report import Report, ReportFile
 from mrfseg.cli.tally import class_sizes, describe_sizes
 from mrfseg.errors import InputError
 
@@ -31,6 +32,7 @@ def cutout(
     mask: Annotated[Path | None, Option(
         metavar="FILE", readable=False, help="Work only where this is marked.",
     )] = None,
+    report_file: ReportFile = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -44,8 +46,13 @@ def cutout(
     from mrfseg.cli import planning, running
     from mrfseg.jobs import cutout as library
 
+    report = Report(report_file, is_batch=len(inputs) > 1 and not files.stack)
     plan = planning.plan(
-        inputs, {"labels": planning.Target(output)}, files, also_read=[seeds, mask]
+        inputs,
+        {"labels": planning.Target(output)},
+        files,
+        also_read=[seeds, mask],
+        also_written=[report_file],
     )
 
     def work(job: planning.Job, scan: "Scan") -> dict[str, Any]:
@@ -62,13 +69,15 @@ def cutout(
             progress=job.progress,
         )
         job.write("labels", found.labels, scan, class_names=names)
+        report.add(job, scan, found, names)
         return {"background": found.background, **class_sizes(found.labels, found.classes, names)}
 
     running.finish(
         plan,
-        running.run(plan, work),
+        running.run(plan, work, report.write),
         as_json,
         lambda record: describe_sizes(record, f"label {record['background']} is the background"),
+        [report_file],
     )
 
 

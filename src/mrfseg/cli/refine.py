@@ -11,6 +11,7 @@ from typer import Argument, Option
 from mrfseg.cli.console import WrongCall
 from mrfseg.cli.large import Limits, Memory, Scheduler
 from mrfseg.cli.options import Files, Json, Output, parsed, with_file_options
+from mrfseg.cli.report import Report, ReportFile
 from mrfseg.cli.tally import class_sizes, describe_sizes
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def refine(
     )] = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
+    report_file: ReportFile = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -54,12 +56,14 @@ def refine(
 
     if not image and "channel_axis" not in files.reading:
         files = replace(files, reading=files.reading | _class_axis(probabilities))
+    report = Report(report_file)
     # The labels lie on the image: classifiers often save their output without its geometry.
     plan = planning.plan(
         [image or probabilities],
         {"labels": planning.Target(output)},
         files,
         also_read=[probabilities, mask],
+        also_written=[report_file],
         by_window=True,
     )
     plan.jobs[0].name = str(probabilities)
@@ -89,10 +93,13 @@ def refine(
         if job.tiled:
             from mrfseg.tiled.work import total
 
-            arrays, tallies = job.tiled.finish(found.work, ["labels"])
+            kinds = ["labels", "changed"] if report_file else ["labels"]
+            arrays, tallies = job.tiled.finish(found.work, kinds)
             labels, changed = arrays["labels"], total(tallies, "changed")
             counts = total(tallies, "counts").tolist()
+            found = replace(found, **arrays)
         job.write("labels", labels, scan, class_names=names)
+        report.add(job, scan, found, names)
         sizes = class_sizes(labels, found.classes, names, counts)
         return {"beta": found.beta, "changed_pixels": int(changed), **sizes}
 
@@ -101,7 +108,7 @@ def refine(
 
     with limits.applied(plan):
         records = running.run(plan, work)
-    running.finish(plan, records, as_json, describe)
+    running.finish(plan, records, as_json, describe, [report_file])
 
 
 def _pixel_bytes(probabilities: Path | None, header: "Header") -> int:

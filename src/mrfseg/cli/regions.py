@@ -7,6 +7,7 @@ from typer import Option
 
 from mrfseg.cli.console import WrongCall, show, warn
 from mrfseg.cli.options import Files, Inputs, Json, Output, with_file_options
+from mrfseg.cli.report import Report, ReportFile
 from mrfseg.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def regions(
         min=1, metavar="N", help="MAP-ML: the most iterations.",
     )] = None,
     rng: Annotated[int | None, Option(min=0, metavar="N", help="MAP-ML: the random seed.")] = None,
+    report_file: ReportFile = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -78,7 +80,10 @@ def regions(
         raise WrongCall(error) from error
     places = {"labels": output, "overlay": overlay, "means": means}
     targets = {kind: planning.Target(place) for kind, place in places.items()}
-    plan = planning.plan(inputs, targets, files, also_read=[mask], also_written=[table])
+    report = Report(report_file, is_batch=len(inputs) > 1 and not files.stack)
+    plan = planning.plan(
+        inputs, targets, files, also_read=[mask], also_written=[table, report_file]
+    )
 
     def work(job: planning.Job, scan: "Scan") -> Record:
         inside = io.read_mask(mask, scan) if mask else None
@@ -92,6 +97,7 @@ def regions(
             job.write("overlay", found.overlay(), scan)
         if means:
             job.write("means", found.mean_picture(), scan)
+        report.add(job, scan, found)
         record = {
             "shape": found.labels.shape,
             "method": method,
@@ -103,11 +109,11 @@ def regions(
             write_table(job.stage(table), _table([{"input": job.name, **record}]))
         return record
 
-    records = running.run(plan, work)
+    records = running.run(plan, work, report.write)
     if table and plan.is_batch and any("error" not in record for record in records):
         with staging() as stage:
             write_table(stage(table), _table(records))
-    running.finish(plan, records, as_json, _describe)
+    running.finish(plan, records, as_json, _describe, [report_file])
     if table and not as_json:
         show(f"{'' if plan.is_batch else '  '}wrote {table}")
 

@@ -21,6 +21,7 @@ from mrfseg.cli.options import (
     positive,
     with_file_options,
 )
+from mrfseg.cli.report import Report, ReportFile
 
 if TYPE_CHECKING:
     from mrfseg.cli.large import Tiled
@@ -90,6 +91,7 @@ def segment(
     save_model: Annotated[Path | None, Option(metavar="FILE", help="Write the classes.")] = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
+    report_file: ReportFile = None,
     as_json: Json = False,
     *,
     files: Files,
@@ -136,12 +138,13 @@ def segment(
     }
     targets = {kind: planning.Target(place, floats=True) for kind, place in extras.items()}
     table = table or (Path(output, "summary.csv") if several else None)
+    report = Report(report_file, several)
     plan = planning.plan(
         inputs,
         {"labels": planning.Target(output), **targets},
         files,
         also_read=[mask, seeds, model, *guides.priors],
-        also_written=[table, save_model],
+        also_written=[table, save_model, report_file],
         by_window=True,
     )
     usable = any(job.header for job in plan.jobs)
@@ -169,6 +172,7 @@ def segment(
             laid["class_names"] = names
         images = [kind for kind in ("labels", *extras) if kind in job.outputs]
         if job.tiled:
+            images += ["uncertainty"] if report_file else []
             result = _segment_by_tiles(job.tiled, images, scan, options, laid)
         else:
             result = _segment(scan, **options | laid, progress=job.progress)
@@ -181,11 +185,13 @@ def segment(
         for kind in extras.keys() & job.outputs.keys():
             bands = {"bias_field": None, "corrected": scan.band_names}.get(kind, planes)
             job.write(kind, getattr(result, kind), scan, band_names=bands)
+        report.add(job, scan, result)
         if not several:
             options["model"] = result.model
         return record
 
     def write_shared(stage: running.Stage, records: list[running.Record]) -> None:
+        report.write(stage, records)
         if table:
             write_table(stage(table), summary.table_rows(records))
         if save_model:
@@ -193,7 +199,7 @@ def segment(
 
     with limits.applied(plan):
         records = running.run(plan, work, write_shared)
-    running.finish(plan, records, as_json, summary.describe, shared=[table, save_model])
+    running.finish(plan, records, as_json, summary.describe, [table, save_model, report_file])
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import cutting
+from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.inputs import checked_scene, whole_codes, whole_number
 from mrfseg.jobs.loop import Progress
 from mrfseg.photo.colour import stretch, to_lab, value_range
@@ -27,13 +28,14 @@ _ZOOM_BELOW = 0.15  # Of the picture: objects whose surroundings are smaller get
 
 
 @dataclass(frozen=True, eq=False)
-class Cutout:
+class Cutout(Displayed):
     labels: np.ndarray
     """Shape `(height, width)`, int32: the strokes' codes, and 0 where there is no data."""
     classes: np.ndarray
     """The codes in rising order, the background's among them."""
     background: int
     """The code that was taken for the background."""
+    _planes: np.ndarray = field(repr=False)
 
     @property
     def foreground(self) -> np.ndarray:
@@ -124,7 +126,7 @@ def cutout(
     if not objects and not np.any(labels == codes[1]):
         message = "no object stands out in the box: add a stroke on it"
         warnings.warn(message, SegmentationWarning, stacklevel=2)
-    return Cutout(labels, np.sort(codes), int(background))
+    return Cutout(labels, np.sort(codes), int(background), planes)
 
 
 class _View:

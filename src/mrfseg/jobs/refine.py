@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
+from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene, checked_spacing
 from mrfseg.jobs.probabilities import class_planes, classes_last
 from mrfseg.jobs.smoothing import Smoothing, first_largest
@@ -22,7 +23,7 @@ _BYTES_PER_PIXEL = 96
 
 
 @dataclass(frozen=True, eq=False)
-class Refinement:
+class Refinement(Displayed):
     labels: np.ndarray
     """Shape `grid`, int32: one of `classes`, or 0 where there is no data."""
     classes: np.ndarray
@@ -30,6 +31,8 @@ class Refinement:
     changed: int
     """How many pixels no longer have their likeliest class."""
     smoothing: Smoothing
+    _planes: list[np.ndarray] | None = field(default=None, repr=False, kw_only=True)
+    _probabilities: np.ndarray | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def beta(self) -> float:
@@ -90,7 +93,8 @@ def refine(
     spacing = checked_spacing(spacing, len(grid))
     smoothing = Smoothing.estimate(planes, inside, features, spacing, beta)
     labels, changed = smoothed(smoothing, planes, inside, features, codes)
-    return Refinement(labels, codes, int(np.count_nonzero(changed)), smoothing)
+    moved = int(np.count_nonzero(changed))
+    return Refinement(labels, codes, moved, smoothing, _planes=features, _probabilities=planes)
 
 
 def smoothed(

@@ -12,6 +12,7 @@ from mrfseg.components import absorb_small, connected
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
+from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.loop import Progress
 from mrfseg.photo.colour import exposed
 from mrfseg.photo.pictures import displayed, outlined
@@ -26,7 +27,7 @@ _BYTES_PER_PIXEL = 56
 
 
 @dataclass(frozen=True, eq=False)
-class Regions:
+class Regions(Displayed):
     """Row `i` of `sizes`, `centres` and `means` describes label `i + 1`."""
 
     labels: np.ndarray
