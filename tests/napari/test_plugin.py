@@ -119,6 +119,21 @@ def test_a_rerun_obeys_a_stroke_and_forgets_it_once_erased(viewer, panel):
     assert len(viewer.layers) == 3
 
 
+def test_a_rerun_starts_from_the_last_result(viewer, panel, monkeypatch):
+    results = []
+
+    def spy(*args, **options):
+        results.append(mrfseg.segment(*args, **options))
+        return results[-1]
+
+    monkeypatch.setattr(panel_module, "segment", spy)
+    seeds, _ = seeded(viewer, panel)
+    for label in (2, 0):
+        seeds.paint((4, 4), label)
+        run(panel)
+    assert [result._pass.prior.resumes for result in results] == [False, True, False]
+
+
 def test_a_rerun_learns_a_new_class(viewer, panel):
     seeds, result = seeded(viewer, panel, codes=(1, 2))
     paint(seeds, TRUTH, 3, label=7)

@@ -20,6 +20,7 @@ from mrfseg.models.model import Model
 from mrfseg.potts.prior import Tuning, couplings
 
 _SETTLED_SHARE = 2e-4
+_RESUMED_MOVE = 0.4  # Of the way from a class to the next.
 _STARTING_PULL = 3.0
 _CONSTANT_PENALTY = 30.0
 
@@ -82,6 +83,21 @@ class Pass:
         features = frame.features(self.scene.bands, self.scene.mask)
         return features, frame.inward(_gaussians(self.model))
 
+    def start_for(self, scene: Scene, model: Model) -> Labelling | None:
+        """This labelling, unless the classes have moved so far that it would hold them back."""
+        old, new = self.model.means, model.means
+        if old.shape != new.shape or not np.array_equal(self.scene.mask, scene.mask):
+            return None
+        before, now = self.scene.seeds, scene.seeds
+        if before is not None and (now is None or np.any((before != now) & (before > 0))):
+            return None  # An erased stroke would leave its mark.
+        whiten = np.linalg.inv(np.linalg.cholesky(model.covariances.mean(axis=0)))
+        gaps = np.linalg.norm((new[:, None] - old) @ whiten.T, axis=-1)
+        moves = np.diag(gaps).copy()
+        np.fill_diagonal(gaps, np.inf)
+        near = np.all(moves <= _RESUMED_MOVE * gaps.min(axis=1))
+        return self.labelling if near else None
+
     def probabilities(self) -> np.ndarray:
         features, classes = self.evidence()
         costs = _steered(classes, self.scene, self.model).costs(features)
@@ -95,6 +111,7 @@ def run_pass(
     learning: Learning | None = None,
     labels: np.ndarray | None = None,
     whiteness: float | None = None,
+    resume: Labelling | None = None,
 ) -> Pass:
     """Without `learning`, nothing is estimated: the model's beta and weights stand."""
     frame = Frame.of_classes(_gaussians(model))
@@ -110,6 +127,8 @@ def run_pass(
         if learning.gain:
             classes = Corrected(fit, *learning.gain)
     prior = _prior(scene, model, settings, tuning)
+    if resume:
+        prior.resumes, labels = True, resume.labels
     steered = _steered(classes, scene, model)
     if labels is None:
         labels = np.where(scene.mask, np.int32(0), np.int32(-1))

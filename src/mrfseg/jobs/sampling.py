@@ -60,10 +60,10 @@ class Windows(NamedTuple):
         ranks = ((corners // sides * steps).sum(axis=1) + shift) % 1
         return cls(ranks, counts[occupied], (sums / np.maximum(counts, 1))[occupied], corners)
 
-    def chosen(self, sides: tuple[int, ...]) -> np.ndarray:
+    def chosen(self, sides: tuple[int, ...], pixels: int = SAMPLE_PIXELS) -> np.ndarray:
         """Evenly spread ones, with the darkest and brightest added so that rare classes show."""
         spread = np.argsort(self.ranks)[: MOST_SAMPLE_PIXELS // math.prod(sides)]
-        spread = spread[: np.cumsum(self.counts[spread]).searchsorted(SAMPLE_PIXELS) + 1]
+        spread = spread[: np.cumsum(self.counts[spread]).searchsorted(pixels) + 1]
         by_level = np.lexsort((self.ranks, self.brightness))
         kept = np.union1d(spread, np.r_[by_level[:_EXTREME_WINDOWS], by_level[-_EXTREME_WINDOWS:]])
         return kept[np.lexsort(self.corners[kept].T[::-1])]
@@ -78,12 +78,12 @@ def window_shape(shape: tuple[int, ...], pixels: float = _WINDOW_PIXELS) -> tupl
     return tuple(sides)
 
 
-def sample_of(scene: Scene, rng: np.random.Generator) -> Sample:
+def sample_of(scene: Scene, rng: np.random.Generator, pixels: int = SAMPLE_PIXELS) -> Sample:
     if scene.mask.size <= MOST_SAMPLE_PIXELS and np.count_nonzero(scene.mask) <= SAMPLE_PIXELS:
         return Sample.whole(scene)
     sides = window_shape(scene.mask.shape)
     windows = Windows.of(scene, sides, rng.random())
-    return stacked(scene, windows.corners[windows.chosen(sides)], sides)
+    return stacked(scene, windows.corners[windows.chosen(sides, pixels)], sides)
 
 
 def stacked(scene: Scene, corners: np.ndarray, sides: tuple[int, ...]) -> Sample:

@@ -17,7 +17,7 @@ from mrfseg.jobs.inputs import ChannelAxis, Scene
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.passes import Learning, Pass, run_pass
 from mrfseg.jobs.result import Segmentation
-from mrfseg.jobs.sampling import Sample, sample_of
+from mrfseg.jobs.sampling import SAMPLE_PIXELS, Sample, sample_of
 from mrfseg.jobs.settings import DEFAULT_METHOD, METHODS, Settings
 from mrfseg.mesh.model import check_size as check_mesh_size
 from mrfseg.models.model import Model
@@ -45,6 +45,7 @@ def segment(
     class_names: Mapping[int, str] | Sequence[str] | None = None,
     priors: ArrayLike | Scan | None = None,
     model: Model | None = None,
+    init: Segmentation | None = None,
     bias_field: bool = False,
     min_size: int = 0,
     start: str = "auto",
@@ -73,6 +74,7 @@ def segment(
     class_names : `{label: name}`, or names in the order of the classes.
     priors : shape `(*grid, K)`, each class's probability before the image is seen.
     model : classes fitted earlier, or built from means and covariances.
+    init : the last result for this image, which makes a rerun with more seeds quicker.
     bias_field : fit a smooth gain, and segment the image divided by it.
     min_size : regions of fewer pixels are merged into their surroundings.
     start : `"kmeans"`, `"modes"` or `"random"`, for EM from those centres.
@@ -113,7 +115,7 @@ def segment(
         whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
         f"segmenting an image of shape {whole.mask.shape} into {guide.n_classes} classes",
     )
-    result = segmented(whole, guide, model, settings)
+    result = segmented(whole, guide, model, settings, last=init._pass if init else None)
     warn_of_needless_classes(result, supervised=guide.codes is not None)
     return result
 
@@ -159,6 +161,7 @@ def segmented(
     given: Model | None,
     settings: Settings,
     teaching: Scene | None = None,
+    last: Pass | None = None,
 ) -> Segmentation:
     """With `teaching`, `whole` is already a sample, and `teaching` holds its image's seeds."""
     box = whole.box()
@@ -174,7 +177,8 @@ def segmented(
             bands.picked(teaching), Sample.whole(scene), guide.n_classes, narrow, settings
         )
     else:
-        fit = fit_model(scene, sample_of(scene, settings.rng), guide.n_classes, narrow, settings)
+        sample = sample_of(scene, settings.rng, SAMPLE_PIXELS // (8 if last else 1))
+        fit = fit_model(scene, sample, guide.n_classes, narrow, settings)
     gain = None
     if fit.gain:
         gain = fit.gain.field()
@@ -184,7 +188,7 @@ def segmented(
             [(s.start, n - s.stop) for s, n in zip(box, whole.mask.shape, strict=True)],
             "edge",
         )
-    done = _labelled(scene, fit, settings)
+    done = _labelled(scene, fit, settings, last)
 
     order = np.arange(len(done.model.means))
     if guide.codes is None:
@@ -215,14 +219,14 @@ def segmented(
     )
 
 
-def _labelled(scene: Scene, fit: Fit, settings: Settings) -> Pass:
+def _labelled(scene: Scene, fit: Fit, settings: Settings, last: Pass | None) -> Pass:
     """The passes over the whole image."""
     model, labels = fit.model, None
     if fit.whiteness is not None and not settings.as_published:
         fixed = replace(
             settings, method="meanfield", beta=model.beta, connectivity=model.connectivity or 1
         )
-        done = run_pass(scene, model, fixed)
+        done = run_pass(scene, model, fixed, resume=last.start_for(scene, model) if last else None)
         if settings.method == "meanfield":
             return done
         labels = done.labelling.labels

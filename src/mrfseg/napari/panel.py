@@ -22,6 +22,7 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import Scan
 from mrfseg.jobs.cutout import cutout
 from mrfseg.jobs.regions import regions
+from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.segment import segment
 from mrfseg.jobs.settings import METHODS
 from mrfseg.napari.layers import CHANNELS, CHANNELS_KEY, OWN, Source
@@ -46,6 +47,7 @@ def _reported() -> Iterator[None]:
 class Panel(widgets.Container):
     def __init__(self, napari_viewer: Viewer) -> None:
         self._viewer, self._cancelled = napari_viewer, Event()
+        self._last: tuple[object, Segmentation | None] = None, None
         self._shown: WeakKeyDictionary[Image, dict[str, tuple[Labels, np.ndarray]]]
         self._shown = WeakKeyDictionary()
         self.job = widgets.ComboBox(label="Job", choices=list(_HINTS))
@@ -136,7 +138,14 @@ class Panel(widgets.Container):
         call = partial(segment, method=method, progress=self._advance)
         if seeds is None:
             return lambda scan: call(scan, count).labels
-        return lambda scan: call(scan, seeds=seeds).labels
+        key = method, source.shape, [(each.unique_id, id(each.data)) for each in source.layers]
+
+        def from_seeds(scan: Scan) -> np.ndarray:
+            result = call(scan, seeds=seeds, init=self._last[1] if self._last[0] == key else None)
+            self._last = key, result
+            return result.labels
+
+        return from_seeds
 
     @_reported()
     def _start(self) -> None:

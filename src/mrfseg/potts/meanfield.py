@@ -9,7 +9,7 @@ from mrfseg.potts.sweeps import RUN, sweep
 from mrfseg.resources import in_parallel, thread_count
 
 _SWEEPS_WHILE_TUNING, _SWEEPS = 2, 24
-_SETTLED_THOUSANDTHS = 10
+_SETTLED_THOUSANDTHS, _SETTLED_AGAIN = 10, 250
 _BETA_SITES = 8192
 _STRIP_RUNS = 256
 _ANNEALING_PULLS = 2.5 * 1.09 ** np.arange(11)
@@ -29,6 +29,8 @@ class MeanField(PottsPrior):
 
     _posteriors = np.zeros(0, np.float32)
     _costs_source: np.ndarray | None = None
+    resumes = False
+    """The labels given come from much the same costs, which spares it the annealing."""
 
     def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         planes = np.empty(costs.shape, np.float32)
@@ -47,12 +49,13 @@ class MeanField(PottsPrior):
             self._begin(len(costs), nodes)
         if self.tuning or costs is not self._costs_source:
             self._take(costs)
-        if first_call and not self.tuning:
+        if first_call and not (self.tuning or self.resumes):
             for beta in _ANNEALING_PULLS / self._total_coupling:
                 if beta < self.beta:
                     self._sweep(beta, self._occupied)
+        settled = _SETTLED_AGAIN if self.resumes else _SETTLED_THOUSANDTHS
         for _ in range(_SWEEPS_WHILE_TUNING if self.tuning else _SWEEPS):
-            moved = self._sweep(self.beta, self._unsettled) > _SETTLED_THOUSANDTHS
+            moved = self._sweep(self.beta, self._unsettled) > settled
             self._unsettled = self._with_neighbours(moved) & self._occupied
         _unfold(self._labels, nodes)
         labelling = self._labelling(costs, nodes)
@@ -65,7 +68,7 @@ class MeanField(PottsPrior):
         self._labels = np.empty((2, half), np.int32)
         _fold(nodes, self._labels)
         self._costs, self._posteriors = np.zeros((2, n_classes, 2, half), np.float32)
-        if self.tuning:
+        if self.tuning or self.resumes:
             self._posteriors[:] = np.equal.outer(np.arange(n_classes), self._labels)
         self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
         self._occupied = np.maximum.reduceat(nodes, 2 * self._firsts) >= 0
