@@ -78,6 +78,7 @@ def tiled(
     seeds: Any,
     class_names: Any,
     priors: Any,
+    init: Any,  # It only speeds a rerun up, and tiles keep nothing to start from.
     **options: Any,
 ) -> Segmentation:
     """`refusal` says why an array in memory could not be segmented whole. It gets plain labels."""
