@@ -29,8 +29,11 @@ def random_problem(rng, shape, k, connectivity):
     return costs, weights, mask, reference.pairs(shape, weights, mask)
 
 
-@pytest.fixture
-def many_strips(monkeypatch):
+@pytest.fixture(params=["trees", "waves"])
+def many_strips(monkeypatch, request):
+    if request.param == "waves":
+        monkeypatch.setattr(maxflow, "_STEPS_PER_NODE", 0)
+        monkeypatch.setattr(maxflow, "_LONG_PATH", 0)
     monkeypatch.setattr(maxflow, "_SMALLEST_STRIP", 128)
     monkeypatch.setattr(maxflow, "_STRIP_PER_REACH", 1)
     with resources.threads(3):

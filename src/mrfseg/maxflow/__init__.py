@@ -4,9 +4,9 @@ The edge from node `p` to `p + steps[e]` has `capacities[e, p]` in both directio
 `flows[e, p]` forwards. `excesses[p]` is what is left of the node's link to the source (positive)
 or the sink (negative). Any flow within the capacities is a valid start.
 
-Diffusion moves most of the flow with vector code, and a tree search finishes exactly. The source
-side found is the smallest there is, whatever the order in which flow was pushed, so it does not
-depend on the number of threads.
+Diffusion moves most of the flow with vector code, and a tree search finishes exactly, helped by
+waves where paths are long. The source side found is the smallest there is, whatever the order in
+which flow was pushed, so it does not depend on the number of threads.
 """
 
 import itertools
@@ -16,14 +16,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.grid import Grid
-from mrfseg.maxflow import blocks, diffusion, trees
+from mrfseg.maxflow import blocks, diffusion, trees, waves
 from mrfseg.maxflow.blocks import BLOCK_BITS, RUN
 from mrfseg.resources import in_parallel, thread_count
 
-_STRIPS_PER_THREAD = 2
 _SMALLEST_STRIP = 1 << 14
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
 _DIFFUSION_ROUNDS = 24
+_WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
+# Waves take over once the search has walked this many steps a node, in paths this long.
+_STEPS_PER_NODE, _LONG_PATH = 2, 18
 
 
 class Network(NamedTuple):
@@ -65,6 +67,8 @@ class MinCut:
         if self._clock > trees.LAST_TICK:
             self._forest[:] = self._clock = 0
         tied = tied_to_source(network.excesses.dtype)
+        if not self._clock:  # Compiled with the rest, or the first hard problem would seem slow.
+            self._drain(network, marks, start, start)
 
         def cut_strip(strip: tuple[int, int]) -> int:
             runs = blocks.runs(marks, *strip)
@@ -97,10 +101,8 @@ class MinCut:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
         threads = thread_count()
         smallest = max(_SMALLEST_STRIP, _STRIP_PER_REACH * self.grid.start)
-        count = min(
-            threads * _STRIPS_PER_THREAD, (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
-        )
-        if threads == 1 or count < 2:
+        count = min(threads, (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest)
+        if count < 2:
             return []
         marked = np.flatnonzero(marks)
         return [int(marked[len(marked) * i // count]) << BLOCK_BITS for i in range(1, count)]
@@ -109,17 +111,36 @@ class MinCut:
         self, network: Network, marks: np.ndarray, runs: np.ndarray, start: int, stop: int
     ) -> int:
         """Finish the flow among the nodes from `start` to `stop`, and return the clock."""
-        state = np.array([0, 0, self._clock + 1], np.int64)
+        state = self._activated(network, runs)
+        marked = int(np.count_nonzero(marks[start >> BLOCK_BITS : stop >> BLOCK_BITS]))
+        patience = _STEPS_PER_NODE * (marked << BLOCK_BITS) + _SMALLEST_STRIP
+        arrays = (self._directions, *network[1:], self.parents, *self._forest, marks)
+        drained = False
+        while state[trees.HEAD] and not self._abandoned:
+            trees.search(*arrays, start, stop, state, min(patience, _WORK_PER_CALL))
+            long_paths = state[trees.STEPS] > max(patience, _LONG_PATH * state[trees.PATHS])
+            if long_paths and state[trees.HEAD] and not drained:
+                self._drain(network, marks, start, stop)
+                clock, drained = state[trees.CLOCK], True
+                state = self._activated(network, blocks.runs(marks, start, stop))
+                state[trees.CLOCK] = clock
+        return int(state[trees.CLOCK])
+
+    def _activated(self, network: Network, runs: np.ndarray) -> np.ndarray:
+        state = np.zeros(5, np.int64)
+        state[trees.CLOCK] = self._clock + 1
         trees.activate(*network, self.parents, self._forest[0], runs, state)
-        while state[0] and not self._abandoned:
-            trees.search(
-                self._directions,
-                *network[1:],
-                self.parents,
-                *self._forest,
-                marks,
-                start,
-                stop,
-                state,
-            )
-        return int(state[2])
+        return state
+
+    def _drain(self, network: Network, marks: np.ndarray, start: int, stop: int) -> None:
+        """Fell the trees, and move the remaining flow in waves, in the arrays that they used."""
+        alive, queue, heights = self._forest[:3]
+        self.parents[start:stop] = alive[start:stop] = heights[start:stop] = 0
+        self._activated(network, blocks.runs(marks, start, stop))
+        roots = np.flatnonzero(alive[start:stop]) + start
+        end = start + len(roots)
+        alive[start:end] = roots
+        arrays = (self._directions, *network[1:], heights, alive, queue, marks)
+        while (end := waves.wave(*arrays, start, stop, end)) > start and not self._abandoned:
+            pass
+        alive[start:stop] = queue[start:stop] = 0

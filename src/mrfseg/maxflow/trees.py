@@ -18,8 +18,10 @@ LAST_TICK = 1 << 30
 _FREE, _ORPHAN = 0, 255
 _NONE = 0
 _UNREACHED = 1 << 30
-_WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
-_STEP, _LINK, _SIGN, _BACK = range(4)
+STEP, LINK, SIGN, _BACK = range(4)
+"""The columns of the direction table."""
+HEAD, _TAIL, CLOCK, STEPS, PATHS = range(5)
+"""The state of a search: its queue, its clock, and the steps walked in so many paths."""
 
 
 def direction_table(steps: np.ndarray, size: int) -> np.ndarray:
@@ -54,8 +56,8 @@ def _pop(following: Pointer, head: int) -> int:
 @inlined
 def _room_into(table: Pointer, capacity: Pointer, flow: Pointer, node: int, way: int) -> int:
     """How much more `node` can take from its neighbour in direction `way`."""
-    link = node + table[4 * way + _LINK]
-    return capacity[link] + table[4 * way + _SIGN] * flow[link]
+    link = node + table[4 * way + LINK]
+    return capacity[link] + table[4 * way + SIGN] * flow[link]
 
 
 @kernel
@@ -93,7 +95,7 @@ def activate(
         for i in range(count):
             if is_open[i]:
                 head, tail = _append(active, head, tail, first + i)
-    state[0], state[1] = head, tail
+    state[HEAD], state[_TAIL] = head, tail
 
 
 @inlined
@@ -112,7 +114,7 @@ def _augment(
     length = 0
     while excess[root] <= 0:
         amount = min(amount, _room_into(table, capacity, flow, root, parent[root]))
-        root += table[4 * parent[root] + _STEP]
+        root += table[4 * parent[root] + STEP]
         length += 1
     amount = min(amount, excess[root])
     excess[root] -= amount
@@ -124,7 +126,7 @@ def _augment(
         if node == root:
             cut_off = excess[root] == 0
         else:
-            flow[node + table[4 * way + _LINK]] -= table[4 * way + _SIGN] * amount
+            flow[node + table[4 * way + LINK]] -= table[4 * way + SIGN] * amount
             cut_off = node != deficit and _room_into(table, capacity, flow, node, way) == 0
         if cut_off:  # Queued in front, so that those nearest the root are adopted first.
             parent[node] = _ORPHAN
@@ -133,7 +135,7 @@ def _augment(
         if node == root:
             parent[deficit] = _FREE
             return head, tail, length
-        node += table[4 * way + _STEP]
+        node += table[4 * way + STEP]
 
 
 @inlined
@@ -150,7 +152,7 @@ def _depth_of(
     top = node
     climbed = 0
     while parent[top] != _FREE and parent[top] != _ORPHAN and stamp[top] != clock:
-        top += table[4 * parent[top] + _STEP]
+        top += table[4 * parent[top] + STEP]
         climbed += 1
     if parent[top] != _FREE and parent[top] != _ORPHAN:
         distance = climbed + depth[top]
@@ -160,7 +162,7 @@ def _depth_of(
         return _UNREACHED
     for below in range(climbed):
         depth[node], stamp[node] = distance - below, clock
-        node += table[4 * parent[node] + _STEP]
+        node += table[4 * parent[node] + STEP]
     return distance
 
 
@@ -179,23 +181,24 @@ def search(
     start: int,
     stop: int,
     state: np.ndarray,
+    budget: int,
 ) -> None:
     """Grow trees from the queued nodes, and push flow down them to every deficit they touch.
 
-    `state` holds the queue's head and tail, and the clock. Call again until the head is 0.
+    It returns after about `budget` steps. Call again until the queue's head is 0.
     """
     table, capacity, flow, excess = flat(directions), flat(capacities), flat(flows), flat(excesses)
     parent, depth, stamp, marked = flat(parents), flat(depths), flat(stamps), flat(marks)
     active, orphan = flat(actives), flat(orphans)
-    head, tail, clock = state[0], state[1], state[2]
+    head, tail, clock = state[HEAD], state[_TAIL], state[CLOCK]
     ways = len(directions)
     work = 0
-    while head != _NONE and work < _WORK_PER_CALL:
+    while head != _NONE and work < budget:
         node = head
         work += ways
         way = 1
         while way < ways and (excess[node] > 0 or parent[node] != _FREE):
-            other, back = node + table[4 * way + _STEP], table[4 * way + _BACK]
+            other, back = node + table[4 * way + STEP], table[4 * way + _BACK]
             if (
                 not start <= other < stop
                 or parent[other] != _FREE
@@ -216,6 +219,8 @@ def search(
                 table, capacity, flow, excess, parent, orphan, other
             )
             work += length
+            state[STEPS] += length
+            state[PATHS] += 1
             if first_lost != _NONE:
                 clock += 1
             while first_lost != _NONE:
@@ -224,7 +229,7 @@ def search(
                 work += ways
                 best_way, best_depth = _FREE, _UNREACHED
                 for side in range(1, ways):
-                    near = lost + table[4 * side + _STEP]
+                    near = lost + table[4 * side + STEP]
                     if start <= near < stop and _room_into(table, capacity, flow, lost, side):
                         distance = _depth_of(table, excess, parent, depth, stamp, clock, near)
                         if distance < best_depth:
@@ -236,7 +241,7 @@ def search(
                     depth[lost], stamp[lost] = best_depth + 1, clock
                     continue
                 for side in range(1, ways):
-                    near = lost + table[4 * side + _STEP]
+                    near = lost + table[4 * side + STEP]
                     if start <= near < stop and (parent[near] != _FREE or excess[near] > 0):
                         if _room_into(table, capacity, flow, lost, side):
                             head, tail = _append(active, head, tail, near)
@@ -245,4 +250,4 @@ def search(
                             first_lost, last_lost = _append(orphan, first_lost, last_lost, near)
                 way = 1  # The freed node may be a neighbour that has been passed already.
         head = _pop(active, node)
-    state[0], state[1], state[2] = head, tail, clock
+    state[HEAD], state[_TAIL], state[CLOCK] = head, tail, clock
