@@ -1,6 +1,7 @@
 """`--memory` and `--scheduler`, and running a job by tiles when its input is too large."""
 
 import re
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -101,6 +102,12 @@ class Tiled:
                 )
         self.store = Store(self.folder)
         self.store.tidy(finished=False)
+        least, free = prod(header.geometry.shape), shutil.disk_usage(self.folder.parent).free
+        if least > free and self.job.outputs["labels"].suffix.lower() != ".zarr":
+            raise InputError(
+                f"too large for the disk: its labels need {least / 1e9:.3g} GB, "
+                f"and {self.folder.parent} has {free / 1e9:.3g} GB of space left"
+            )
         try:
             self.job.phase = "Reading"
             scan = header.lazy()
