@@ -232,6 +232,7 @@ IMAGE, TRUTH = phantom((20, 20))
         ({"method": "magic"}, "'magic'"),
         ({"variance": 0}, "not 0"),
         ({"connectivity": 3}, "not 3"),
+        ({"init": TRUTH}, "earlier result"),
         ({"max_iter": 0}, "max_iter"),
         ({"model": "model.json"}, "Model.load"),
     ],

@@ -25,6 +25,7 @@ def describe(record: Record) -> None:
     show_table([columns, *([row[column] for column in columns] for row in rows)])
     if hidden := len(record["classes"]) - len(rows):
         show(f"  and {hidden} more classes, which --table and --json list")
+    show(f"  Variances: {record['variance']}.")
     for note in record["notes"]:
         show(f"  {note}")
     for path in record["outputs"].values():

@@ -103,6 +103,8 @@ def segment(
         min_size=min_size,
         progress=progress,
     )
+    if init is not None and not isinstance(init, Segmentation):
+        raise InputError(f"init must be an earlier result of segment, not {type(init).__name__}")
     whole = inputs.checked_scene(image, channel_axis, mask, spacing)
     neighbour_offsets(whole.mask.ndim, settings.connectivity)
     if not whole.mask.any():

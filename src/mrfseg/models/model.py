@@ -69,7 +69,8 @@ class Model:
         self.bands = _distinct("bands", self.bands, range(c), 0, c)
         constants = _numbers("constants", [] if self.constants is None else self.constants)
         self.constants = constants.reshape(-1, len(self.bands))
-        self.class_names = {int(code): str(name) for code, name in (self.class_names or {}).items()}
+        names = (self.class_names or {}).items()
+        self.class_names = {int(code): str(name) for code, name in names if name is not None}
         self.band_names = tuple(map(str, self.band_names)) if self.band_names else None
         if self.band_names and len(self.band_names) != c:
             raise InputError(f"there are {c} bands, but {len(self.band_names)} band names")
@@ -124,7 +125,9 @@ class Model:
         if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
             raise InputError("this JSON is not an mrfseg model")
         if (version := stored.pop("version", None)) != VERSION:
-            raise InputError(f"this model has format version {version}: upgrade mrfseg to read it")
+            raise InputError(
+                f"this model has format version {version!r}: upgrade mrfseg to read it"
+            )
         if odd := stored.keys() ^ {field.name for field in fields(cls)}:
             raise InputError(f"the model is damaged: {min(odd)!r} is missing or unknown")
         try:

@@ -73,7 +73,7 @@ class GraphCut:
             (first * width, grid.row_starts[first : first + rows_per_task])
             for first in range(0, len(grid.row_starts), rows_per_task)
         ]
-        source = (costs, *strides, width, labels)
+        source = (costs.ravel(), *strides, width, labels)
 
         def quantise(task: tuple[int, np.ndarray]) -> bool:
             scratch = np.empty((n_labels + 1, width), costs.dtype)
@@ -83,7 +83,7 @@ class GraphCut:
             raise InputError(_fault(np.moveaxis(costs, label_axis, -1), self._mask))
         self._expansion.run(whole_costs[:-1], labels, whole_costs[-1])
 
-        chosen = np.zeros(grid.shape, costs.dtype)
+        chosen = np.zeros(costs.size // n_labels, costs.dtype)
         in_parallel(lambda task: _gather(*source, *task, chosen), tasks)
         result = np.ascontiguousarray(grid.pixels(labels))
         smoothness = self._cut_weight(result)

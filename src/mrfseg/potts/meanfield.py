@@ -29,6 +29,7 @@ class MeanField(PottsPrior):
 
     _posteriors = np.zeros(0, np.float32)
     _costs_source: np.ndarray | None = None
+    _unsettled: np.ndarray
     resumes = False
     """The labels given come from much the same costs, which spares it the annealing."""
 
@@ -55,6 +56,8 @@ class MeanField(PottsPrior):
                     self._sweep(beta, self._occupied)
         settled = _SETTLED_AGAIN if self.resumes else _SETTLED_THOUSANDTHS
         for _ in range(_SWEEPS_WHILE_TUNING if self.tuning else _SWEEPS):
+            if not self._unsettled.any():
+                break
             moved = self._sweep(self.beta, self._unsettled) > settled
             self._unsettled = self._with_neighbours(moved) & self._occupied
         _unfold(self._labels, nodes)

@@ -97,7 +97,7 @@ class PottsPrior:
     def _labelling(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         grid = self.grid
         labels = np.ascontiguousarray(grid.pixels(nodes))
-        energy = _chosen_total(costs, self._rarities(), labels)
+        energy = _chosen_total(costs.ravel(), self._rarities(), labels.ravel())
         inside = nodes >= 0
         for step, coupling in zip(grid.steps, self._couplings.tolist(), strict=True):
             unlike = (nodes[step:] != nodes[:-step]) & inside[step:] & inside[:-step]
