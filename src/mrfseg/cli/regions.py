@@ -61,7 +61,6 @@ def regions(
     """Divide a photograph into its regions."""
     from mrfseg import io
     from mrfseg.cli import planning, running
-    from mrfseg.io.atomic import staging
     from mrfseg.io.table import write_table
     from mrfseg.jobs import regions as library
 
@@ -98,24 +97,21 @@ def regions(
         if means:
             job.write("means", found.mean_picture(), scan)
         report.add(job, scan, found)
-        record = {
+        return {
             "shape": found.labels.shape,
             "method": method,
             "count": found.count,
             "converged": found.converged,
             "regions": _rows(found) if table or as_json else [],
         }
-        if table and not plan.is_batch:
-            write_table(job.stage(table), _table([{"input": job.name, **record}]))
-        return record
 
-    records = running.run(plan, work, report.write)
-    if table and plan.is_batch and any("error" not in record for record in records):
-        with staging() as stage:
+    def write_shared(stage: running.Stage, records: list[Record]) -> None:
+        report.write(stage, records)
+        if table:
             write_table(stage(table), _table(records))
-    running.finish(plan, records, as_json, _describe, [report_file])
-    if table and not as_json:
-        show(f"{'' if plan.is_batch else '  '}wrote {table}")
+
+    records = running.run(plan, work, write_shared)
+    running.finish(plan, records, as_json, _describe, [report_file, table])
 
 
 def _rows(found: "Regions") -> list[Record]:

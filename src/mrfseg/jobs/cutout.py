@@ -12,8 +12,9 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import cutting
 from mrfseg.jobs.display import Displayed
-from mrfseg.jobs.inputs import checked_scene, whole_codes, whole_number
+from mrfseg.jobs.inputs import whole_codes, whole_number
 from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.photograph import planes_and_mask
 from mrfseg.photo.colour import stretch, to_lab, value_range
 from mrfseg.photo.resample import snap_to
 from mrfseg.photo.shrinking import fitted, shrunk, shrunk_seeds
@@ -72,7 +73,7 @@ def cutout(
     >>> int(cutout(picture, box=(20, 10, 70, 50)).foreground.sum())
     600
     """
-    planes, mask = _planes_and_mask(rgb, mask)
+    planes, mask = planes_and_mask(rgb, mask, "cutout")
     shape = planes.shape[1:]
     if scribbles is None and box is None:
         raise InputError("cutout needs scribbles, a box, or both")
@@ -178,28 +179,6 @@ def _widened(window: Window, share: float, pixels: int) -> Window:
         slice(max(span.start - margin, 0), span.stop + margin)
         for span, margin in zip(window, margins, strict=True)
     )
-
-
-def _planes_and_mask(
-    rgb: ArrayLike | Scan, mask: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Float32 `(1 or 3, height, width)` that is 0 where masked, and the mask if there is one."""
-    read = isinstance(rgb, Scan)
-    scene = checked_scene(rgb, ... if read else -1 if np.ndim(rgb) > 2 else None, mask)  # type: ignore[arg-type]
-    bands, inside = scene.bands, scene.mask
-    # Reading has turned transparency into the mask, so there a fourth band is data.
-    if len(bands) in (2, 4) and not read:
-        bands, inside = bands[:-1], inside & (bands[-1] > 0)
-    if inside.ndim != 2 or len(bands) not in (1, 3):
-        raise InputError(
-            f"cutout needs one grey or RGB picture with its channels last, not {len(bands)} "
-            f"channels of shape {inside.shape}: choose a slice and 1 or 3 bands, or use segment"
-        )
-    planes = np.array(bands, np.float32)
-    if inside.all():
-        return planes, None
-    np.copyto(planes, 0, where=~inside)
-    return planes, inside
 
 
 def _marks(

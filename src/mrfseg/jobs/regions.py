@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from mrfseg.components import absorb_small, connected
 from mrfseg.errors import InputError
-from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.photograph import planes_and_mask
 from mrfseg.photo.colour import exposed
 from mrfseg.photo.pictures import displayed, outlined
 from mrfseg.resources import check_memory
@@ -112,7 +112,10 @@ def regions(
         max_iter=max_iter,
         rng=rng,
     )
-    planes, mask = _planes_and_mask(image, mask)
+    planes, mask = planes_and_mask(image, mask, "regions")
+    _, height, width = planes.shape
+    needed = _BYTES_PER_PIXEL * height * width - planes.nbytes
+    check_memory(needed, f"a picture of {height} x {width}")
     picture = exposed(planes, mask)
     energies: list[float] = []
     converged = True
@@ -151,44 +154,3 @@ def check_settings(method: str, min_size: int, **settings: object) -> dict:
         if name == "constants" and value not in ("calibrated", "paper"):
             raise InputError(f"constants must be 'calibrated' or 'paper', not {value!r}")
     return given
-
-
-def _planes_and_mask(
-    image: ArrayLike | Scan, mask: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """A float32 copy of shape `(1 or 3, height, width)` that is 0 where masked, and the mask."""
-    masks: list = [mask]
-    if isinstance(image, Scan):
-        # Reading has turned transparency into the mask, so a fourth band is data.
-        pixels, channel_counts = image.channels_last, [1, 3]
-        masks.append(image.mask)
-    else:
-        pixels, channel_counts = np.asanyarray(image), [1, 2, 3, 4]
-        pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.dtype.kind not in "buif":
-        raise InputError(f"an image holds real numbers, not {pixels.dtype}")
-    if pixels.ndim != 3 or pixels.shape[2] not in channel_counts or not pixels.size:
-        raise InputError(
-            f"regions needs one grey or RGB picture with its channels last, not shape "
-            f"{pixels.shape}: choose a slice and 1 or 3 bands, or use segment"
-        )
-    shape = pixels.shape[:2]
-    check_memory(_BYTES_PER_PIXEL * shape[0] * shape[1], f"a picture of {shape[0]} x {shape[1]}")
-    if np.ma.is_masked(pixels):
-        masks.append(~np.ma.getmaskarray(pixels).any(2))
-    channels = np.moveaxis(np.asarray(pixels), 2, 0)
-    if len(channels) % 2 == 0:
-        masks.append(channels[-1] > 0)
-        channels = channels[:-1]
-    with np.errstate(over="ignore"):
-        planes = channels.astype(np.float32, order="C")
-    if pixels.dtype.kind == "f":
-        masks.append(np.isfinite(planes).all(0))
-    partial = [each for given in masks if (each := checked_mask(given, shape)) is not None]
-    if not partial:
-        return planes, None
-    inside = np.logical_and.reduce(partial)
-    if not inside.any():
-        raise InputError("every pixel is masked, transparent or not a number")
-    np.copyto(planes, 0, where=~inside)
-    return planes, inside
