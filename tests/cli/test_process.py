@@ -79,18 +79,14 @@ def test_compiling_is_announced_once():
 
 
 @posix
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    # A GeoTIFF of that size can be read by window, which shows that its pixels are not there.
-    [("big.png", "too large"), ("big.nii", "too large"), ("geo.tif", "the file is truncated")],
-)
-def test_the_size_refusal_works_under_a_memory_cap(tmp_path, name, cause):
+@pytest.mark.parametrize("name", ["big.png", "big.nii", "geo.tif"])
+def test_the_size_refusal_works_under_a_memory_cap(tmp_path, name):
     claim_too_much(tmp_path / name)
     cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))"
     result = subprocess.run(command(f"segment {name} -k 3 -o l.tif", cap), capture_output=True)
     assert result.returncode == 1
     (line,) = result.stderr.decode().splitlines()
-    assert line.startswith(f"error: {name}: {cause}")
+    assert line.startswith(f"error: {name}: too large")
     assert not list(tmp_path.glob("l.tif*"))
 
 
