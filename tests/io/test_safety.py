@@ -56,7 +56,7 @@ def test_pickles_are_never_loaded(tmp_path):
 
 
 def claim_too_much(path):
-    side = 1_000_000
+    side = 1_000_000 if path.stem != "geo" else 100_000_000  # Tiles would fill any disk.
     if path.suffix == ".png":
         Image.new("L", (8, 8)).save(path)
         data = path.read_bytes()

@@ -149,7 +149,8 @@ def run_pass(
     if fit and settings.refit:
         means, covariances = frame.outward(fit.gaussians)
         model = replace(model, means=means, covariances=covariances)
-    is_potts = METHODS[settings.method].connectivity is not None
+    if is_potts := METHODS[settings.method].connectivity is not None:
+        prior.release()
     model = replace(
         model,
         method=settings.method,

@@ -10,6 +10,9 @@ from mrfseg.potts.prior import PottsPrior
 class Cuts(PottsPrior):
     _solver: GraphCut | None = None
 
+    def release(self) -> None:
+        self._solver = None
+
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         labels = self.grid.pixels(nodes)
         if self._solver is None:

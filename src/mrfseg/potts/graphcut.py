@@ -82,6 +82,7 @@ class GraphCut:
         if not all(in_parallel(quantise, tasks)):
             raise InputError(_fault(np.moveaxis(costs, label_axis, -1), self._mask))
         self._expansion.run(whole_costs[:-1], labels, whole_costs[-1])
+        whole_costs = whole_costs[:0].copy()  # Freed before the outputs are allocated.
 
         chosen = np.zeros(costs.size // n_labels, costs.dtype)
         in_parallel(lambda task: _gather(*source, *task, chosen), tasks)

@@ -44,6 +44,9 @@ class MeanField(PottsPrior):
         in_parallel(unfold, range(len(planes)))
         return planes
 
+    def release(self) -> None:
+        self._costs_source = None
+
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         first_call = not self._posteriors.size
         if first_call:

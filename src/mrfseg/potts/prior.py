@@ -81,6 +81,9 @@ class PottsPrior:
             plane += self.beta * grid.pixels(votes)
         return softmax(logits) * (labels >= 0)
 
+    def release(self) -> None:
+        """Drop the working arrays that `probabilities` does not need."""
+
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         labels = self.grid.pixels(nodes)
         np.copyto(labels, cheapest(self._weighted(costs)), where=labels >= 0)
