@@ -43,6 +43,7 @@ CONSTANTS = {
     ),
 }
 _BYTES_PER_PIXEL = 200
+_SAMPLE_STEP = 17
 
 
 def map_ml(
@@ -72,7 +73,7 @@ def map_ml(
     factor = 2 * (chosen.smoothness if smoothness is None else smoothness)
     weights = contrast_weights(lab[:1], inside, chosen.softness)
     cuts = partial(GraphCut, inside.shape, {o: factor * w for o, w in weights.items()}, mask)
-    classes = Means(kmeans(features[:, inside].T, n_labels, np.random.default_rng(rng)))
+    classes = _first_classes(features[:, inside], n_labels, np.random.default_rng(rng))
     labels = np.where(inside, 0, -1).astype(np.int32)
 
     def relabel(labelling: Labelling) -> Labelling:
@@ -91,6 +92,18 @@ def map_ml(
         relabel=relabel,
         progress=progress,
     )
+
+
+def _first_classes(values: np.ndarray, count: int, rng: np.random.Generator) -> Means:
+    """K-means clusters of values `(C, n)`, numbered so that the largest expand first.
+
+    That is quicker, since a small cluster then takes no ground that it must give up again.
+    """
+    centres = kmeans(values.T, count, rng)
+    nearest = Means(centres).costs(values[:, ::_SAMPLE_STEP]).argmin(0)
+    order = np.argsort(-np.bincount(nearest, minlength=count), kind="stable")
+    # The solver expands the first label, then the last, then the rest.
+    return Means(centres[np.r_[order[:1], order[2:], order[1:2]]])
 
 
 class _Afresh(NamedTuple):
