@@ -36,8 +36,17 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 def cheapest(costs: np.ndarray) -> np.ndarray:
     """`costs.argmin(axis=0)` as int32, several times faster."""
-    labels, lowest = np.zeros(costs.shape[1:], np.int32), costs[0].copy()
-    for k in range(1, len(costs)):
-        np.maximum(labels, (costs[k] < lowest) * np.int32(k), out=labels)
-        np.minimum(lowest, costs[k], out=lowest)
+    return _first_best(costs, np.less, np.minimum)
+
+
+def likeliest(probabilities: np.ndarray) -> np.ndarray:
+    """Likewise `probabilities.argmax(axis=0)`."""
+    return _first_best(probabilities, np.greater, np.maximum)
+
+
+def _first_best(planes: np.ndarray, beats: np.ufunc, better: np.ufunc) -> np.ndarray:
+    labels, best = np.zeros(planes.shape[1:], np.int32), planes[0].copy()
+    for k in range(1, len(planes)):
+        np.maximum(labels, beats(planes[k], best) * np.int32(k), out=labels)
+        better(best, planes[k], out=best)
     return labels

@@ -17,6 +17,7 @@ from mrfseg.models.frame import Frame
 from mrfseg.models.gain import Corrected, Gain
 from mrfseg.models.gaussian import Gaussians
 from mrfseg.models.model import Model
+from mrfseg.potts.meanfield import MeanField
 from mrfseg.potts.prior import Tuning, couplings
 
 _SETTLED_SHARE = 2e-4
@@ -99,6 +100,8 @@ class Pass:
         return self.labelling if near else None
 
     def probabilities(self) -> np.ndarray:
+        if isinstance(self.prior, MeanField):  # It holds them, so the costs are not needed again.
+            return self.prior.posteriors()
         features, classes = self.evidence()
         costs = _steered(classes, self.scene, self.model).costs(features)
         return self.prior.probabilities(costs, self.labelling.labels)

@@ -14,7 +14,8 @@ from mrfseg.io.scan import Scan
 from mrfseg.jobs.display import Displayed
 from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene, checked_spacing
 from mrfseg.jobs.probabilities import class_planes, classes_last
-from mrfseg.jobs.smoothing import Smoothing, first_largest
+from mrfseg.jobs.smoothing import Smoothing
+from mrfseg.labelling import likeliest
 from mrfseg.resources import check_memory
 
 NOTHING_LEFT = "every pixel is masked, not a number, or 0 in every class"
@@ -106,7 +107,7 @@ def smoothed(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels, and where they are not the likeliest class."""
     indices = smoothing.apply(planes, inside, features)
-    return np.append(codes, np.int32(0))[indices], (indices != first_largest(planes)) & inside
+    return np.append(codes, np.int32(0))[indices], (indices != likeliest(planes)) & inside
 
 
 def working_bytes(count: int) -> int:

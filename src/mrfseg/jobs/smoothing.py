@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from mrfseg.grid import Offset, neighbour_offsets
+from mrfseg.labelling import likeliest
 from mrfseg.photo.steps import squared_steps
 from mrfseg.potts.graphcut import GraphCut
 from mrfseg.potts.speckle import (
@@ -78,7 +79,7 @@ class Smoothing:
             for offset in neighbour_offsets(len(grid), 2 if long.sum() == 2 else 1)
             if not np.any(offset, where=~long)
         }
-        labels = np.where(used, first_largest(sample), -1)
+        labels = np.where(used, likeliest(sample), -1)
         speckle = measure_speckle(labels)
         noise = _noise(speckle, labels)
         within = tuple(range(used.ndim - 1))
@@ -94,7 +95,7 @@ class Smoothing:
         self, planes: np.ndarray, inside: np.ndarray, features: Sequence[np.ndarray] | None = None
     ) -> np.ndarray:
         """The index of each pixel's plane, or -1 where it is not inside."""
-        start = first_largest(planes)
+        start = likeliest(planes)
         if self.beta == 0:
             return np.where(inside, start, np.int32(-1))
         costs = planes + np.float32(_DOUBT)
@@ -131,15 +132,6 @@ def _relative_sizes(
     sizes = np.array(spacing or (1,) * len(grid), float)
     long = np.array(grid) >= min(max(grid), 2)
     return sizes / sizes[long].min(), long
-
-
-def first_largest(planes: np.ndarray) -> np.ndarray:
-    """`argmax(0)`, which would copy the whole array to walk along that axis."""
-    largest, index = planes[0].copy(), np.zeros(planes.shape[1:], np.int32)
-    for number in range(1, len(planes)):
-        np.maximum(index, (planes[number] > largest) * np.int32(number), out=index)
-        np.maximum(largest, planes[number], out=largest)
-    return index
 
 
 def _ramp(value: float, start: float, end: float) -> float:
@@ -180,7 +172,7 @@ def _offsets_and_lead(sample: np.ndarray, noise: float) -> tuple[np.ndarray, flo
     if not sample.size:
         return np.zeros(len(sample)), 0
     expected = sample.mean(1, dtype=float) + _DOUBT
-    picked = np.bincount(first_largest(sample), minlength=len(sample)) / sample.shape[1] + _DOUBT
+    picked = np.bincount(likeliest(sample), minlength=len(sample)) / sample.shape[1] + _DOUBT
     lost = np.log(picked / expected)
     offsets = noise * np.maximum(lost - lost.max(), np.log(expected / expected.max()))
     scores = np.sort(np.log(sample[:, :: sample.shape[1] // 8192 | 1].T + _DOUBT) - offsets)

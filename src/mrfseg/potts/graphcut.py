@@ -52,9 +52,24 @@ class GraphCut:
         self, costs: np.ndarray, label_axis: int, start: np.ndarray | None, beta: float = 1.0
     ) -> Labelling:
         """`costs` is C-contiguous, with its labels on axis 0 or -1."""
-        grid = self._grid
         n_labels = costs.shape[label_axis]
         strides = (1, costs.size // n_labels) if label_axis == 0 else (n_labels, 1)
+        # Copied here, once the whole-number costs are freed, to keep the peak of memory down.
+        labels = np.ascontiguousarray(self._expanded(costs, label_axis, strides, start, beta))
+        chosen = np.zeros(labels.size, costs.dtype)
+        _gather(costs.ravel(), *strides, labels.ravel(), chosen)
+        smoothness = self._cut_weight(labels)
+        return Labelling(labels, _total(chosen) + (smoothness if beta == 1 else beta * smoothness))
+
+    def _expanded(
+        self,
+        costs: np.ndarray,
+        label_axis: int,
+        strides: tuple[int, int],
+        start: np.ndarray | None,
+        beta: float,
+    ) -> np.ndarray:
+        grid, n_labels = self._grid, costs.shape[label_axis]
         if self._expansion is None:
             self._expansion = self._new_expansion(costs, label_axis)
         dtype = self._expansion.half_weights.dtype
@@ -82,13 +97,7 @@ class GraphCut:
         if not all(in_parallel(quantise, tasks)):
             raise InputError(_fault(np.moveaxis(costs, label_axis, -1), self._mask))
         self._expansion.run(whole_costs[:-1], labels, whole_costs[-1])
-        whole_costs = whole_costs[:0].copy()  # Freed before the outputs are allocated.
-
-        chosen = np.zeros(costs.size // n_labels, costs.dtype)
-        in_parallel(lambda task: _gather(*source, *task, chosen), tasks)
-        result = np.ascontiguousarray(grid.pixels(labels))
-        smoothness = self._cut_weight(result)
-        return Labelling(result, _total(chosen) + (smoothness if beta == 1 else beta * smoothness))
+        return grid.pixels(labels)
 
     def _new_expansion(self, costs: np.ndarray, label_axis: int) -> Expansion:
         grid, n_labels = self._grid, costs.shape[label_axis]
@@ -224,18 +233,9 @@ def _quantise(
 
 @kernel
 def _gather(
-    costs: np.ndarray,
-    pixel_stride: int,
-    label_stride: int,
-    width: int,
-    labels: np.ndarray,
-    first_pixel: int,
-    row_starts: np.ndarray,
-    chosen: np.ndarray,
+    costs: np.ndarray, pixel_stride: int, label_stride: int, labels: np.ndarray, chosen: np.ndarray
 ) -> None:
     cost, label, paid = flat(costs), flat(labels), flat(chosen)
-    for row in range(len(row_starts)):
-        for x in range(width):
-            pixel, k = first_pixel + row * width + x, label[row_starts[row] + x]
-            if k >= 0:
-                paid[pixel] = cost[pixel * pixel_stride + k * label_stride]
+    for pixel in range(labels.size):
+        if label[pixel] >= 0:
+            paid[pixel] = cost[pixel * pixel_stride + label[pixel] * label_stride]

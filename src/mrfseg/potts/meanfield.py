@@ -34,7 +34,11 @@ class MeanField(PottsPrior):
     """The labels given come from much the same costs, which spares it the annealing."""
 
     def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        planes = np.empty(costs.shape, np.float32)
+        return self.posteriors()
+
+    def posteriors(self) -> np.ndarray:
+        """As the last call left them, shape `(K, *grid)`."""
+        planes = np.empty((len(self._posteriors), *self.grid.shape), np.float32)
 
         def unfold(k: int) -> None:
             nodes = np.empty(self.grid.size, np.float32)
@@ -66,7 +70,7 @@ class MeanField(PottsPrior):
         _unfold(self._labels, nodes)
         labelling = self._labelling(costs, nodes)
         if self.tuning:
-            return labelling._replace(posteriors=self.probabilities(costs, labelling.labels))
+            return labelling._replace(posteriors=self.posteriors())
         return labelling
 
     def _begin(self, n_classes: int, nodes: np.ndarray) -> None:
