@@ -20,6 +20,7 @@ _CGROUP_FILES = (
     ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
 )
 _NEVER_REFUSED_BYTES = 64 << 20
+_memory_caps: list[int] = []
 
 
 def thread_count() -> int:
@@ -78,7 +79,22 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item]) -> list[Va
     return [values[index] for index in range(len(items))]
 
 
-def available_memory() -> int:
+@contextmanager
+def capped(limit: int | None) -> Iterator[None]:
+    """Cap the bytes that this process holds. It binds all threads, as they share the memory."""
+    before = list(_memory_caps)
+    _memory_caps.extend([limit] if limit else [])
+    try:
+        yield
+    finally:
+        _memory_caps[:] = before
+
+
+def memory_cap() -> int | None:
+    return min(_memory_caps, default=None)
+
+
+def machine_memory() -> int:
     """Bytes that can still be allocated, within container and address-space limits."""
     import psutil
 
@@ -96,10 +112,19 @@ def available_memory() -> int:
     return max(min(limits), 0)
 
 
+def available_memory() -> int:
+    """The same, within the cap too."""
+    import psutil
+
+    held = psutil.Process().memory_info().rss
+    return max(min([machine_memory(), *(limit - held for limit in _memory_caps)]), 0)
+
+
 def check_memory(needed: int, job: str) -> None:
     """Refuse `job` at once if it needs more bytes than are available."""
     if needed > _NEVER_REFUSED_BYTES and needed > (available := available_memory()):
+        within = " within --memory" if _memory_caps else ""
         raise TooLargeError(
-            f"{job} needs about {needed / 1e9:.1f} GB of memory, "
-            f"and {available / 1e9:.1f} GB is available"
+            f"{job} needs about {needed / 1e9:.2f} GB of memory, "
+            f"and {available / 1e9:.2f} GB is available{within}"
         )

@@ -203,5 +203,5 @@ def test_wrong_calls_do_no_work(options, words):
 
 def test_tiling_starts_by_itself(monkeypatch):
     monkeypatch.setattr(needs, "segment_bytes", lambda *_: 1000)
-    monkeypatch.setattr("mrfseg.resources.available_memory", lambda: needs.PROGRAM_BYTES)
+    monkeypatch.setattr("mrfseg.resources.machine_memory", lambda: needs.PROGRAM_BYTES)
     assert json.loads(call("segment a.tif -k 3 -o l.tif --json").stdout)["tiles"] == 9

@@ -4,6 +4,8 @@ import doctest
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -95,6 +97,9 @@ def test_commands(lines, inputs, tmp_path, monkeypatch):
         elif words[0] != "demo":
             words.append("--overwrite")  # Examples stand alone, and may reuse a name.
         arguments = [str(p) for w in words for p in (sorted(Path().glob(w)) if "*" in w else [w])]
+        if "--memory" in words:  # The cap would count all that other tests have left in memory.
+            subprocess.run([sys.executable, "-m", "mrfseg.cli", *arguments], check=True)
+            continue
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, f"{line}\n{result.output}"
 

@@ -47,7 +47,7 @@ class Limits:
 
     @contextmanager
     def applied(self, plan: "Plan") -> Iterator[None]:
-        from mrfseg.io.allowance import capped
+        from mrfseg.resources import capped
 
         with capped(self.memory), ExitStack() as stack:
             if self.scheduler and any(job.tiled for job in plan.jobs):
@@ -61,10 +61,10 @@ class Limits:
     def choose(self, plan: "Plan", pixel_bytes: Callable[["Header"], int], overwrite: bool) -> None:
         """Give a `Tiled` to each job that would not fit in memory."""
         from mrfseg.io.scan import COPIES_WHILE_DECODING
-        from mrfseg.resources import available_memory
+        from mrfseg.resources import machine_memory
         from mrfseg.tiled.needs import PROGRAM_BYTES
 
-        room = min(available_memory(), self.memory or float("inf")) - PROGRAM_BYTES
+        room = min(machine_memory(), self.memory or float("inf")) - PROGRAM_BYTES
         for job in plan.jobs:
             if header := job.header:
                 reading = COPIES_WHILE_DECODING * header.channels * header.stored.dtype.itemsize
@@ -85,7 +85,7 @@ class Tiled:
     def opened(self, header: "Header") -> Iterator["Scan"]:
         """The input, still in its files. Unless the block succeeds, finished tiles stay."""
         from mrfseg.io import formats
-        from mrfseg.io.allowance import check_free
+        from mrfseg.resources import check_memory
 
         header.check_size(by_window=True)
         try:
@@ -96,7 +96,7 @@ class Tiled:
 
         for kind, path in self.job.outputs.items():
             if formats.for_output(path, header.geometry).name not in formats.STREAMED:
-                check_free(
+                check_memory(
                     prod(header.geometry.shape) * (3 if kind == "labels" else 48),
                     f"unlike .tif, .ome.zarr and .npy, {path.name} is written whole, and that",
                 )

@@ -18,7 +18,7 @@ from mrfseg import io, resources
 from mrfseg.cli.console import FAILURES, current_input, explain, show, show_json, tell
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.io import atomic
-from mrfseg.io.allowance import free_memory
+from mrfseg.resources import available_memory
 
 Value = TypeVar("Value")
 Record = dict[str, Any]
@@ -190,7 +190,7 @@ def _fit_side_by_side(jobs: list[Job]) -> bool:
     headers = [job.header for job in jobs if job.header]
     largest = max((prod(each.geometry.shape) * each.channels for each in headers), default=0)
     needed = largest * _WORKING_BYTES_PER_VALUE * resources.thread_count()
-    return needed < free_memory() and not any(job.tiled for job in jobs)
+    return needed < available_memory() and not any(job.tiled for job in jobs)
 
 
 def _remove_empty_folders(plan: Plan) -> None:

@@ -11,13 +11,13 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.allowance import check_free
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import is_grey
 from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.reading import Location, inspect
 from mrfseg.io.scan import Header, Scan, is_lazy, naming
 from mrfseg.io.windows import Lazy, Window
+from mrfseg.resources import check_memory
 
 _POLYGON_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 _MOST_COLOURS = 64
@@ -92,7 +92,7 @@ def _painted(
     if is_lazy(like) and _holds_plain_codes(header):
         return _laid_on(_lazy_codes(header), like)
     if is_lazy(like):
-        check_free(_BYTES_TO_NUMBER * prod(header.geometry.shape), f"{path}: reading it whole")
+        check_memory(_BYTES_TO_NUMBER * prod(header.geometry.shape), f"{path}: reading it whole")
     scan = header.read()
     with naming(path):
         codes, names = _codes(scan, header, role)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfseg.errors import InputError, MissingExtraError, TooLargeError
-from mrfseg.io.allowance import check_free
 from mrfseg.io.colours import Pixels, is_alpha, without_alpha
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.windows import Lazy, Window, extent
+from mrfseg.resources import check_memory
 
 COPIES_WHILE_DECODING = 3
 _ALPHA_PROBES = 16
@@ -131,7 +131,7 @@ class Header:
             shape, how = self.stored.piece or (1,), " in one compressed block"
         elif self.bands and self.stored.decode_bands:
             shape = (len(self.bands), *self.geometry.shape)
-        check_free(
+        check_memory(
             COPIES_WHILE_DECODING * prod(shape) * self.stored.dtype.itemsize,
             f"{self.path}: too large: its header claims {' x '.join(map(str, shape))} values{how}, "
             "and reading them",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.io.allowance import check_free
+from mrfseg.resources import check_memory
 
 Window = tuple[slice, ...]
 """A start and a stop for each axis."""
@@ -49,7 +49,7 @@ class Lazy:
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        check_free(2 * self.nbytes, f"holding an array of shape {self.shape}")
+        check_memory(2 * self.nbytes, f"holding an array of shape {self.shape}")
         return np.asarray(self[()], dtype)
 
     def transpose(self, order: Sequence[int]) -> "Lazy":

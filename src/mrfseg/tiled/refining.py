@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.allowance import check_free
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import inputs
 from mrfseg.jobs import refine as job
 from mrfseg.jobs.probabilities import checked_scale, class_planes, finite_planes
 from mrfseg.jobs.smoothing import Smoothing, telling_axes
 from mrfseg.potts.speckle import sample_blocks
+from mrfseg.resources import check_memory
 from mrfseg.tiled import needs
 from mrfseg.tiled.source import Parts, Source, array_of, channels_last, with_last_axis
 from mrfseg.tiled.tiling import Tiling
@@ -56,7 +56,7 @@ def tiled(
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
     codes = job.checked_classes(classes, count)
     if refusal:
-        check_free(8 * prod(grid), f"holding the labels of a grid of shape {grid}")
+        check_memory(8 * prod(grid), f"holding the labels of a grid of shape {grid}")
     source = Source(grid, {"probabilities": values})
     source.add("mask", mask)
     if image is not None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from mrfseg.errors import InputError, TooLargeError
 from mrfseg.grid import neighbour_offsets
-from mrfseg.io.allowance import check_free
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import guidance, inputs
 from mrfseg.jobs import segment as job
@@ -19,6 +18,7 @@ from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.sampling import MOST_SAMPLE_PIXELS, window_shape
 from mrfseg.jobs.settings import Settings
 from mrfseg.models.model import Model
+from mrfseg.resources import check_memory
 from mrfseg.tiled import needs
 from mrfseg.tiled.source import Parts, Source, channels_last
 from mrfseg.tiled.survey import Survey
@@ -91,7 +91,7 @@ def tiled(
     grid, bands = pixels.shape[:-1], pixels.shape[-1]
     neighbour_offsets(len(grid), settings.connectivity)
     if refusal:
-        check_free(2 * prod(grid), f"holding the labels of an image of shape {grid}")
+        check_memory(2 * prod(grid), f"holding the labels of an image of shape {grid}")
     source = Source(grid, {"image": pixels})
     source.add("mask", mask)
     source.add("seeds", seeds)

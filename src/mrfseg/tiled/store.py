@@ -18,10 +18,9 @@ import numpy as np
 
 from mrfseg import __version__
 from mrfseg.errors import InputError
-from mrfseg.io.allowance import free_memory
 from mrfseg.io.windows import Lazy, Window, extent, flat_file, slabs
 from mrfseg.jobs.loop import Progress
-from mrfseg.resources import in_parallel, thread_count, threads
+from mrfseg.resources import available_memory, in_parallel, thread_count, threads
 from mrfseg.tiled.source import Parts
 from mrfseg.tiled.work import Label, Tally, Work
 
@@ -59,7 +58,7 @@ class Store:
 
             windows = list(slabs(array))
             each = _COPIES_OF_A_SLAB * prod(extent(windows[0])) * array.dtype.itemsize
-            with threads(min(max(free_memory() // each, 1), thread_count())):
+            with threads(min(max(available_memory() // each, 1), thread_count())):
                 has_gaps = any(in_parallel(copy, windows))
         plain = flat_file(values, array.shape, array.dtype)
         hidden = flat_file(gaps, array.shape, np.dtype(bool))

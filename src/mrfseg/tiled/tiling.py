@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.errors import TooLargeError
-from mrfseg.io.allowance import cap, free_memory
 from mrfseg.io.windows import Window
 from mrfseg.jobs.sampling import window_shape
-from mrfseg.resources import available_memory, thread_count
+from mrfseg.resources import available_memory, machine_memory, memory_cap, thread_count
 from mrfseg.tiled.needs import PROGRAM_BYTES
 
 TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
@@ -55,8 +54,8 @@ class Tiling(NamedTuple):
 
     @classmethod
     def for_labels(cls, grid: tuple[int, ...], pixel_bytes: int) -> "Tiling":
-        limit = cap()
-        room = min(_MOST_TILE_BYTES, available_memory(), limit - PROGRAM_BYTES if limit else np.inf)
+        limit = memory_cap()
+        room = min(_MOST_TILE_BYTES, machine_memory(), limit - PROGRAM_BYTES if limit else np.inf)
         pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)]
         while True:
             chunks = tuple(map(_even_split, grid, window_shape(grid, pixels)))
@@ -90,7 +89,7 @@ class Tiling(NamedTuple):
         return prod(self.sides) * self.pixel_bytes
 
     def workers(self, more_bytes: int) -> int:
-        return min(max(free_memory() // (self.tile_bytes + more_bytes), 1), thread_count())
+        return min(max(available_memory() // (self.tile_bytes + more_bytes), 1), thread_count())
 
     def tiles(self) -> Iterator[Tile]:
         axes = []
