@@ -9,7 +9,7 @@ from scenes import accuracy, phantom, sparse_seeds
 
 import mrfseg
 from mrfseg.io import Scan
-from mrfseg.jobs.settings import METHODS
+from mrfseg.jobs.methods import METHODS
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -119,6 +119,10 @@ def test_a_model_resaved_on_windows(tmp_path, encoding):
         ({"covariances": [[-1, 0, 0]] * 3}, "positive definite"),
         ({"classes": [1, 1]}, "distinct"),
         ({"surprise": 1}, "'surprise'"),
+        ({"class_model": "os:system"}, "class_model must be one of gaussian"),
+        ({"parameters": {"skew": 1}}, "no parameter 'skew'"),
+        ({"parameters": {"degrees": 0}}, "degrees must be positive"),
+        ({"parameters": {"degrees": float("nan")}}, "finite"),
     ],
 )
 def test_damaged_models_are_named(tmp_path, change, message):

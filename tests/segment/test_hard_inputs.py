@@ -230,6 +230,8 @@ IMAGE, TRUTH = phantom((20, 20))
         ({"beta": np.nan}, "nan"),
         ({"spacing": (1, 0)}, r"\[1.0, 0.0\]"),
         ({"method": "magic"}, "'magic'"),
+        ({"class_model": "magic"}, "'magic'"),
+        ({"class_model": "student", "model": mrfseg.Model([1, 2, 3], 1)}, "has gaussian classes"),
         ({"variance": 0}, "not 0"),
         ({"connectivity": 3}, "not 3"),
         ({"init": TRUTH}, "earlier result"),

@@ -8,23 +8,10 @@ from scipy import ndimage, stats
 
 import mrfseg
 from benchmarks import phantoms
-from mrfseg.jobs.settings import METHODS
-from mrfseg.models.gaussian import Gaussians, Moments
+from mrfseg.jobs.methods import METHODS
+from mrfseg.models.moments import Moments
 
 POTTS = ["meanfield", "graphcut", "icm"]
-
-
-def test_costs_are_gaussian_log_densities():
-    rng = np.random.default_rng(0)
-    for channels in (1, 3):
-        means, roots = rng.normal(size=(2, channels)), rng.normal(size=(2, channels, channels))
-        covariances = roots @ roots.transpose(0, 2, 1) + np.eye(channels)
-        points = rng.normal(size=(channels, 40000))
-        expected = [
-            -stats.multivariate_normal(*each).logpdf(points.T)
-            for each in zip(means, covariances, strict=True)
-        ]
-        assert np.allclose(Gaussians(means, covariances).costs(points), expected)
 
 
 def test_moments_equal_numpys_and_join():

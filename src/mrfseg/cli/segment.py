@@ -22,6 +22,8 @@ from mrfseg.cli.options import (
     with_file_options,
 )
 from mrfseg.cli.report import Report, ReportFile
+from mrfseg.jobs.methods import METHODS
+from mrfseg.models import CLASS_MODELS
 
 if TYPE_CHECKING:
     from mrfseg.cli.large import Tiled
@@ -29,7 +31,8 @@ if TYPE_CHECKING:
     from mrfseg.io import Header, Scan
     from mrfseg.jobs.result import Segmentation
 
-Method = Literal["graphcut", "icm", "meanfield", "pcvt", "mesh", "ml"]
+Method = Literal[*METHODS]  # type: ignore[valid-type]
+ClassModel = Literal[*CLASS_MODELS]  # type: ignore[valid-type]
 Start = Literal["auto", "modes", "kmeans", "random"]
 
 
@@ -49,6 +52,9 @@ def segment(
         "--classes", "-k", metavar="N|auto", help="How many classes. Seeds, priors or a model say.",
     )] = None,
     method: Annotated[Method | None, Option(help="Left out, the one that measures best.")] = None,
+    class_model: Annotated[ClassModel | None, Option(
+        help="How each class's values are spread. Left out, gaussian.",
+    )] = None,
     beta: Annotated[float | None, Option(
         metavar="B", help="Smoothing, in nats per unlike pair. Left out, it is estimated.",
     )] = None,
@@ -114,6 +120,7 @@ def segment(
         "class_names": class_names and parsed("--class-names", class_names, _names, "names"),
         "bias_field": bias_field or bool(field or corrected) or None,
         "method": method,
+        "class_model": class_model,
         "beta": beta,
         "min_size": min_size,
         "refit": refit,

@@ -15,8 +15,8 @@ from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import checked_scene
 from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.methods import METHODS
 from mrfseg.jobs.segment import segment
-from mrfseg.jobs.settings import METHODS
 
 Record = dict[str, Any]
 
@@ -97,7 +97,7 @@ def compare(
 
 
 def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record]:
-    if method == _BASELINE or METHODS[method].connectivity is None:
+    if not (METHODS[method].potts and METHODS[method].smooths):
         options = options | {"beta": None}
     loading: list[float] = []  # Numba holds this lock while it compiles a kernel, or reads one.
     with (

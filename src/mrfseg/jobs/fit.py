@@ -13,7 +13,6 @@ from mrfseg.jobs.settings import Settings
 from mrfseg.jobs.starts import Start, Training
 from mrfseg.models import screening
 from mrfseg.models.gain import Gain
-from mrfseg.models.gaussian import Gaussians
 from mrfseg.models.model import Model
 
 ClassCount = int | Literal["auto"]
@@ -55,15 +54,14 @@ def fit_model(
     if not given and not settings.as_published:
         constants = screening.constants(few.bands, few.mask, points, 2 if k == "auto" else k)
     usable, strays = usable_pixels(few, constants)
-    mean_field = replace(settings, method="meanfield", as_published=False)
-    if settings.method != "meanfield":
-        mean_field = replace(mean_field, beta=None, connectivity=1)
+    mean_field = settings.for_fitting()
 
     gain = None
     if settings.bias_field:
         gain = Gain(scene.mask.shape)
-        first = given or Model(
-            *starts.even_split(few, usable, 3 if k == "auto" else k, settings).classes
+        first = given or Model.of(
+            settings.class_model,
+            starts.even_split(few, usable, 3 if k == "auto" else k, settings).classes,
         )
         learning = Learning(usable, gain=(gain, sample.places), weights=False)
         rough = replace(mean_field, refit=not given, max_iter=_GAIN_ITERATIONS)
@@ -74,7 +72,7 @@ def fit_model(
     training = Training.of(scene, few, settings.rng) if scene.seeds is not None else None
     apart: list[np.ndarray] = []
     if given:
-        start = Start(Gaussians(given.means, given.covariances))
+        start = Start(given.densities())
     elif training:
         start = starts.from_seeds(training, few, usable, int(k), settings)
     elif scene.priors:
@@ -87,7 +85,7 @@ def fit_model(
     else:
         start, apart = _found(few, usable, _apart(few, usable, constants, strays), k, settings)
 
-    model = given or Model(*start.classes, constants=constants)
+    model = given or replace(Model.of(settings.class_model, start.classes), constants=constants)
     fit = Fit(model, training, gain, notes=_notes(few, constants, strays, apart))
     if not settings.as_published:
         learning = Learning(usable, training, (gain, sample.places) if gain else None)
@@ -136,13 +134,13 @@ def _found(
             centres = starts.class_centres(sample, usable) if k > 2 else None
             if apart := groups[: max(k - (1 if centres is None else len(centres)), 0)]:
                 start = starts.unsupervised(sample, usable, k - len(apart), settings, centres)
-    means, covariances = start.classes
+    means, covariances = start.classes.means, start.classes.covariances
     for group in apart:
         # Padding gets a narrow class, so that it takes no other pixels.
         narrow = covariances.mean(axis=0) * (1e-4 if group.shape[1] == 1 else 1)
         means = np.r_[means, group.mean(axis=1)[None]]
         covariances = np.r_[covariances, (narrow + np.diag(group.var(axis=1)))[None]]
-    return Start(Gaussians(means, covariances), start.labels), apart
+    return Start(replace(start.classes, means=means, covariances=covariances), start.labels), apart
 
 
 def _notes(

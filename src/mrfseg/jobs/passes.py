@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.loop import ClassModel, alternate
-from mrfseg.jobs.settings import METHODS, Settings
+from mrfseg.jobs.methods import METHODS
+from mrfseg.jobs.settings import Settings
 from mrfseg.jobs.starts import Training
 from mrfseg.labelling import Labelling, cheapest
 from mrfseg.models import screening
-from mrfseg.models.fitting import FittedGaussians, Sites
+from mrfseg.models.densities import Densities
+from mrfseg.models.fitting import FittedClasses, Sites
 from mrfseg.models.frame import Frame
 from mrfseg.models.gain import Corrected, Gain
-from mrfseg.models.gaussian import Gaussians
 from mrfseg.models.model import Model
-from mrfseg.potts.meanfield import MeanField
 from mrfseg.potts.prior import Tuning, couplings
 
 _SETTLED_SHARE = 2e-4
@@ -78,11 +79,11 @@ class Pass:
     whiteness: float
     prior: Any
 
-    def evidence(self) -> tuple[np.ndarray, Gaussians]:
+    def evidence(self) -> tuple[np.ndarray, Densities]:
         """The features and the classes, in working units."""
-        frame = Frame.of_classes(_gaussians(self.model))
+        frame = Frame.of_classes(self.model.densities())
         features = frame.features(self.scene.bands, self.scene.mask)
-        return features, frame.inward(_gaussians(self.model))
+        return features, frame.inward(self.model.densities())
 
     def start_for(self, scene: Scene, model: Model) -> Labelling | None:
         """This labelling, unless the classes have moved so far that it would hold them back."""
@@ -100,7 +101,7 @@ class Pass:
         return self.labelling if near else None
 
     def probabilities(self) -> np.ndarray:
-        if isinstance(self.prior, MeanField):  # It holds them, so the costs are not needed again.
+        if METHODS[str(self.model.method)].posteriors:
             return self.prior.posteriors()
         features, classes = self.evidence()
         costs = _steered(classes, self.scene, self.model).costs(features)
@@ -117,11 +118,11 @@ def run_pass(
     resume: Labelling | None = None,
 ) -> Pass:
     """Without `learning`, nothing is estimated: the model's beta and weights stand."""
-    frame = Frame.of_classes(_gaussians(model))
+    frame = Frame.of_classes(model.densities())
     if learning and learning.gain:
         frame = frame._replace(origin=np.zeros_like(frame.origin))
     features = frame.features(scene.bands, scene.mask)
-    classes: ClassModel = frame.inward(_gaussians(model))
+    classes: ClassModel = frame.inward(model.densities())
     fit, tuning = None, None
     if learning:
         classes = fit = _fitted(features, frame, model, settings, learning)
@@ -135,7 +136,7 @@ def run_pass(
     steered = _steered(classes, scene, model)
     if labels is None:
         labels = np.where(scene.mask, np.int32(0), np.int32(-1))
-        if learning or settings.method != "meanfield":
+        if learning or not settings.solver.posteriors:
             np.copyto(labels, cheapest(steered.costs(features)), where=scene.mask)
     # Frozen classes still measure the noise, on which beta's limit rests.
     refit = bool(learning and (settings.refit or learning.gain or not settings.as_published))
@@ -150,9 +151,8 @@ def run_pass(
         progress=settings.progress,
     )
     if fit and settings.refit:
-        means, covariances = frame.outward(fit.gaussians)
-        model = replace(model, means=means, covariances=covariances)
-    if is_potts := METHODS[settings.method].connectivity is not None:
+        model = model.fitted(frame.outward(fit.densities))
+    if is_potts := settings.solver.potts:
         prior.release()
     model = replace(
         model,
@@ -164,22 +164,18 @@ def run_pass(
     return Pass(scene, model, *outcome[1:], fit.whiteness if fit else 1.0, prior)
 
 
-def _gaussians(model: Model) -> Gaussians:
-    return Gaussians(model.means, model.covariances)
-
-
 def _steered(classes: ClassModel, scene: Scene, model: Model) -> Steered:
-    nearest = _gaussians(model).nearest(model.constants).tolist()
+    nearest = model.densities().nearest(model.constants).tolist()
     return Steered(classes, scene, list(zip(model.constants, nearest, strict=True)))
 
 
 def _fitted(
     features: np.ndarray, frame: Frame, model: Model, settings: Settings, learning: Learning
-) -> FittedGaussians:
+) -> FittedClasses:
     sites, training = Sites.among(learning.usable, settings.rng), learning.training
     points = features.reshape(len(features), -1)[:, sites.at[:: len(sites.at) // 8192 | 1]]
-    return FittedGaussians(
-        frame.inward(_gaussians(model)),
+    return FittedClasses(
+        frame.inward(model.densities()),
         sites,
         frame.spread(settings.variance, points, training.noise(frame) if training else None),
         frozen=not settings.refit,
@@ -188,22 +184,22 @@ def _fitted(
     )
 
 
-def _tuning(fit: FittedGaussians, scene: Scene, settings: Settings, learning: Learning) -> Tuning:
+def _tuning(fit: FittedClasses, scene: Scene, settings: Settings, learning: Learning) -> Tuning:
     return Tuning(
         fit.sites.at,
         beta=settings.beta is None,
         weights=settings.refit and learning.weights and not scene.priors and scene.seeds is None,
         whiteness=None if settings.as_published else partial(getattr, fit, "whiteness"),
-        once=settings.method == "graphcut" and settings.as_published,
+        once=settings.solver.beta_once and settings.as_published,
     )
 
 
 def _prior(scene: Scene, model: Model, settings: Settings, tuning: Tuning | None) -> Any:
-    method = METHODS[settings.method]
-    if method.connectivity is None:
-        return method.load()(**{name: getattr(settings, name) for name in method.takes})
+    prior = resolve_name(settings.solver.prior)
+    if not settings.solver.potts:
+        return prior(**{name: getattr(settings, name) for name in settings.solver.takes})
     shares = couplings(scene.mask.ndim, settings.connectivity, scene.spacing)
     beta = settings.beta
     if beta is None:
         beta = _STARTING_PULL / (2 * sum(shares.values()))
-    return method.load()(shares, scene.mask.shape, beta, model.weights, tuning)
+    return prior(shares, scene.mask.shape, beta, model.weights, tuning)

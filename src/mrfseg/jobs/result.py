@@ -91,6 +91,7 @@ class Segmentation(Displayed):
         model, labelled = self.model, int(self.counts.sum())
         return {
             "method": self.method,
+            "class_model": model.class_model,
             "beta": self.beta,
             "variance": self.variance,
             "iterations": len(self.energies),

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pkgutil import resolve_name
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,7 @@ from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.passes import Learning, Pass, run_pass
 from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.sampling import SAMPLE_PIXELS, Sample, sample_of
-from mrfseg.jobs.settings import DEFAULT_METHOD, METHODS, Settings
-from mrfseg.mesh.model import check_size as check_mesh_size
+from mrfseg.jobs.settings import Settings, settings_for
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 
@@ -33,6 +32,7 @@ def segment(
     n_classes: ClassCount | None = None,
     *,
     method: str | None = None,
+    class_model: str | None = None,
     beta: float | None = None,
     refit: bool | None = None,
     max_iter: int = 100,
@@ -61,6 +61,7 @@ def segment(
         A Dask or Zarr array is labelled tile by tile, and gives lazy results.
     n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
     method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
+    class_model : `"gaussian"` (the default), or `"student"` for noise with heavy tails.
     beta : nats per pair of unlike neighbours. Left out, it is estimated.
     refit : whether the classes follow the labels. They do, unless they come from `model`.
         `False` gives the algorithms of Flesia et al. as published.
@@ -91,6 +92,7 @@ def segment(
     settings = settings_for(
         model,
         method,
+        class_model,
         beta,
         refit,
         connectivity,
@@ -111,8 +113,8 @@ def segment(
         raise InputError(NOTHING_LEFT)
     whole, guide = guidance.guided(whole, n_classes, seeds, priors, model, class_names)
     planes = 3 if guide.n_classes == "auto" else guide.n_classes
-    if METHODS[settings.method].connectivity is None:
-        check_mesh_size(whole.mask.shape, planes)
+    if settings.solver.check:
+        resolve_name(settings.solver.check)(whole.mask.shape, planes)
     check_memory(
         whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
         f"segmenting an image of shape {whole.mask.shape} into {guide.n_classes} classes",
@@ -120,37 +122,6 @@ def segment(
     result = segmented(whole, guide, model, settings, last=init._pass if init else None)
     warn_of_needless_classes(result, supervised=guide.codes is not None)
     return result
-
-
-def settings_for(
-    model: Model | None,
-    method: str | None,
-    beta: float | None,
-    refit: bool | None,
-    connectivity: int | None,
-    rng: int | np.random.Generator | None,
-    **others: Any,
-) -> Settings:
-    """What the caller left open comes from the model, or else from the method."""
-    if model is not None and not isinstance(model, Model):
-        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
-    method = (model and model.method) or DEFAULT_METHOD if method is None else method
-    inputs.one_of("method", method, list(METHODS))
-    same = model if model and model.method == method else None
-    if connectivity is None:
-        connectivity = (same and same.connectivity) or METHODS[method].connectivity
-    if beta is None and same and connectivity == same.connectivity and not refit:
-        beta = same.beta
-    settings = Settings(
-        method=method,
-        beta=beta,
-        refit=model is None if refit is None else bool(refit),
-        connectivity=1 if connectivity is None else connectivity,
-        as_published=METHODS[method].plain or (refit is not None and not refit),
-        rng=np.random.default_rng(rng),
-        **others,
-    )
-    return replace(settings, beta=0.0, refit=False) if method == "ml" else settings
 
 
 def nothing_to_fit(given: Model | None, settings: Settings) -> bool:
@@ -225,11 +196,9 @@ def _labelled(scene: Scene, fit: Fit, settings: Settings, last: Pass | None) -> 
     """The passes over the whole image."""
     model, labels = fit.model, None
     if fit.whiteness is not None and not settings.as_published:
-        fixed = replace(
-            settings, method="meanfield", beta=model.beta, connectivity=model.connectivity or 1
-        )
+        fixed = replace(settings.for_fitting(), beta=model.beta)
         done = run_pass(scene, model, fixed, resume=last.start_for(scene, model) if last else None)
-        if settings.method == "meanfield":
+        if settings.method == fixed.method:
             return done
         labels = done.labelling.labels
         del done

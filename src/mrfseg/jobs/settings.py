@@ -1,50 +1,29 @@
-"""The options of `segment`, checked, and the table of its methods."""
+"""The options of `segment`, checked."""
 
 import math
-from dataclasses import dataclass
-from importlib import import_module
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.jobs.inputs import one_of, whole_number
 from mrfseg.jobs.loop import Progress
+from mrfseg.jobs.methods import DEFAULT_METHOD, METHODS, Method
+from mrfseg.models import DEFAULT_CLASS_MODEL
+from mrfseg.models.densities import Densities
 from mrfseg.models.mixture import STARTS
+from mrfseg.models.model import Model, class_model_named
 from mrfseg.models.variances import RULES
 
-
-class Method(NamedTuple):
-    prior: str
-    """Its class, imported when first used."""
-    connectivity: int | None
-    """The default; None where the prior is not a Potts model."""
-    plain: bool = False
-    """It starts from the mixture alone, as the first paper has it, even when it refits."""
-    takes: tuple[str, ...] = ()
-    """The settings that a prior other than Potts is built from."""
-
-    def load(self) -> Any:
-        module, name = self.prior.split(":")
-        return getattr(import_module(f"mrfseg.{module}"), name)
-
-
-METHODS = {
-    "meanfield": Method("potts.meanfield:MeanField", 1),
-    "graphcut": Method("potts.cuts:Cuts", 1),
-    "icm": Method("potts.icm:IteratedModes", 2),
-    "ml": Method("potts.prior:PottsPrior", 1, plain=True),
-    "pcvt": Method("mesh.pcvt:PathConstrainedViterbi", None, plain=True, takes=("n_paths",)),
-    "mesh": Method("mesh.decoder:MeshDecoder", None),
-}
-DEFAULT_METHOD = "meanfield"
 MOST_CLASSES = 4096
 
 
 @dataclass(frozen=True)
 class Settings:
     method: str
+    class_model: str
     beta: float | None
     refit: bool
     max_iter: int
@@ -60,6 +39,7 @@ class Settings:
     progress: Progress | None
 
     def __post_init__(self) -> None:
+        class_model_named(self.class_model)
         one_of("start", self.start, ("auto", *STARTS))
         for name, lowest in (("max_iter", 1), ("n_paths", 1), ("min_size", 0)):
             whole_number(name, getattr(self, name), lowest)
@@ -69,3 +49,55 @@ class Settings:
             raise InputError(f"beta must be a finite number, zero or more; not {self.beta!r}")
         if not (isinstance(self.variance, Real) and 0 < self.variance < math.inf):
             one_of("variance, unless a positive number,", self.variance, RULES)
+
+    @property
+    def solver(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def kind(self) -> type[Densities]:
+        return class_model_named(self.class_model)
+
+    def for_fitting(self) -> "Settings":
+        """Those of the default method, which fits the classes for all the others."""
+        if self.method == DEFAULT_METHOD:
+            return replace(self, as_published=False)
+        return replace(self, method=DEFAULT_METHOD, beta=None, connectivity=1, as_published=False)
+
+
+def settings_for(
+    model: Model | None,
+    method: str | None,
+    class_model: str | None,
+    beta: float | None,
+    refit: bool | None,
+    connectivity: int | None,
+    rng: int | np.random.Generator | None,
+    **others: Any,
+) -> Settings:
+    """What the caller left open comes from the model, or else from the method."""
+    if model is not None and not isinstance(model, Model):
+        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
+    if method is None:
+        method = (model and model.method) or DEFAULT_METHOD
+    one_of("method", method, list(METHODS))
+    if class_model is None:
+        class_model = model.class_model if model else DEFAULT_CLASS_MODEL
+    if model and model.class_model != class_model:
+        raise InputError(f"the model has {model.class_model} classes, not {class_model!r}")
+    if model and model.method == method:
+        connectivity = model.connectivity if connectivity is None else connectivity
+        if beta is None and connectivity == model.connectivity and not refit:
+            beta = model.beta
+    solver = METHODS[method]
+    settings = Settings(
+        method=method,
+        class_model=class_model,
+        beta=beta,
+        refit=model is None if refit is None else bool(refit),
+        connectivity=solver.connectivity if connectivity is None else connectivity,
+        as_published=solver.plain or (refit is not None and not refit),
+        rng=np.random.default_rng(rng),
+        **others,
+    )
+    return settings if solver.smooths else replace(settings, beta=0.0, refit=False)

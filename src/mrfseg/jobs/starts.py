@@ -11,11 +11,13 @@ from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.settings import Settings
 from mrfseg.labelling import cheapest
 from mrfseg.models import mixture, screening
+from mrfseg.models.densities import Densities
 from mrfseg.models.fitting import Sites
 from mrfseg.models.frame import Frame
-from mrfseg.models.gaussian import Gaussians, Moments
 from mrfseg.models.kmeans import kmeans, squared_distances
-from mrfseg.models.mixture import Cloud
+from mrfseg.models.mixture import Cloud, Search
+from mrfseg.models.moments import Moments
+from mrfseg.models.variances import Spread
 
 _RESTARTS = 4
 _QUICK_EM, _FULL_EM = 15, 300
@@ -28,7 +30,7 @@ _SEEDS_PER_CLASS = 1 << 15
 
 
 class Start(NamedTuple):
-    classes: Gaussians
+    classes: Densities
     """In the image's units."""
     labels: np.ndarray | None = None
     """Of the sample, where they are better than each pixel's cheapest."""
@@ -70,7 +72,7 @@ def from_seeds(
     points = sample.values(screening.spread_out(usable))
     frame = Frame.of_points(points)
     spread = frame.spread(settings.variance, frame.points(points), training.noise(frame))
-    return Start(frame.outward(spread.gaussians(training.moments(frame, k), 0.0, None)))
+    return Start(_of_moments(training.moments(frame, k), frame, spread, settings.kind))
 
 
 def from_priors(sample: Scene, usable: np.ndarray, settings: Settings) -> Start:
@@ -85,11 +87,11 @@ def from_priors(sample: Scene, usable: np.ndarray, settings: Settings) -> Start:
         brightness = (shares @ points.sum(axis=0)) / np.maximum(shares.sum(axis=1), 1e-300)
         ranks = np.argsort(np.argsort(brightness.astype(np.float32), kind="stable"))
         order = np.argsort(found.means.sum(axis=1))[ranks]
-        return Start(Gaussians(found.means[order], found.covariances[order]))
+        return Start(replace(found, means=found.means[order], covariances=found.covariances[order]))
     frame = Frame.of_points(points)
     spread = frame.spread(settings.variance, frame.points(points))
     moments = Moments.of(frame.points(points), shares**2)
-    return Start(frame.outward(spread.gaussians(moments, 0.0, None)))
+    return Start(_of_moments(moments, frame, spread, settings.kind))
 
 
 def class_centres(sample: Scene, usable: np.ndarray) -> np.ndarray:
@@ -114,21 +116,20 @@ def unsupervised(
         cloud = Cloud.of(points)
         place = mixture.STARTS.get(settings.start)
         starts = [place(cloud, k, rng)] if place else [*_restarts(cloud, k, rng), *hints]
-        found = mixture.best_mixture(cloud, starts, spread, _FULL_EM)
-        return Start(frame.outward(found.gaussians), None, found.worst_overlap)
+        found = Search(cloud, settings.kind, spread, _FULL_EM).best(starts)
+        return Start(frame.outward(found.classes), None, found.worst_overlap)
 
     features = frame.features(sample.bands, usable)
     if len(features) > _MAIN_AXES:
         axes = np.linalg.eigh(points @ points.T)[1][:, -_MAIN_AXES:].astype(np.float32)
         features, hints = np.tensordot(axes, features, (0, 0)), [each @ axes for each in hints]
-    labels, overlap = _clusters(features, at, k, hints, rng)
+    labels, overlap = _clusters(features, at, k, hints, settings)
     # Classes that noise runs together may come apart in local means.
     if overlap > _CLEAR_OVERLAP and _smoothing_helps(features, usable, rng):
         smoothed = local_mean(features, usable, _SMOOTHING_PASSES)
-        labels, overlap = _clusters(smoothed, at, k, hints, rng)
+        labels, overlap = _clusters(smoothed, at, k, hints, settings)
     moments = Moments.of(points, np.eye(k)[:, labels.ravel()[at]])
-    fallback = Gaussians(np.zeros((k, len(points))), np.eye(len(points))[None])
-    classes = frame.outward(spread.gaussians(moments, 0.0, fallback))
+    classes = _of_moments(moments, frame, spread, settings.kind)
     return Start(classes, np.where(sample.mask, labels, -1).astype(np.int32), overlap)
 
 
@@ -139,8 +140,8 @@ def even_split(sample: Scene, usable: np.ndarray, k: int, settings: Settings) ->
     points = frame.points(values)
     cloud = Cloud.of(points)
     centres = _restarts(cloud, k, settings.rng)[0]
-    found = mixture.expectation_maximisation(cloud, centres, frame.spread("shared", points), 1)
-    return Start(frame.outward(found.gaussians))
+    found = Search(cloud, settings.kind, frame.spread("shared", points), 1).run(centres)
+    return Start(frame.outward(found.classes))
 
 
 def from_values(scene: Scene, k: int, settings: Settings) -> Start:
@@ -154,7 +155,11 @@ def from_values(scene: Scene, k: int, settings: Settings) -> Start:
         )
     frame = Frame.of_points(distinct)
     centres = kmeans(frame.points(distinct).T, k, settings.rng)
-    return Start(frame.outward(Gaussians(centres, np.tile(1e-6 * np.eye(len(values)), (k, 1, 1)))))
+    return Start(frame.outward(settings.kind.around(centres, 1e-6)))
+
+
+def _of_moments(moments: Moments, frame: Frame, spread: Spread, kind: type[Densities]) -> Densities:
+    return frame.outward(spread.fitted(kind.around(moments.means), moments))
 
 
 def _restarts(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -174,16 +179,18 @@ def _with_a_tail(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndar
 
 
 def _clusters(
-    features: np.ndarray, at: np.ndarray, k: int, hints: list[np.ndarray], rng: np.random.Generator
+    features: np.ndarray, at: np.ndarray, k: int, hints: list[np.ndarray], settings: Settings
 ) -> tuple[np.ndarray, float]:
     """Labels from a mixture with one covariance, and how far its classes overlap."""
     points = features.reshape(len(features), -1)[:, at]
     cloud, unit = Cloud.of(points), Frame(np.zeros(len(points)), np.ones(len(points)))
-    spread = unit.spread("shared", points)
+    search, rng = (
+        Search(cloud, settings.kind, unit.spread("shared", points), _QUICK_EM),
+        settings.rng,
+    )
     starts = [*_restarts(cloud, k, rng), *_with_a_tail(cloud, k, rng), *hints]
-    found = mixture.best_mixture(cloud, starts, spread, _QUICK_EM)
-    found = mixture.rearranged(cloud, found, spread, _QUICK_EM)
-    costs = found.gaussians.costs(features)
+    found = search.rearranged(search.best(starts))
+    costs = found.classes.costs(features)
     costs -= np.log(found.proportions).reshape(-1, *[1] * (features.ndim - 1))
     return cheapest(costs), found.worst_overlap
 

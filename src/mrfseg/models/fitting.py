@@ -1,11 +1,12 @@
-"""Gaussian classes that refit themselves, and measure how white their residuals are."""
+"""Classes that refit themselves, and measure how white their residuals are."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mrfseg.labelling import Labelling
-from mrfseg.models.gaussian import Gaussians, Moments, scatter
+from mrfseg.models.densities import Densities
+from mrfseg.models.moments import Moments, scatter
 from mrfseg.models.screening import spread_out
 from mrfseg.models.variances import Spread
 
@@ -42,7 +43,7 @@ def memberships(labelling: Labelling, n_classes: int, *places: np.ndarray) -> li
     return [planes.take(labelling.labels.ravel()[at], axis=1) for at in places]
 
 
-class FittedGaussians:
+class FittedClasses:
     """The class model of `segment`.
 
     With `anchors`, the moments of seeded pixels, unmarked pixels count only as far as the noise is
@@ -51,7 +52,7 @@ class FittedGaussians:
 
     def __init__(
         self,
-        gaussians: Gaussians,
+        densities: Densities,
         sites: Sites,
         spread: Spread,
         *,
@@ -59,23 +60,27 @@ class FittedGaussians:
         anchors: Moments | None = None,
         always_white: bool = False,
     ) -> None:
-        self.gaussians, self.sites, self.spread = gaussians, sites, spread
+        self.densities, self.sites, self.spread = densities, sites, spread
         self.frozen, self.anchors, self._always_white = frozen, anchors, always_white
         self.whiteness = 1.0
         """From 0 for correlated residuals to 1 for white ones."""
 
     def costs(self, features: np.ndarray) -> np.ndarray:
-        return self.gaussians.costs(features)
+        return self.densities.costs(features)
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
         pixels, sites = features.reshape(len(features), -1), self.sites
-        own, before, after = memberships(labelling, len(self.gaussians.means), *sites)
+        own, before, after = memberships(labelling, len(self.densities.means), *sites)
         points = pixels.take(sites.at, axis=1)
+        if not self.frozen:
+            self.densities = self.densities.learnt(points, own)
+        own *= self.densities.influence(points)
         moments = Moments.of(points, own)
         white_share = 1.0
         if not self._always_white:
-            steps = pixels.take(sites.after, axis=1) - points
-            white_share = _white_share(moments, own * after * (sites.after != sites.at), steps)
+            following = pixels.take(sites.after, axis=1)
+            pairs = own * after * self.densities.influence(following) * (sites.after != sites.at)
+            white_share = _white_share(moments, pairs, following - points)
         ramp = (white_share - _CORRELATED_BELOW) / (_WHITE_ABOVE - _CORRELATED_BELOW)
         self.whiteness = float(np.clip(ramp, 0, 1))
         if self.frozen:
@@ -91,7 +96,7 @@ class FittedGaussians:
             shifts = means - moments.means
             widening = np.einsum("k,kc,kd->kcd", moments.counts, shifts, shifts)
             moments = Moments(moments.counts, means, moments.scatters + widening)
-        self.gaussians = self.spread.gaussians(moments, self.whiteness, self.gaussians)
+        self.densities = self.spread.fitted(self.densities, moments, self.whiteness)
         return self
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from mrfseg.grid import local_mean
-from mrfseg.models.gaussian import Gaussians
+from mrfseg.models.densities import Densities
 
 _SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.03, 0.2
 """The variance of a pixel's fraction about that of its surroundings."""
 
 
-def fractions(features: np.ndarray, gaussians: Gaussians, probabilities: np.ndarray) -> np.ndarray:
+def fractions(features: np.ndarray, classes: Densities, probabilities: np.ndarray) -> np.ndarray:
     """Shape `(K, *grid)`, summing to 1 where the probabilities do.
 
     A pixel is a blend of its likeliest class and the commonest other around it. The blend that its
@@ -27,7 +27,7 @@ def fractions(features: np.ndarray, gaussians: Gaussians, probabilities: np.ndar
     expected = second_share / (first_share + second_share + np.float32(1e-12))
     spread = _SPREAD_INSIDE + 4 * _SPREAD_AT_BORDER * expected * (1 - expected)
 
-    means, covariances = gaussians
+    means, covariances = classes.means, classes.covariances
     gaps = means - means[:, None]
     directions = np.linalg.solve((covariances + covariances[:, None]) / 2, gaps[..., None])[..., 0]
     pair = (first[0], second[0])

@@ -1,10 +1,11 @@
 """The working units of a fit, in which results do not depend on the image's scale or offset."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.models.gaussian import Gaussians
+from mrfseg.models.densities import Densities
 from mrfseg.models.variances import Spread, Variance
 from mrfseg.resources import in_parallel
 
@@ -29,7 +30,7 @@ class Frame(NamedTuple):
         return cls(origin, reach * np.where(spread > 0, spread, 1))
 
     @classmethod
-    def of_classes(cls, classes: Gaussians) -> "Frame":
+    def of_classes(cls, classes: Densities) -> "Frame":
         """About the middle class, and by the usual width: one far class must not set the units."""
         widths = np.sqrt(np.diagonal(classes.covariances, axis1=1, axis2=2))
         origin = np.sort(classes.means, axis=0)[(len(classes.means) - 1) // 2]
@@ -55,13 +56,14 @@ class Frame(NamedTuple):
     def points(self, values: np.ndarray) -> np.ndarray:
         return (values - self.origin[:, None]) / self.scale[:, None]
 
-    def inward(self, classes: Gaussians) -> Gaussians:
+    def inward(self, classes: Densities) -> Densities:
         covariances = classes.covariances / self.scale / self.scale[:, None]
-        return Gaussians(self.points(classes.means.T).T, covariances)
+        return replace(classes, means=self.points(classes.means.T).T, covariances=covariances)
 
-    def outward(self, classes: Gaussians) -> Gaussians:
+    def outward(self, classes: Densities) -> Densities:
         covariances = classes.covariances * self.scale * self.scale[:, None]
-        return Gaussians(classes.means * self.scale + self.origin, covariances)
+        means = classes.means * self.scale + self.origin
+        return replace(classes, means=means, covariances=covariances)
 
     def spread(
         self, variance: str | float, points: np.ndarray, noise: np.ndarray | None = None

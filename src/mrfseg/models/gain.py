@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from mrfseg.labelling import Labelling
-from mrfseg.models.fitting import FittedGaussians, memberships
+from mrfseg.models.fitting import FittedClasses, memberships
 
 _DEGREE = 4
 _ROUNDS_PER_DEGREE = 2
@@ -50,7 +50,7 @@ class Gain:
 class Corrected:
     """Classes of the features divided by a gain. Zero must be zero in those features."""
 
-    def __init__(self, classes: FittedGaussians, gain: Gain, places: np.ndarray) -> None:
+    def __init__(self, classes: FittedClasses, gain: Gain, places: np.ndarray) -> None:
         """`places`, shape `(ndim, *grid)`, says where in the gain's box each pixel lies."""
         self.classes, self.gain = classes, gain
         self._basis = gain.basis(places.reshape(len(places), -1))
@@ -62,7 +62,7 @@ class Corrected:
         return self.classes.costs(features / self._field)
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
-        means, covariances = self.classes.gaussians
+        means, covariances = self.classes.densities.means, self.classes.densities.covariances
         (members,) = memberships(labelling, len(means), self._sites)
         points = features.reshape(len(features), -1).take(self._sites, axis=1)
         directions = np.linalg.solve(covariances, means[..., None])[..., 0]

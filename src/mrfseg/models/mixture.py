@@ -1,13 +1,15 @@
-"""Unsupervised starts, and EM for a Gaussian mixture (Algorithm 1 of Flesia et al.)."""
+"""Unsupervised starts, and EM for a mixture (Algorithm 1 of Flesia et al.)."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.labelling import softmax
-from mrfseg.models.gaussian import Gaussians, Moments
+from mrfseg.models.densities import Densities
 from mrfseg.models.kmeans import kmeans, squared_distances
+from mrfseg.models.moments import Moments
 from mrfseg.models.screening import spread_out
 from mrfseg.models.variances import Spread
 
@@ -17,6 +19,7 @@ _CLEAR_LEAD = 0.01  # Nats a pixel.
 _LOWEST_MODE = 0.02  # Of the highest. Lower bumps are chance, in a tail.
 _STRAY_SHARE = 0.002
 _MOST_MOVES = 8
+_SAME_START_WITHIN = 0.2  # Of the image's standard deviation.
 _TOLERANCE = 1e-7
 
 
@@ -50,7 +53,7 @@ class Cloud(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    gaussians: Gaussians
+    classes: Densities
     proportions: np.ndarray
     log_likelihood: float
     worst_overlap: float
@@ -87,67 +90,77 @@ Start = Callable[[Cloud, int, np.random.Generator], np.ndarray]
 STARTS: dict[str, Start] = {"kmeans": from_kmeans, "modes": from_modes, "random": from_random}
 
 
-def expectation_maximisation(
-    cloud: Cloud, centres: np.ndarray, spread: Spread, max_iter: int
-) -> Mixture:
-    points, weights = cloud
-    nearest = squared_distances(points.T, centres).argmin(axis=0)
-    posteriors = np.eye(len(centres))[:, nearest]
-    unit = np.eye(len(points)) + np.zeros((len(centres), 1, 1))
-    gaussians, log_likelihood = Gaussians(centres, unit), -np.inf
-    for _ in range(max_iter):
-        moments = Moments.of(points, posteriors * weights)
-        gaussians = spread.gaussians(moments, 1.0, gaussians)
-        proportions = (moments.counts + 1e-9) / weights.sum()
-        logits = np.log(proportions)[:, None] - gaussians.costs(points)
-        posteriors = softmax(logits)
-        previous = log_likelihood
-        log_likelihood = np.average(logits.max(0) - np.log(posteriors.max(0)), weights=weights)
-        if abs(log_likelihood - previous) < _TOLERANCE:
-            break
-    kept = (posteriors**2 * weights).sum(axis=1) / ((posteriors * weights).sum(axis=1) + 1e-30)
-    return Mixture(gaussians, proportions, float(log_likelihood), float(1 - kept.min()))
+@dataclass(frozen=True)
+class Search:
+    """EM for a mixture of one kind of class, on one cloud."""
+
+    cloud: Cloud
+    kind: type[Densities]
+    spread: Spread
+    max_iter: int
+
+    def run(self, centres: np.ndarray) -> Mixture:
+        points, weights = self.cloud
+        nearest = squared_distances(points.T, centres).argmin(axis=0)
+        members = np.eye(len(centres))[:, nearest] * weights
+        classes = self.spread.fitted(self.kind.around(centres), Moments.of(points, members), 1.0)
+        log_likelihood = -np.inf
+        for done in range(1, self.max_iter + 1):
+            proportions = (members.sum(axis=1) + 1e-9) / weights.sum()
+            logits = np.log(proportions)[:, None] - classes.costs(points)
+            posteriors = softmax(logits)
+            members, previous = posteriors * weights, log_likelihood
+            log_likelihood = (logits.max(0) - np.log(posteriors.max(0))) @ weights / weights.sum()
+            if done == self.max_iter or abs(log_likelihood - previous) < _TOLERANCE:
+                break
+            classes = classes.learnt(points, members)
+            moments = Moments.of(points, members * classes.influence(points))
+            classes = self.spread.fitted(classes, moments, 1.0)
+        kept = (posteriors * members).sum(axis=1) / (members.sum(axis=1) + 1e-30)
+        return Mixture(classes, proportions, float(log_likelihood), float(1 - kept.min()))
+
+    def best(self, starts: list[np.ndarray]) -> Mixture:
+        """The mixture that EM reaches from the first centres, unless others do clearly better.
+
+        Real classes fit no model exactly, so a slight lead in likelihood means nothing.
+        """
+        distinct: dict[bytes, np.ndarray] = {}
+        for centres in starts:
+            rounded = np.rint(centres / _SAME_START_WITHIN).astype(int)
+            distinct.setdefault(np.sort(rounded, axis=0).tobytes(), centres)
+        first, *others = map(self.run, distinct.values())
+        best = max(others, key=lambda mixture: mixture.log_likelihood, default=first)
+        return best if best.log_likelihood > first.log_likelihood + _CLEAR_LEAD else first
+
+    def rearranged(self, mixture: Mixture) -> Mixture:
+        """Join the two closest classes and use the freed one elsewhere, while that clearly helps.
+
+        K-means tends to split a large class, and so to join small ones or pass them over.
+        """
+        for _ in range(min(len(mixture.proportions) - 2, _MOST_MOVES)):
+            moved = self.best(_moves(self.cloud, mixture))
+            if moved.log_likelihood < mixture.log_likelihood + _CLEAR_LEAD:
+                break
+            mixture = moved
+        return mixture
 
 
-def best_mixture(cloud: Cloud, starts: list[np.ndarray], spread: Spread, max_iter: int) -> Mixture:
-    """The mixture that EM reaches from the first centres, unless others do clearly better.
+def _moves(cloud: Cloud, mixture: Mixture) -> list[np.ndarray]:
+    """Centres with the closest two joined: the freed one splits the widest, or takes strays."""
+    means, k = mixture.classes.means.copy(), len(mixture.proportions)
+    gaps = squared_distances(means, means) + np.diag(np.full(k, np.inf))
+    kept, freed = np.unravel_index(gaps.argmin(), gaps.shape)
+    means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
+    costs = mixture.classes.costs(cloud.points)
+    at_stray, at_widest = means, means.copy()
+    at_stray[freed] = cloud.beyond(costs.min(axis=0), _STRAY_SHARE)
 
-    Real classes are not quite Gaussian, so a slight lead in likelihood means nothing.
-    """
-    distinct: dict[bytes, np.ndarray] = {}
-    for centres in starts:
-        distinct.setdefault(np.sort(np.rint(centres * 5).astype(int), axis=0).tobytes(), centres)
-    mixtures = [expectation_maximisation(cloud, c, spread, max_iter) for c in distinct.values()]
-    best = max(mixtures, key=lambda mixture: mixture.log_likelihood)
-    return best if best.log_likelihood > mixtures[0].log_likelihood + _CLEAR_LEAD else mixtures[0]
-
-
-def rearranged(cloud: Cloud, mixture: Mixture, spread: Spread, max_iter: int) -> Mixture:
-    """Join the two closest classes and use the freed one elsewhere, while that clearly helps.
-
-    K-means tends to split a large class, and so to join small ones or pass them over.
-    """
-    k = len(mixture.proportions)
-    for _ in range(min(k - 2, _MOST_MOVES)):
-        means = mixture.gaussians.means.copy()
-        gaps = squared_distances(means, means) + np.diag(np.full(k, np.inf))
-        kept, freed = np.unravel_index(gaps.argmin(), gaps.shape)
-        means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
-        costs = mixture.gaussians.costs(cloud.points)
-        at_stray, at_widest = means, means.copy()
-        at_stray[freed] = cloud.beyond(costs.min(axis=0), _STRAY_SHARE)
-
-        members = np.eye(k)[:, costs.argmin(axis=0)] * cloud.weights
-        counts, centres, scatters = Moments.of(cloud.points, members)
-        variances, axes = np.linalg.eigh(scatters / np.maximum(counts, 1)[:, None, None])
-        excess = counts * (variances[:, -1] - np.median(variances[:, -1]))
-        excess[[kept, freed]] = -np.inf
-        wide = excess.argmax()
-        half = axes[wide, :, -1] * np.sqrt(max(variances[wide, -1], 0))
-        at_widest[wide], at_widest[freed] = centres[wide] - half, centres[wide] + half
-
-        moved = best_mixture(cloud, [at_widest, at_stray], spread, max_iter)
-        if moved.log_likelihood < mixture.log_likelihood + _CLEAR_LEAD:
-            break
-        mixture = moved
-    return mixture
+    members = np.eye(k)[:, costs.argmin(axis=0)] * cloud.weights
+    counts, centres, scatters = Moments.of(cloud.points, members)
+    variances, axes = np.linalg.eigh(scatters / np.maximum(counts, 1)[:, None, None])
+    excess = counts * (variances[:, -1] - np.median(variances[:, -1]))
+    excess[[kept, freed]] = -np.inf
+    wide = excess.argmax()
+    half = axes[wide, :, -1] * np.sqrt(max(variances[wide, -1], 0))
+    at_widest[wide], at_widest[freed] = centres[wide] - half, centres[wide] + half
+    return [at_widest, at_stray]

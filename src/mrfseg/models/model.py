@@ -5,18 +5,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError
+from mrfseg.models import CLASS_MODELS, DEFAULT_CLASS_MODEL
+from mrfseg.models.densities import Densities
 
 FORMAT, VERSION = "mrfseg model", 1
 
 
 @dataclass(eq=False)
 class Model:
-    """Gaussian classes, and the prior that goes with them.
+    """Classes, and the prior that goes with them.
 
     For one band, `means` and `covariances` may each be one number a class; the latter are then
     variances. One covariance, of shape `(C, C)`, serves all classes.
@@ -30,6 +33,9 @@ class Model:
     covariances: np.ndarray
     """Shape `(K, C, C)`."""
     _: KW_ONLY
+    class_model: str = DEFAULT_CLASS_MODEL
+    parameters: dict[str, float] = None  # type: ignore[assignment]
+    """The class model's own, such as the `degrees` of `"student"`."""
     weights: np.ndarray = None  # type: ignore[assignment]
     """The prior weight of each class; equal unless given."""
     classes: np.ndarray = None  # type: ignore[assignment]
@@ -81,6 +87,29 @@ class Model:
             unit = covariance / scale / scale[:, None]
             if not np.allclose(unit, unit.T, atol=1e-5) or np.linalg.eigvalsh(unit)[0] <= 1e-13:
                 raise InputError(f"the covariance of class {code} is not positive definite")
+        defaults = _parameters(class_model_named(self.class_model).around(self.means))
+        given = {name: float(value) for name, value in (self.parameters or {}).items()}
+        if unknown := given.keys() - defaults.keys():
+            raise InputError(f"{self.class_model} classes have no parameter {min(unknown)!r}")
+        _numbers("parameters", list(given.values()))
+        self.parameters = defaults | given
+        self.densities()  # The class model checks their ranges.
+
+    @classmethod
+    def of(cls, class_model: str, classes: Densities) -> "Model":
+        return cls(classes.means, classes.covariances, class_model=class_model).fitted(classes)
+
+    def fitted(self, classes: Densities) -> "Model":
+        """The same model, with the numbers of these classes."""
+        means, covariances = classes.means, classes.covariances
+        return replace(self, means=means, covariances=covariances, parameters=_parameters(classes))
+
+    def densities(self, bands: Sequence[int] | None = None) -> Densities:
+        """The classes over the bands in use, or over these."""
+        used = self.bands if bands is None else np.array(bands)
+        covariances = self.covariances[:, used[:, None], used]
+        kind = class_model_named(self.class_model)
+        return kind(self.means[:, used], covariances, **self.parameters)
 
     @property
     def used_covariances(self) -> np.ndarray:
@@ -149,6 +178,17 @@ class Model:
 
         with naming(Path(path)):
             return cls.from_json(Path(path).read_bytes())
+
+
+def class_model_named(name: str) -> type[Densities]:
+    if not isinstance(name, str) or name not in CLASS_MODELS:
+        raise InputError(f"class_model must be one of {', '.join(CLASS_MODELS)}; not {name!r}")
+    return resolve_name(CLASS_MODELS[name])
+
+
+def _parameters(classes: Densities) -> dict[str, float]:
+    shared = {field.name for field in fields(Densities)}
+    return {name: value for name, value in vars(classes).items() if name not in shared}
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

@@ -1,10 +1,11 @@
 """How far each class may have a covariance of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrfseg.models.gaussian import Gaussians, Moments
+from mrfseg.models.densities import Densities
+from mrfseg.models.moments import Moments
 
 Variance = str | np.ndarray
 """One of `RULES`, or the covariance of every class."""
@@ -29,9 +30,7 @@ class Spread:
     def is_auto(self) -> bool:
         return isinstance(self.rule, str) and self.rule == "auto"
 
-    def gaussians(
-        self, moments: Moments, whiteness: float, previous: Gaussians | None
-    ) -> Gaussians:
+    def fitted(self, previous: Densities, moments: Moments, whiteness: float = 0.0) -> Densities:
         """Classes for these moments. One that has no pixels stays as it was."""
         counts, means, scatters = moments
         n_classes, n_channels = means.shape
@@ -59,12 +58,11 @@ class Spread:
         if not isinstance(self.rule, np.ndarray):
             # The relative part outweighs the rounding of sums in float32.
             covariances = covariances * (1 + 1e-5 * np.eye(n_channels)) + np.diag(self.floor)
-        if previous is None:
-            return Gaussians(means, covariances)
         empty = counts < _FEWEST_PIXELS
-        return Gaussians(
-            np.where(empty[:, None], previous.means, means),
-            np.where(empty[:, None, None], previous.covariances, covariances),
+        return replace(
+            previous,
+            means=np.where(empty[:, None], previous.means, means),
+            covariances=np.where(empty[:, None, None], previous.covariances, covariances),
         )
 
 

@@ -1,10 +1,11 @@
 """What a job asks of memory, and whether it can be tiled. This imports neither Dask nor Numba."""
 
+from mrfseg.jobs.methods import METHODS
+
 PROGRAM_BYTES = 300_000_000
 """What Python, the libraries and Numba's compiler take."""
 UNKNOWN_CLASSES = 12
 """Allowed for where only the pixels can tell."""
-_UNTILED_METHODS = ("mesh", "pcvt")
 
 
 def segment_bytes(
@@ -12,7 +13,7 @@ def segment_bytes(
 ) -> int:
     """For each pixel at the peak, with probabilities and fractions."""
     needed = 28 * classes + 8 * bands + 64
-    if method == "graphcut":
+    if method in METHODS and METHODS[method].flows:
         edges = ndim if (connectivity or 1) == 1 else 3**ndim // 2
         needed += 4 * (classes + 2) * (edges + 1)
     return needed
@@ -26,7 +27,7 @@ def refine_bytes(bands: int, classes: int) -> int:
 def untileable(method: str | None, bias_field: bool, min_size: int) -> str | None:
     """Why these options cannot be tiled, if they cannot."""
     asked = {
-        f"method {method}": method in _UNTILED_METHODS,
+        f"method {method}": method in METHODS and not METHODS[method].potts,
         "a bias field (--bias-field, bias_field=)": bias_field,
         "a smallest region (--min-size, min_size=)": min_size > 1,
     }

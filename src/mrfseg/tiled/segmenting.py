@@ -16,7 +16,7 @@ from mrfseg.jobs import segment as job
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.sampling import MOST_SAMPLE_PIXELS, window_shape
-from mrfseg.jobs.settings import Settings
+from mrfseg.jobs.settings import Settings, settings_for
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 from mrfseg.tiled import needs
@@ -82,7 +82,7 @@ def tiled(
     **options: Any,
 ) -> Segmentation:
     """`refusal` says why an array in memory could not be segmented whole. It gets plain labels."""
-    given, settings = options["model"], job.settings_for(**options)
+    given, settings = options["model"], settings_for(**options)
     if problem := needs.untileable(settings.method, settings.bias_field, settings.min_size):
         if refusal:
             raise TooLargeError(f"{refusal}; it cannot be tiled, as {problem}")
