@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+_budgeted = ContextVar("budgeted", default=False)
 _CGROUP_FILES = (
     ("memory.max", "memory.stat", "anon"),
     ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
@@ -90,6 +91,16 @@ def capped(limit: int | None) -> Iterator[None]:
         _memory_caps[:] = before
 
 
+@contextmanager
+def budgeted() -> Iterator[None]:
+    """Refuse nothing in this block, from this thread: its caller has set the memory aside."""
+    token = _budgeted.set(True)
+    try:
+        yield
+    finally:
+        _budgeted.reset(token)
+
+
 def memory_cap() -> int | None:
     return min(_memory_caps, default=None)
 
@@ -122,7 +133,9 @@ def available_memory() -> int:
 
 def check_memory(needed: int, job: str) -> None:
     """Refuse `job` at once if it needs more bytes than are available."""
-    if needed > _NEVER_REFUSED_BYTES and needed > (available := available_memory()):
+    if needed <= _NEVER_REFUSED_BYTES or _budgeted.get():
+        return
+    if needed > (available := available_memory()):
         within = " within --memory" if _memory_caps else ""
         raise TooLargeError(
             f"{job} needs about {needed / 1e9:.2f} GB of memory, "

@@ -51,7 +51,7 @@ def test_labels_and_summary(arguments, inside, outside):
 def test_the_text_names_colours_and_the_background():
     text = run("--seeds paint.png").stdout
     assert "label 1 is the background" in text
-    assert "2 #ff0000" in text
+    assert "2  #ff0000" in text
 
 
 @pytest.mark.parametrize(

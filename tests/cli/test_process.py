@@ -71,7 +71,7 @@ def test_a_missing_extra_names_its_install_command(tmp_path):
 
 def test_compiling_is_announced_once():
     script = (
-        "import numba; from mrfseg.cli.running import announce_compiling as announce;"
+        "import numba; from mrfseg.cli.startup import load_numba as announce;"
         "announce(); announce(); numba.njit(lambda: 1)(); numba.njit(lambda: 2)()"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -83,7 +83,7 @@ def test_labels_come_from_the_option_or_the_planes_names():
 def test_beta_and_mask_are_obeyed():
     Image.fromarray(TRUTH > 1).save("mask.png")
     result = run("planes.npy --beta 0 --mask mask.png -o out.png")
-    assert "1,800 masked; beta 0 changed 0" in result.stdout
+    assert "1,800 (33%) masked; beta 0 changed 0" in result.stdout
     assert np.array_equal(Image.open("out.png"), (PLANES.argmax(-1) + 1) * (TRUTH > 1))
 
 

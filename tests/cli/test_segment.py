@@ -134,6 +134,22 @@ def test_bands_from_files_with_training_polygons():
         assert (written.transform, written.tags(1)["CLASS_3"]) == (UTM["transform"], "water")
 
 
+def test_sizes_in_longitude_and_latitude_are_in_square_metres():
+    globe = {"crs": "EPSG:4326", "transform": rasterio.Affine(9, 0, -180, 0, -3.75, 90)}
+    raster("globe.tif", IMAGE.T[None], **globe)
+    record = json.loads(call("segment globe.tif -k 3 -o l.tif --json").stdout)
+    sizes = np.array([each["size"] for each in record["classes"]])
+    assert record["size_unit"] == "m^2"
+    assert sizes.sum() == pytest.approx(5.10066e14, rel=1e-3)
+    assert sizes / sizes.sum() == pytest.approx([0.25, 0.5, 0.25], abs=0.005)
+
+
+def test_a_degree_of_longitude_is_shorter_in_the_north():
+    place = rasterio.Affine(1e-3, 0, 10, 0, -1e-3, 60.02)
+    scan = io.read(raster("north.tif", IMAGE[None], crs="EPSG:4326", transform=place))
+    assert (scan.spacing, scan.unit) == (pytest.approx((111.412, 55.800), abs=1e-3), "m")
+
+
 def test_priors_order_the_classes():
     np.save("atlas.npy", np.where(TRUTH[..., None] == [3, 2, 1], 0.8, 0.1))
     call("segment a.png --priors atlas.npy -o l.png")
@@ -191,7 +207,7 @@ def test_a_shared_model_keeps_classes_that_one_input_lacks():
         ("-k three -o l.png", "'three'"),
         ("-k 0 -o l.png", "'0'"),
         ("-k 3 --beta -1 -o l.png", "-1"),
-        ("-k 3 --spacing 0,1 -o l.png", "'0'"),
+        ("-k 3 --spacing 0,1 -o l.png", "'0,1'"),
         ("-k 3 -o a.png --overwrite", "never overwritten"),
         ("-k 3 -o l.png --table a.png --overwrite", "never overwritten"),
         ("-k 3 -o absent/l.png", "does not exist"),

@@ -14,7 +14,7 @@ from PIL import Image
 from mrfseg import io
 from mrfseg.tiled import needs, store
 from tests.cli.test_segment import call
-from tests.io.makers import UTM, raster
+from tests.io.makers import UTM, raster, unplaced
 from tests.io.test_painted import polygons
 from tests.scenes import phantom, sparse_seeds
 from tests.tiled.small import agreement, small_tiles  # noqa: F401
@@ -25,9 +25,9 @@ TILED = " --memory 90GB"
 KILLED = """
 import os, sys
 from mrfseg.cli import main
-from mrfseg.tiled import needs, segmenting, store, tiling
+from mrfseg.tiled import needs, segment, store, tiling
 needs.segment_bytes, tiling.TILE_PIXELS[2] = lambda *_: 10**7, 100**2
-tiling.Tiling.tile_bytes, tiling._SURVEY_BYTES, segmenting.MOST_SAMPLE_PIXELS = 0, 200_000, 5000
+tiling.Tiling.tile_bytes, tiling._SURVEY_BYTES, segment.MOST_SAMPLE_PIXELS = 0, 200_000, 5000
 put = store._put
 store._put = lambda path, data: os._exit(9) if path.name == "1-1.json" else put(path, data)
 main()
@@ -156,6 +156,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("place", [{}, UTM], ids=["tiff", "geotiff"])
+@unplaced
 def test_a_disk_that_fills_under_the_output_loses_no_tile(place):
     import resource
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pydicom
+import pytest
 import rasterio
 from pydicom import uid
 from rasterio.transform import Affine
 
 PATIENT = "Zzyzx^Placeholder"
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500000, 0, -10, 4650000)}
+unplaced = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 
 def noise(*shape, dtype=np.uint8, seed=0):

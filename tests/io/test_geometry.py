@@ -175,7 +175,7 @@ def test_control_points_and_rpcs(tmp_path):
 def test_world_files(tmp_path, name, world):
     Image.fromarray(noise(8, 9)).save(tmp_path / name)
     (tmp_path / world).write_text("2\r\n0\r\n0\r\n-2\r\n101\r\n199\r\n")
-    assert io.inspect(tmp_path / name).label_suffix == ".tif"
+    assert io.inspect(tmp_path / name).stored.label_suffix == ".tif"
     io.write(tmp_path / "o.tif", noise(8, 9), like=io.read(tmp_path / name))
     with rasterio.open(tmp_path / "o.tif") as written:
         assert written.transform == Affine(2, 0, 100, 0, -2, 200)

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from mrfseg import InputError, io
 from mrfseg.errors import SegmentationWarning
-from tests.io.makers import UTM, dicom, noise, raster, save
+from tests.io.makers import UTM, dicom, noise, raster, save, unplaced
 
 GREY = noise(20, 30)
 
@@ -49,6 +49,7 @@ LOSSLESS = {
 
 
 @pytest.mark.parametrize("name", LOSSLESS)
+@unplaced
 def test_every_lossless_form_gives_the_same_pixels(tmp_path, name):
     LOSSLESS[name](tmp_path / name)
     scan = io.read(tmp_path / name)

@@ -13,7 +13,7 @@ from mrfseg import InputError, io
 from mrfseg.errors import TooLargeError
 from mrfseg.io.formats import array
 from mrfseg.io.table import write_table
-from tests.io.makers import UTM, noise, raster
+from tests.io.makers import UTM, noise, raster, unplaced
 from tests.io.test_pictures import LOSSLESS
 
 VOLUME = noise(6, 20, 30)
@@ -30,6 +30,7 @@ WHOLE_FILES = {
 
 
 @pytest.mark.parametrize("name", WHOLE_FILES)
+@unplaced
 def test_empty_truncated_and_misnamed_files_get_one_line(tmp_path, capfd, name):
     path = tmp_path / name
     WHOLE_FILES[name](path)

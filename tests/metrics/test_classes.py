@@ -101,7 +101,7 @@ def test_relative_improvement():
     [
         ([1, 2], [1, 2, 3], {}, r"shape \(2,\).*shape \(3,\)"),
         ([1, 1.5], [1, 2], {}, "the truth .* 1.5"),
-        ([1, 2], [1, np.inf], {}, "labels must hold whole"),
+        ([1, 2], [1, np.inf], {}, "labels must be whole"),
         (["a"], [1], {}, "whole numbers"),
         ([], [], {}, "no pixels"),
         ([0, 0], [1, 2], {}, "not scored"),

@@ -27,7 +27,8 @@ def test_the_command_runs_on_a_cluster(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tifffile.imwrite("a.tif", IMAGE, tile=(64, 64), compression="zlib")
     call(f"segment a.tif -k 3 -o l.tif --scheduler {cluster.scheduler_address}")
-    assert np.array_equal(tifffile.imread("l.tif"), mrfseg.segment(da.from_array(IMAGE), 3).labels)
+    on_threads = mrfseg.segment(da.from_array(IMAGE), 3).labels.compute()
+    assert np.array_equal(tifffile.imread("l.tif"), on_threads)
     with Client(cluster) as client:
         labelled = client.run(lambda: "mrfseg.tiled.store" in __import__("sys").modules)
     assert any(labelled.values())

@@ -11,7 +11,7 @@ from benchmarks.tiled import near_seams
 from mrfseg import InputError, resources
 from mrfseg.io.windows import Lazy
 from mrfseg.jobs import segment as job
-from mrfseg.tiled import segmenting, tiling
+from mrfseg.tiled import segment, tiling
 from tests.scenes import accuracy, phantom, sparse_seeds
 from tests.tiled.small import agreement
 
@@ -85,7 +85,7 @@ def test_priors_and_soft_outputs(kind):
 
 
 def test_an_image_that_is_its_own_sample(monkeypatch):
-    monkeypatch.setattr(segmenting, "MOST_SAMPLE_PIXELS", IMAGE.size)
+    monkeypatch.setattr(segment, "MOST_SAMPLE_PIXELS", IMAGE.size)
     tiled, whole = (mrfseg.segment(image, "auto") for image in (chunked(IMAGE), IMAGE))
     assert tiled.model.to_json() == whole.model.to_json()
 

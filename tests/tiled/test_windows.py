@@ -101,7 +101,7 @@ MAKERS = {
 def test_windows_match_the_whole(tmp_path, name):
     path, options = MAKERS[name](tmp_path)
     header = io.inspect(path, **options)
-    assert header.stored.decode_part
+    assert header.stored.by_window
     whole, lazy = header.read(), cloudpickle.loads(cloudpickle.dumps(header.lazy().data))
     assert (lazy.shape, lazy.dtype) == (whole.channels_last.shape, whole.data.dtype)
     for spans in [(slice(2, 5), slice(3, 40), slice(7, 33)), (slice(5, 99), *[slice(35, 99)] * 2)]:

@@ -1,28 +1,19 @@
-"""The `mrfseg` command.
+"""The `mrfseg` command. A new one is a module with a function of its name, and a line here.
 
-Its modules import NumPy and the like inside their functions, so that `--help` stays quick.
+A command imports NumPy, and all that needs it, in its body, so that `--help` stays quick.
 """
 
-import atexit
-import gc
+import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from mrfseg import __version__
+from mrfseg.cli import startup
 from mrfseg.cli.console import reporting
 
-COMMANDS = (
-    "mrfseg.cli.segment:segment",
-    "mrfseg.cli.regions:regions",
-    "mrfseg.cli.cutout:cutout",
-    "mrfseg.cli.refine:refine",
-    "mrfseg.cli.score:score",
-    "mrfseg.cli.compare:compare",
-    "mrfseg.cli.view:view",
-    "mrfseg.cli.demo:demo",
-)
+COMMANDS = ("segment", "regions", "cutout", "refine", "score", "compare", "view", "demo")
 
 app = typer.Typer(
     add_completion=False,
@@ -31,9 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in COMMANDS:
-    _module, _name = _command.split(":")
-    app.command(_name)(reporting(getattr(import_module(_module), _name)))
+for _name in COMMANDS:
+    app.command(_name)(reporting(getattr(import_module(f"{__name__}.{_name}"), _name)))
 
 
 def _show_version(asked: bool) -> None:
@@ -52,6 +42,6 @@ def _overview(
 
 
 def main() -> None:
-    # Spares the exit a last search for garbage through Numba's modules: a tenth of a second.
-    atexit.register(gc.freeze)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    startup.begin()
     app(prog_name="mrfseg")

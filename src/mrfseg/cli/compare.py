@@ -2,109 +2,93 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from mrfseg.cli.console import WrongCall, show, show_table, warn
-from mrfseg.cli.options import ClassField, Files, Json, Layer, parsed, with_file_options
-from mrfseg.cli.report import Report
-from mrfseg.cli.score import _number_or_none, _numbered_like
-from mrfseg.cli.segment import Method, _count, _Guides, _source
+from mrfseg.cli import options
+from mrfseg.cli.console import Record, WrongCall, show, show_table, warn
+from mrfseg.cli.options import listed, parsed, source
+from mrfseg.jobs.methods import METHODS
 
 if TYPE_CHECKING:
     from mrfseg.io import Scan
 
-Record = dict[str, Any]
+
+def _method(name: str) -> str:
+    if name not in METHODS:
+        raise ValueError(name)
+    return name
 
 
-@with_file_options
+@options.with_file_options
 def compare(
     inputs: Annotated[list[Path], Argument(
         readable=False, help="One image; or its channels, with --stack.",
     )],
     output: Annotated[Path, Option("--output", "-o", metavar="F.html", help="The page.")],
-    classes: Annotated[str | None, Option(
-        "--classes", "-k", metavar="N|auto", help="How many classes. Seeds say.",
+    classes: options.Classes = None,
+    truth: Annotated[Path | None, source("Score against these labels or polygons.")] = None,
+    unscored: options.Unscored = None,
+    seeds: options.Seeds = None,
+    mask: options.Mask = None,
+    class_field: options.ClassField = None,
+    layer: options.Layer = None,
+    methods: Annotated[Any, parsed(
+        "--methods", "A,B", listed(_method), f"some of {','.join(METHODS)}",
+        "Only these methods. Left out, all that apply.",
     )] = None,
-    truth: Annotated[Path | None, _source("Score against these labels or polygons.")] = None,
-    unscored: Annotated[str, Option(
-        metavar="N|none", help="The truth's value to leave out.",
-    )] = "0",
-    seeds: Annotated[Path | None, _source("Marked pixels or polygons of each class.")] = None,
-    mask: Annotated[Path | None, _source("Segment only where this is marked.")] = None,
-    class_field: ClassField = None,
-    layer: Layer = None,
-    methods: Annotated[str | None, Option(
-        metavar="A,B", help="Only these methods. Left out, all that apply.",
-    )] = None,
-    beta: Annotated[float | None, Option(
-        metavar="B", help="Smoothing for the Potts methods. Left out, each estimates it.",
-    )] = None,
+    beta: options.Beta = None,
     refit: Annotated[bool, Option(
         "--refit/--no-refit", help="Without refitting, the methods run as published.",
     )] = True,
-    as_json: Json = False,
+    as_json: options.Json = False,
     *,
-    files: Files,
+    files: options.Files,
 ) -> None:  # fmt: skip
     """Run every method on one image, and show them side by side."""
-    if len(inputs) > 1 and not files.stack:
+    if files.is_batch(inputs):
         raise WrongCall("compare takes one image; if these are its channels, add --stack")
     if not (classes or seeds):
         raise WrongCall("give the number of classes (-k 3, or -k auto) or --seeds")
-    if beta is not None and not 0 <= beta < float("inf"):
-        raise WrongCall(f"--beta must be zero or more, not {beta}")
-    options: Record = {"beta": beta, "refit": refit}
-    if classes:
-        options["n_classes"] = parsed("-k", classes, _count, "a number from 1, or auto")
-    if methods:
-        expected = f"some of {','.join(get_args(Method))}"
-        options["methods"] = parsed("--methods", methods, _methods, expected)
-    left_out = parsed("--unscored", unscored, _number_or_none, "a whole number or none")
-    report = Report(output)
 
     from mrfseg import io
     from mrfseg.cli import planning, running
+    from mrfseg.cli.guides import Guides
+    from mrfseg.io.codes import numbered_like
+    from mrfseg.jobs import compare as library
 
-    plan = planning.plan(inputs, {}, files, also_read=[truth, seeds, mask], also_written=[output])
+    settings = options.given(n_classes=classes, methods=methods, beta=beta, refit=refit)
+    guides = Guides(mask, seeds, class_field, layer)
+    plan = planning.plan(inputs, {}, files, also_read=[truth, *guides.paths], page=output)
 
-    def work(job: planning.Job, scan: "Scan") -> Record:
-        from mrfseg.jobs import compare as library
-        from mrfseg.report.pages import compare_page
+    from mrfseg.report.pages import compare_page  # Planning has checked for its extra.
 
-        laid = _Guides(mask, seeds, [], class_field, layer).on(scan)
+    def work(job: planning.Job, scan: io.Scan) -> Record:
+        laid, report = guides.on(scan), plan.report
         names = laid.pop("class_names", {})
         if truth:
-            read = io.read_labels(truth, scan, class_field=class_field, layer=layer)
-            known = _zero_where_unscored(read, left_out)
+            known = io.read_labels(truth, scan, class_field=class_field, layer=layer)
+            if unscored:
+                known = _zero_where_unscored(known, **options.given(unscored=unscored))
             if seeds:
-                laid["seeds"] = _numbered_like(known, io.Scan(laid["seeds"], class_names=names))
+                laid["seeds"] = numbered_like(known, io.Scan(laid["seeds"], class_names=names))
             laid["truth"], names = known.data, known.class_names
-        study = library.compare(scan, progress=job.progress, **options | laid)
+        study = library.compare(scan, progress=job.progress, **settings | laid)
         page = compare_page(study, scan, names, job.name, report.command, report.warned())
         report.save(job.stage, page)
         for run in study.summary["methods"]:
             for text in run["warnings"]:
                 warn(f"{run['method']}: {text}")
-        return {"outputs": {"page": str(output)}, **study.summary}
+        return study.summary
 
-    running.finish(plan, running.run(plan, work), as_json, _describe)
-
-
-def _methods(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    if {*names} - {*get_args(Method)}:
-        raise ValueError(text)
-    return names
+    running.run(plan, work, _describe, as_json)
 
 
 def _zero_where_unscored(truth: "Scan", unscored: int | None) -> "Scan":
     """Where the truth's 0 is a class, all its codes move up by one, as labels start at 1."""
-    if unscored == 0:
-        return truth
     shift = int(not truth.data.all())
-    codes = (truth.data.astype("i8") + shift) * (truth.data != unscored)
+    codes = truth.data.astype("i8") + shift * (truth.data != unscored)
     names = {code + shift: name for code, name in truth.class_names.items()}
     return replace(truth, data=codes, class_names=names)
 
@@ -132,4 +116,3 @@ def _describe(record: Record) -> None:
     show_table(rows)
     for method, reason in record["skipped"].items():
         show(f"  {method} was left out: {reason}")
-    show(f"  wrote {record['outputs']['page']}")

@@ -1,5 +1,7 @@
 """What commands print: results on stdout; notes, warnings and one-line errors on stderr."""
 
+import json
+import logging
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,6 +13,10 @@ import typer
 
 from mrfseg.errors import InputError, MissingExtraError, SegmentationWarning
 
+Record = dict[str, Any]
+"""What a command found out about one input, fit for JSON."""
+
+FAILED_INPUT, WRONG_CALL = 1, 2
 FAILURES = (InputError, MissingExtraError, OSError, MemoryError)
 """What an input can cause, as opposed to a fault in this program."""
 
@@ -18,7 +24,7 @@ current_input: ContextVar[str] = ContextVar("current_input", default="")
 
 
 class WrongCall(Exception):
-    """Options that cannot work, whatever the inputs hold. The exit status is 2."""
+    """Options that cannot work, whatever the inputs hold."""
 
 
 def reporting(command: Callable[..., None]) -> Callable[..., None]:
@@ -26,8 +32,6 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def reported(**options: Any) -> None:
-        import logging
-
         # Libraries' remarks on quirks that they cope with would bury the one line that matters.
         logging.getLogger().addHandler(logging.NullHandler())
         logging.getLogger("nibabel.global").disabled = True
@@ -41,7 +45,9 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
                 raise
             except (WrongCall, *FAILURES) as error:
                 tell(f"error: {explain(error)}")
-                raise typer.Exit(2 if isinstance(error, WrongCall) else 1) from error
+                raise typer.Exit(
+                    WRONG_CALL if isinstance(error, WrongCall) else FAILED_INPUT
+                ) from error
 
     return reported
 
@@ -62,8 +68,7 @@ def tell(line: str) -> None:
 
 
 def show(line: str = "") -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(_plain(line).encode(encoding, "backslashreplace").decode(encoding))
+    print(_plain(line))
 
 
 def show_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
@@ -75,8 +80,6 @@ def show_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
 
 
 def show_json(value: object) -> None:
-    import json
-
     # Once round, to turn NaN and infinity, which JSON lacks, into null.
     finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2))

@@ -19,9 +19,10 @@ def demo(
     from PIL import Image
 
     from mrfseg import io, samples
-    from mrfseg.cli import planning, running
+    from mrfseg.cli import planning, startup, watching
     from mrfseg.io.atomic import staging
     from mrfseg.io.colours import label_colours
+    from mrfseg.jobs.segment import segment
 
     names = ("cells", "truth", "labels", "comparison")
     paths = {name: output / f"{name}.png" for name in names}
@@ -35,9 +36,7 @@ def demo(
     image, truth = samples.cells()
 
     def work() -> tuple[np.ndarray, np.ndarray]:
-        running.announce_compiling()
-        from mrfseg.jobs.segment import segment
-
+        startup.load_numba()
         labels = segment(image, 3).labels
         means = np.array([image[truth == code].mean() for code in (1, 2, 3)])
         alone = 1 + np.abs(image[..., None] - means).argmin(-1)
@@ -50,7 +49,7 @@ def demo(
             io.write(stage(paths["comparison"]), np.hstack(panels))
         return alone, labels
 
-    alone, labels = running.watched(work, planning.Plan([planning.Job("", None)], [], False))
+    alone, labels = watching.watched(work, planning.Plan([planning.Job("demo")]))
     cells, again = (shlex.quote(str(path)) for path in (paths["cells"], output / "mine.png"))
     show(f"Segmented a noisy {len(image)} x {len(image)} picture of cells into 3 classes.")
     show(f"  each pixel by itself, given the true means: {np.mean(alone == truth):.1%} right")

@@ -1,33 +1,25 @@
 """`--memory` and `--scheduler`, and running a job by tiles when its input is too large."""
 
-import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from math import prod
-from typing import TYPE_CHECKING, Annotated, Any
+from math import inf, prod
+from typing import Any
 
-from typer import Option
-
+from mrfseg import resources
 from mrfseg.cli.console import WrongCall, tell
-from mrfseg.cli.options import parsed, positive
-from mrfseg.errors import InputError, MissingExtraError, TooLargeError, require
+from mrfseg.cli.planning import Job, Plan
+from mrfseg.errors import InputError, require
+from mrfseg.io import Header, Scan, formats
+from mrfseg.io.header import COPIES_WHILE_DECODING
+from mrfseg.tiled import needs
+from mrfseg.tiled.choice import require_dask
+from mrfseg.tiled.store import Store
+from mrfseg.tiled.work import Tally, Work
 
-if TYPE_CHECKING:
-    from mrfseg.cli.planning import Job, Plan
-    from mrfseg.io import Header, Scan
-    from mrfseg.tiled.work import Tally, Work
-
-Memory = Annotated[
-    str | None,
-    Option(metavar="SIZE", help="Use at most this much, as 2GB. Larger images go tile by tile."),
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Label the tiles on this Dask cluster.")
-]
-
-_LEAST_MEMORY = 400_000_000
+_NEVER_TILED_BYTES = 50_000_000
+_BYTES_TO_WRITE_LABELS, _BYTES_TO_WRITE_PLANES = 3, 48
 
 
 @dataclass
@@ -35,22 +27,19 @@ class Limits:
     memory: int | None
     scheduler: str | None
 
-    @classmethod
-    def parse(cls, memory: str | None, scheduler: str | None) -> "Limits":
-        size = parsed("--memory", memory, _size, "a size such as 800MB or 2GB") if memory else None
-        if size is not None and size < _LEAST_MEMORY:
-            raise WrongCall(
-                f"--memory must be {_LEAST_MEMORY // 10**6}MB or more: "
-                "Python and its libraries take most of that"
-            )
-        return cls(size, scheduler)
+    def choose(self, plan: Plan, pixel_bytes: Callable[[Header], int], overwrite: bool) -> None:
+        """Give a `Tiled` to each job that would not fit in memory."""
+        for job in plan.jobs:
+            if header := job.header:
+                reading = COPIES_WHILE_DECODING * header.channels * header.stored.dtype.itemsize
+                job.bytes_needed = prod(header.geometry.shape) * (pixel_bytes(header) + reading)
+                if self.scheduler or not self._fits(job.bytes_needed):
+                    job.tiled = Tiled(job, overwrite)
 
     @contextmanager
-    def applied(self, plan: "Plan") -> Iterator[None]:
-        from mrfseg.resources import capped
-
-        with capped(self.memory), ExitStack() as stack:
-            if self.scheduler and any(job.tiled for job in plan.jobs):
+    def applied(self, plan: Plan) -> Iterator[None]:
+        with resources.capped(self.memory), ExitStack() as stack:
+            if self.scheduler and plan.has_work:
                 distributed = require("distributed", "large")
                 try:
                     stack.enter_context(distributed.Client(self.scheduler))
@@ -58,60 +47,31 @@ class Limits:
                     raise WrongCall(f"--scheduler: {error}") from error
             yield
 
-    def choose(self, plan: "Plan", pixel_bytes: Callable[["Header"], int], overwrite: bool) -> None:
-        """Give a `Tiled` to each job that would not fit in memory."""
-        from mrfseg.io.scan import COPIES_WHILE_DECODING
-        from mrfseg.resources import machine_memory
-        from mrfseg.tiled.needs import PROGRAM_BYTES
-
-        room = min(machine_memory(), self.memory or float("inf")) - PROGRAM_BYTES
-        for job in plan.jobs:
-            if header := job.header:
-                reading = COPIES_WHILE_DECODING * header.channels * header.stored.dtype.itemsize
-                needed = prod(header.geometry.shape) * (pixel_bytes(header) + reading)
-                if self.scheduler or needed > max(room, 50e6):
-                    job.tiled = Tiled(job, overwrite)
+    def _fits(self, needed: int) -> bool:
+        if needed <= _NEVER_TILED_BYTES:
+            return True
+        return needs.PROGRAM_BYTES + needed <= min(resources.machine_memory(), self.memory or inf)
 
 
 class Tiled:
     """One job's way through its work folder, which lies beside its labels."""
 
-    def __init__(self, job: "Job", overwrite: bool) -> None:
+    def __init__(self, job: Job, overwrite: bool) -> None:
         labels = job.outputs["labels"].absolute()
         self.job, self.overwrite = job, overwrite
         self.folder = labels.with_name(f"{labels.name}.unfinished")
+        self.store = Store(self.folder)
 
     @contextmanager
-    def opened(self, header: "Header") -> Iterator["Scan"]:
+    def opened(self, header: Header) -> Iterator[Scan]:
         """The input, still in its files. Unless the block succeeds, finished tiles stay."""
-        from mrfseg.io import formats
-        from mrfseg.resources import check_memory
-
-        header.check_size(by_window=True)
-        try:
-            require("dask.array", "large")
-        except MissingExtraError as error:
-            raise TooLargeError(f"too large for memory; to work by tiles, {error}") from error
-        from mrfseg.tiled.store import Store
-
-        for kind, path in self.job.outputs.items():
-            if formats.for_output(path, header.geometry).name not in formats.STREAMED:
-                check_memory(
-                    prod(header.geometry.shape) * (3 if kind == "labels" else 48),
-                    f"unlike .tif, .ome.zarr and .npy, {path.name} is written whole, and that",
-                )
-        self.store = Store(self.folder)
         self.store.tidy(finished=False)
-        least, free = prod(header.geometry.shape), shutil.disk_usage(self.folder.parent).free
-        if least > free and self.job.outputs["labels"].suffix.lower() != ".zarr":
-            raise InputError(
-                f"too large for the disk: its labels need {least / 1e9:.3g} GB, "
-                f"and {self.folder.parent} has {free / 1e9:.3g} GB of space left"
-            )
+        self._check_room(header)
         try:
             self.job.phase = "Reading"
             scan = header.lazy()
-            scan = replace(scan, data=self.unpacked(scan.data, scan))
+            self._ndim = len(header.geometry.shape)
+            scan = replace(scan, data=self.unpacked(scan.data))
             self.job.phase = "Sampling"
             yield scan
         except BaseException as error:
@@ -121,10 +81,10 @@ class Tiled:
             raise
         self.store.tidy(finished=True)
 
-    def unpacked(self, array: Any, like: "Scan") -> Any:
-        return self.store.unpacked(array, len(like.geometry.shape))
+    def unpacked(self, array: Any) -> Any:
+        return self.store.unpacked(array, self._ndim)
 
-    def finish(self, work: "Work", kinds: Sequence[str]) -> tuple[dict[str, Any], list["Tally"]]:
+    def finish(self, work: Work, kinds: Sequence[str]) -> tuple[dict[str, Any], list[Tally]]:
         """Label what is left. The arrays read the finished tiles."""
         self.job.phase, self.job.share_done = "Labelling", 0
         arrays, tallies, kept = self.store.fill(work, kinds, self.overwrite, self.job.progress)
@@ -135,10 +95,18 @@ class Tiled:
         self.job.phase, self.job.share_done = "Writing", 0
         return arrays, tallies
 
-
-def _size(text: str) -> int:
-    found = re.fullmatch(r"\s*([\d.e+]+)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
-    if not found:
-        raise ValueError(text)
-    power = "kmgt".index(found[2]) + 1 if found[2] else 0
-    return int(positive(found[1]) * (1024 if found[3] else 1000) ** power)
+    def _check_room(self, header: Header) -> None:
+        header.check_size(by_window=True)
+        require_dask("too large for memory")
+        pixels, free = prod(header.geometry.shape), shutil.disk_usage(self.folder.parent).free
+        for kind, path in self.job.outputs.items():
+            if not formats.for_output(path, header.geometry).streams:
+                each = _BYTES_TO_WRITE_LABELS if kind == "labels" else _BYTES_TO_WRITE_PLANES
+                job = f"unlike .tif, .ome.zarr and .npy, {path.name} is written whole, and that"
+                resources.check_memory(pixels * each, job)
+        # Zarr is compressed, so a mostly masked image may still fit.
+        if pixels > free and self.job.outputs["labels"].suffix.lower() != ".zarr":
+            raise InputError(
+                f"too large for the disk: its labels need {pixels / 1e9:.3g} GB, "
+                f"and {self.folder.parent} has {free / 1e9:.3g} GB of space left"
+            )

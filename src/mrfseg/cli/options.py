@@ -1,130 +1,208 @@
 """The arguments and options that commands share."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
+import typer
 from typer import Argument, Option
 
-from mrfseg.cli.console import WrongCall
+from mrfseg.cli.console import WRONG_CALL, tell
 
-Value = TypeVar("Value")
+_LEAST_MEMORY = 400_000_000  # Python and its libraries take most of that.
+_NONE = object()
+"""The word "none", as opposed to an option that was left out."""
 
-Inputs = Annotated[
-    list[Path],
-    Argument(readable=False, help="Images, or folders of slices or DICOM."),
-]
-# Text and not a Path, which would lose the slash that marks a folder.
-Output = Annotated[
-    str,
-    Option("--output", "-o", metavar="PATH", help="The labels: a file, or a folder for a batch."),
-]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-ClassField = Annotated[
-    str | None, Option(metavar="NAME", help="The field of the polygons that holds their class.")
-]
+
+def parsed(names: str, metavar: str, parse: Callable[[str], Any], expected: str, help: str) -> Any:
+    """An option whose text goes through `parse`. A ValueError ends the command with one line."""
+
+    def parser(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError:
+            tell(f"error: {names.split()[0]} takes {expected}, not {text!r}")
+            raise typer.Exit(WRONG_CALL) from None
+
+    return Option(*names.split(), metavar=metavar, parser=parser, help=help)
+
+
+def source(help: str) -> Any:
+    """A file to read. One that is missing or unreadable is a failed input, not a wrong call."""
+    return Option(metavar="FILE", readable=False, help=help)
+
+
+def result(help: str, *names: str) -> Any:
+    """An image to write. Declare it as text: a Path would lose the slash that marks a folder."""
+    return Option(*names, metavar="PATH", help=help)
+
+
+def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [parse(entry.strip()) for entry in text.split(",")]
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
+        raise ValueError(text)
+    return number
+
+
+def natural(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+def _count(text: str) -> int | str:
+    return text if text == "auto" else natural(text)
+
+
+def _beta(text: str) -> float:
+    return float(text) and positive(text)
+
+
+def _size(text: str) -> int:
+    if not (found := re.fullmatch(r"\s*([\d.e+]+)\s*([kmgt]?)(i?)b?\s*", text.lower())):
+        raise ValueError(text)
+    number, prefix, binary = found.groups()
+    size = positive(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if size < _LEAST_MEMORY:
+        raise ValueError(text)
+    return int(size)
+
+
+def _number_or_none(text: str) -> object:
+    return _NONE if text.lower() == "none" else int(text)
+
+
+# fmt: off
+Inputs = Annotated[list[Path], Argument(
+    readable=False, help="Images, or folders of slices or DICOM.",
+)]
+Output = Annotated[str, result("The labels: a file, or a folder for a batch.", "--output", "-o")]
+Classes = Annotated[Any, parsed(
+    "--classes -k", "N|auto", _count, "a number from 1, or auto",
+    "How many classes, where nothing else says.",
+)]
+Beta = Annotated[float | None, parsed(
+    "--beta", "B", _beta, "a number, zero or more",
+    "Smoothing, in nats per unlike pair. Left out, it is estimated.",
+)]
+Mask = Annotated[Path | None, source("Work only where this is marked.")]
+Seeds = Annotated[Path | None, source("Marked pixels or polygons of each class.")]
+ClassField = Annotated[str | None, Option(
+    metavar="NAME", help="The field of the polygons that holds their class.",
+)]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer that holds the polygons.")]
+Unscored = Annotated[Any, parsed(
+    "--unscored", "N|none", _number_or_none, "a whole number or none",
+    "The truth's value to leave out. Left out, 0 for classes and none for regions.",
+)]
+Memory = Annotated[int | None, parsed(
+    "--memory", "SIZE", _size, f"a size such as 800MB or 2GB, {_LEAST_MEMORY // 10**6}MB or more",
+    "Use at most this much, as 2GB. Larger images go tile by tile.",
+)]
+Scheduler = Annotated[str | None, Option(
+    metavar="ADDRESS", help="Label the tiles on this Dask cluster.",
+)]
+Page = Annotated[Path | None, Option(
+    "--report", metavar="F.html", help="Write a page that shows the result. Works offline.",
+)]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+# fmt: on
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those that the user set, so that the library's defaults stand for the rest."""
+    return {
+        name: None if value is _NONE else value
+        for name, value in options.items()
+        if value is not None
+    }
 
 
 @dataclass(frozen=True)
 class Files:
     """How a command reads its inputs and treats its outputs."""
 
-    reading: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any]
     """Keywords for `io.inspect`."""
-    stack: bool = False
-    suffix: str | None = None
-    overwrite: bool = False
+    stack: bool
+    suffix: str | None
+    overwrite: bool
 
+    def images(self, inputs: Sequence[Path]) -> list[list[Path]]:
+        """The files of each image."""
+        return [[*inputs]] if self.stack and inputs else [[path] for path in dict.fromkeys(inputs)]
 
-def parsed(option: str, text: str, parse: Callable[[str], Value], expected: str) -> Value:
-    try:
-        return parse(text)
-    except ValueError:
-        raise WrongCall(f"{option} takes {expected}, not {text!r}") from None
-
-
-def positive(text: str) -> float:
-    if not 0 < (number := float(text)) < float("inf"):
-        raise ValueError(text)
-    return number
+    def is_batch(self, inputs: Sequence[Path]) -> bool:
+        return len(inputs) > 1 and not self.stack
 
 
 def _files(
-    stack: Annotated[
-        bool, Option("--stack", help="The inputs are the channels of one image.")
-    ] = False,
-    bands: Annotated[
-        str | None, Option(metavar="A,B", help="Use these bands: names, or numbers from 1.")
-    ] = None,
-    time: Annotated[
-        int | None, Option(min=0, metavar="N", help="Use this time point, from 0.")
-    ] = None,
-    series: Annotated[
-        int | None, Option(min=0, metavar="N", help="Use this DICOM or TIFF series, from 0.")
-    ] = None,
-    channel_axis: Annotated[
-        str | None, Option(metavar="N|none", help="The axis of channels, where the file is silent.")
-    ] = None,
-    spacing: Annotated[
-        str | None, Option(metavar="Z,Y,X", help="Pixel size along each axis (NIfTI: X,Y,Z).")
-    ] = None,
-    unit: Annotated[
-        Literal["nm", "um", "mm", "cm", "m"] | None, Option(help="The unit of --spacing.")
-    ] = None,
-    shape: Annotated[str | None, Option(metavar="Z,Y,X", help="The shape of a raw file.")] = None,
-    dtype: Annotated[
-        str | None, Option(metavar="TYPE", help="The type of a raw file, as uint16 or '>f4'.")
-    ] = None,
-    offset: Annotated[
-        int, Option(min=0, metavar="N", show_default=False, help="Bytes to skip in a raw file.")
-    ] = 0,
-    suffix: Annotated[
-        str | None,
-        Option("--format", metavar="SUFFIX", help="The format of outputs in a folder, as nrrd."),
-    ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace outputs that exist. Inputs never are.")
-    ] = False,
-) -> Files:
-    def listed(option: str, text: str | None, parse: Callable[[str], Any]) -> list[Any] | None:
-        expected = "positive numbers with commas between"
-        return [parsed(option, n, parse, expected) for n in text.split(",")] if text else None
-
-    reading = {
-        "bands": listed("--bands", bands, str.strip),
-        "spacing": listed("--spacing", spacing, positive),
-        "shape": listed("--shape", shape, int),
-        "unit": unit,
-        "time": time,
-        "series": series,
-        "dtype": dtype,
-        "offset": offset,
-    }
-    if channel_axis is not None:
-        reading["channel_axis"] = parsed(
-            "--channel-axis",
-            channel_axis,
-            lambda text: None if text.lower() == "none" else int(text),
-            "a number or none",
-        )
+    stack: Annotated[bool, Option(
+        "--stack", help="The inputs are the channels of one image.",
+    )] = False,
+    bands: Annotated[Any, parsed(
+        "--bands", "A,B", listed(str), "names", "Use these bands: names, or numbers from 1.",
+    )] = None,
+    time: Annotated[int | None, Option(
+        min=0, metavar="N", help="Use this time point, from 0.",
+    )] = None,
+    series: Annotated[int | None, Option(
+        min=0, metavar="N", help="Use this DICOM or TIFF series, from 0.",
+    )] = None,
+    channel_axis: Annotated[Any, parsed(
+        "--channel-axis", "N|none", _number_or_none, "a number or none",
+        "The axis of channels, where the file is silent.",
+    )] = None,
+    spacing: Annotated[Any, parsed(
+        "--spacing", "Z,Y,X", listed(positive), "positive numbers with commas between",
+        "Pixel size along each axis (NIfTI: X,Y,Z).",
+    )] = None,
+    unit: Annotated[Literal["nm", "um", "mm", "cm", "m"] | None, Option(
+        help="The unit of --spacing.",
+    )] = None,
+    shape: Annotated[Any, parsed(
+        "--shape", "Z,Y,X", listed(natural), "positive numbers with commas between",
+        "The shape of a raw file.",
+    )] = None,
+    dtype: Annotated[str | None, Option(
+        metavar="TYPE", help="The type of a raw file, as uint16 or '>f4'.",
+    )] = None,
+    offset: Annotated[int | None, Option(
+        min=0, metavar="N", help="Bytes to skip in a raw file.",
+    )] = None,
+    suffix: Annotated[str | None, Option(
+        "--format", metavar="SUFFIX", help="The format of outputs in a folder, as nrrd.",
+    )] = None,
+    overwrite: Annotated[bool, Option(
+        "--overwrite", help="Replace outputs that exist. Inputs never are.",
+    )] = False,
+) -> Files:  # fmt: skip
+    reading = given(bands=bands, time=time, series=series, channel_axis=channel_axis)
+    reading |= given(spacing=spacing, unit=unit, shape=shape, dtype=dtype, offset=offset)
     return Files(reading, stack, suffix and "." + suffix.lstrip(".").lower(), overwrite)
 
 
-def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_file_options(
+    command: Callable[..., None], omit: Collection[str] = ()
+) -> Callable[..., None]:
     """Replace a command's keyword `files: Files` by the options that fill it."""
-    shared = inspect.signature(_files).parameters
+    shared = [p for p in inspect.signature(_files).parameters.values() if p.name not in omit]
 
     @wraps(command)
     def filled(**options: Any) -> None:
-        files = _files(**{name: options.pop(name) for name in shared})
+        files = _files(**{p.name: options.pop(p.name) for p in shared})
         command(**options, files=files)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "files"]
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
     filled.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     filled.__annotations__ = {p.name: p.annotation for p in parameters}
     return filled

@@ -2,91 +2,106 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mrfseg import io
 from mrfseg.cli.console import FAILURES, WrongCall, explain, tell
-from mrfseg.cli.large import Tiled
 from mrfseg.cli.options import Files
+from mrfseg.cli.report import Report
 from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, is_zarr
 from mrfseg.io.reading import shared_start
-from mrfseg.io.writing import writer
 
+if TYPE_CHECKING:
+    from mrfseg.cli.large import Tiled
 
-class Target(NamedTuple):
-    """An image that each input yields, and where the user wants it, if anywhere."""
-
-    place: str | None
-    floats: bool = False
+_USUAL_BYTES_PER_VALUE = 200
 
 
 @dataclass
 class Job:
-    """One input. `running.run` sets `progress` and `stage` before the work starts."""
+    """One input. It has a header until it fails, and an error from then on."""
 
     name: str
-    header: io.Header | None
+    header: io.Header | None = None
     error: str | None = None
     outputs: dict[str, Path] = field(default_factory=dict)
+    bytes_needed: int = 0
     share_done: float = 0.0
     phase: str = "Working"
-    tiled: Tiled | None = None
+    tiled: "Tiled | None" = None
     stage: Callable[..., Path] = Path
     """Where to write a file so that it appears with this job's others, or not at all."""
 
     def progress(self, done: int, most: int) -> None:
         self.share_done = done / max(most, 1)
 
+    def fail(self, error: Exception) -> None:
+        self.header, self.error = None, explain(error)
+        tell(f"error: {self.error}")
+
     def write(self, kind: str, array: np.ndarray, like: io.Scan, **names: Any) -> None:
-        path = self.outputs[kind]
-        # There, a resumed run clears away what a killed one had half written.
-        beside = self.tiled and self.tiled.folder.parent == path.absolute().parent
-        within = self.tiled.folder if self.tiled and beside else None
+        path, within = self.outputs[kind], None
+        if self.tiled and self.tiled.folder.parent == path.absolute().parent:
+            within = self.tiled.folder  # A resumed run clears what a killed one had half written.
         io.write(self.stage(path, within), array, like, **names)
 
 
-class Plan(NamedTuple):
+@dataclass
+class Plan:
     jobs: list[Job]
-    new_folders: list[Path]
-    is_batch: bool
+    is_batch: bool = False
+    new_folders: list[Path] = field(default_factory=list)
+    shared: list[Path] = field(default_factory=list)
+    """The outputs that cover all inputs."""
+    report: Report = field(default_factory=Report)
+
+    @property
+    def has_work(self) -> bool:
+        return any(job.header for job in self.jobs)
+
+    def remove_empty_folders(self) -> None:
+        for folder in reversed(self.new_folders):
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def plan(
     inputs: list[Path],
-    targets: Mapping[str, Target],
+    images: Mapping[str, str | None],
     files: Files,
     *,
+    floats: Collection[str] = (),
     also_read: Iterable[Path | None] = (),
     also_written: Iterable[Path | None] = (),
+    page: Path | None = None,
     by_window: bool = False,
 ) -> Plan:
     """Inspect every input and name its outputs; raise `WrongCall` if one cannot be written.
 
+    `images` are the kinds that each input yields, and where the user wants them, if anywhere.
     An input that cannot be inspected is reported here, and its job keeps the error.
     """
-    several = len(inputs) > 1 and not files.stack
-    places = {kind: Path(each.place) for kind, each in targets.items() if each.place is not None}
-    folders = {
-        kind: place
-        for kind, place in places.items()
-        if several or _names_folder(str(targets[kind].place))
-    }
+    is_batch, groups = files.is_batch(inputs), files.images(inputs)
+    report = Report(page, is_batch)
+    places = {kind: Path(place) for kind, place in images.items() if place is not None}
+    folders = {k: at for k, at in places.items() if is_batch or _names_folder(str(images[k]))}
     new_folders = [folder for folder in dict.fromkeys(folders.values()) if not folder.is_dir()]
-    groups = [inputs] if files.stack else [[path] for path in dict.fromkeys(inputs)]
-    others = [path for path in also_written if path]
-    read = [*inputs, *(path for path in also_read if path)]
+    shared = [path for path in (*also_written, page) if path]
+    read = [*inputs, *filter(None, also_read)]
     try:
         for folder in new_folders:
             _check_new_folder(folder)
         named = [place for kind, place in places.items() if kind not in folders]
-        _check_files(named + others, read, new_folders, files.overwrite)
+        _check_files(named + shared, read, new_folders, files.overwrite)
         for path in named + [Path(f"--format {files.suffix}")] * bool(files.suffix):
             formats.for_output(path, io.Geometry())
 
@@ -96,16 +111,21 @@ def plan(
                 continue
             read += job.header.sources
             for kind, path in places.items():
-                floats, suffix = targets[kind].floats, files.suffix or job.header.label_suffix
-                if floats and suffix in (".png", ".bmp"):
-                    suffix = ".tif"
-                job.outputs[kind] = path / f"{stem}_{kind}{suffix}" if kind in folders else path
-                writer(job.outputs[kind], job.header.geometry, floats).load()
+                if kind in folders:
+                    suffix = files.suffix or job.header.stored.label_suffix
+                    path = _able_to_hold(path / f"{stem}_{kind}{suffix}", kind in floats)
+                formats.for_output(path, job.header.geometry, kind in floats).load()
+                job.outputs[kind] = path
         written = [path for job in jobs for path in job.outputs.values()]
-        _check_files(written + others, read, new_folders, files.overwrite)
+        _check_files(written + shared, read, new_folders, files.overwrite)
     except (InputError, OSError) as error:
         raise WrongCall(error) from error
-    return Plan(jobs, new_folders, several)
+    return Plan(jobs, is_batch, new_folders, shared, report)
+
+
+def _able_to_hold(path: Path, floats: bool) -> Path:
+    able = not floats or "floats" in formats.for_output(path, io.Geometry()).holds
+    return path if able else path.with_suffix(".tif")
 
 
 def _names_folder(place: str) -> bool:
@@ -115,13 +135,14 @@ def _names_folder(place: str) -> bool:
 
 
 def _inspected(paths: list[Path], files: Files, by_window: bool) -> Job:
+    job = Job(str(paths[0]))
     try:
-        header = io.inspect(paths, **files.reading)
+        job.header = header = io.inspect(paths, **files.reading)
         header.check_size(by_window)
+        job.bytes_needed = _USUAL_BYTES_PER_VALUE * prod(header.geometry.shape) * header.channels
     except FAILURES as error:
-        tell(f"error: {explain(error)}")
-        return Job(str(paths[0]), None, explain(error))
-    return Job(str(paths[0]), header)
+        job.fail(error)
+    return job
 
 
 def _check_new_folder(folder: Path) -> None:

@@ -1,41 +1,31 @@
 """`mrfseg regions`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from mrfseg.cli.console import WrongCall, show, warn
-from mrfseg.cli.options import Files, Inputs, Json, Output, with_file_options
-from mrfseg.cli.report import Report, ReportFile
+from mrfseg.cli import options
+from mrfseg.cli.console import Record, WrongCall, show, warn
 from mrfseg.errors import InputError
 
 if TYPE_CHECKING:
-    from mrfseg.io import Scan
     from mrfseg.jobs.regions import Regions
 
-Record = dict[str, Any]
 
-
-@with_file_options
+@options.with_file_options
 def regions(
-    inputs: Inputs,
-    output: Output,
+    inputs: options.Inputs,
+    output: options.Output,
     scale: Annotated[float | None, Option(
         metavar="S", help="Below 1 gives finer regions, above 1 coarser ones.",
     )] = None,
     min_size: Annotated[int, Option(
         min=0, metavar="N", help="Regions of fewer pixels join a neighbour.",
     )] = 100,
-    mask: Annotated[Path | None, Option(
-        metavar="FILE", readable=False, help="Work only where this is marked.",
-    )] = None,
-    overlay: Annotated[str | None, Option(
-        metavar="PATH", help="Write the picture with the boundaries drawn on it.",
-    )] = None,
-    means: Annotated[str | None, Option(
-        metavar="PATH", help="Write a picture of each region's mean colour.",
-    )] = None,
+    mask: options.Mask = None,
+    overlay: Annotated[str | None, options.result("Write the picture with its boundaries.")] = None,
+    means: Annotated[str | None, options.result("Write each region in its mean colour.")] = None,
     table: Annotated[Path | None, Option(
         metavar="FILE", help="Write each region's size, centre and mean colour as CSV.",
     )] = None,
@@ -53,10 +43,10 @@ def regions(
         min=1, metavar="N", help="MAP-ML: the most iterations.",
     )] = None,
     rng: Annotated[int | None, Option(min=0, metavar="N", help="MAP-ML: the random seed.")] = None,
-    report_file: ReportFile = None,
-    as_json: Json = False,
+    page: options.Page = None,
+    as_json: options.Json = False,
     *,
-    files: Files,
+    files: options.Files,
 ) -> None:  # fmt: skip
     """Divide a photograph into its regions."""
     from mrfseg import io
@@ -77,14 +67,10 @@ def regions(
         )
     except InputError as error:
         raise WrongCall(error) from error
-    places = {"labels": output, "overlay": overlay, "means": means}
-    targets = {kind: planning.Target(place) for kind, place in places.items()}
-    report = Report(report_file, is_batch=len(inputs) > 1 and not files.stack)
-    plan = planning.plan(
-        inputs, targets, files, also_read=[mask], also_written=[table, report_file]
-    )
+    images = {"labels": output, "overlay": overlay, "means": means}
+    plan = planning.plan(inputs, images, files, also_read=[mask], also_written=[table], page=page)
 
-    def work(job: planning.Job, scan: "Scan") -> Record:
+    def work(job: planning.Job, scan: io.Scan) -> Record:
         inside = io.read_mask(mask, scan) if mask else None
         found = library.regions(
             scan, method, min_size=min_size, mask=inside, progress=job.progress, **settings
@@ -96,7 +82,7 @@ def regions(
             job.write("overlay", found.overlay(), scan)
         if means:
             job.write("means", found.mean_picture(), scan)
-        report.add(job, scan, found)
+        plan.report.add(job, scan, found)
         return {
             "shape": found.labels.shape,
             "method": method,
@@ -106,12 +92,10 @@ def regions(
         }
 
     def write_shared(stage: running.Stage, records: list[Record]) -> None:
-        report.write(stage, records)
         if table:
             write_table(stage(table), _table(records))
 
-    records = running.run(plan, work, write_shared)
-    running.finish(plan, records, as_json, _describe, [report_file, table])
+    running.run(plan, work, _describe, as_json, write_shared)
 
 
 def _rows(found: "Regions") -> list[Record]:
@@ -135,5 +119,3 @@ def _describe(record: Record) -> None:
     height, width = record["shape"]
     count = f"{record['count']:,} region{'s' * (record['count'] != 1)}"
     show(f"{record['input']}: {height} x {width} pixels; {count} by {record['method']}")
-    for path in record["outputs"].values():
-        show(f"  wrote {path}")

@@ -1,4 +1,4 @@
-"""The `--report` option that every job has."""
+"""The page that `--report` asks for."""
 
 import shlex
 import sys
@@ -6,27 +6,20 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from mrfseg.cli.console import WrongCall, current_input
+from mrfseg.cli.console import Record, WrongCall, current_input
 from mrfseg.errors import require
+from mrfseg.io import Scan
 
 if TYPE_CHECKING:
     from mrfseg.cli.planning import Job
-    from mrfseg.io import Scan
-
-ReportFile = Annotated[
-    Path | None,
-    Option("--report", metavar="F.html", help="Write a page that shows the result. Works offline."),
-]
 
 
 class Report:
     """Gathers what a page shows, from before planning on. Without a path, it does nothing."""
 
-    def __init__(self, path: Path | None, is_batch: bool = False) -> None:
+    def __init__(self, path: Path | None = None, is_batch: bool = False) -> None:
         self.path, self.is_batch = path, is_batch
         self.command = shlex.join(["mrfseg", *sys.argv[1:]])
         self._warnings: dict[str, list[str]] = defaultdict(list)
@@ -46,7 +39,7 @@ class Report:
         warnings.showwarning = keep  # `console.reporting` puts the old one back.
 
     def add(
-        self, job: "Job", scan: "Scan", result: Any, names: Mapping[int, str] | None = None
+        self, job: "Job", scan: Scan, result: Any, names: Mapping[int, str] | None = None
     ) -> None:
         if self.path is None:
             return
@@ -58,9 +51,9 @@ class Report:
         else:
             self.save(job.stage, pages.job_page(found, job.name, self.command, self.warned()))
 
-    def write(self, stage: Callable[[Path], Path], records: list[dict[str, Any]]) -> None:
-        """A batch's page. That of one input is staged by `add`, with its other outputs."""
-        if self.path and self.is_batch:
+    def write_batch(self, stage: Callable[[Path], Path], records: list[Record]) -> None:
+        """The page of one input is staged by `add`, with its other outputs."""
+        if self.path:
             from mrfseg.report import pages
 
             cards = [

@@ -1,85 +1,74 @@
 """`mrfseg score`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from mrfseg.cli.console import WrongCall, show, show_json, show_table
-from mrfseg.cli.options import ClassField, Json, Layer, parsed
-from mrfseg.errors import InputError
+from mrfseg.cli import options
+from mrfseg.cli.console import Record, WrongCall, show, show_json, show_table
+from mrfseg.cli.options import source
 
 if TYPE_CHECKING:
     import numpy as np
 
     from mrfseg.io import Scan
 
-Record = dict[str, Any]
 
 _MOST_CLASSES_SHOWN = 20
-
-
-class Match(StrEnum):
-    ONE_TO_ONE = "one-to-one"
-    MANY_TO_ONE = "many-to-one"
+_GAIN_WORTH_A_HINT = 0.05
+_SIGNIFICANCE = 0.05
 
 
 def score(
     labels: Annotated[Path, Argument(readable=False, help="The result to score.")],
-    truth: Annotated[
-        list[Path],
-        Option(
-            readable=False, metavar="<path>", help="Labels, polygons or Berkeley .mat; one or more."
-        ),
-    ],
-    baseline: Annotated[
-        Path | None, Option(readable=False, help="Another result, to test the difference from.")
-    ] = None,
-    match: Annotated[
-        Match | None, Option(help="Pair the result's classes with the truth's first.")
-    ] = None,
-    regions: Annotated[
-        bool, Option("--regions", help="Region scores only, as with several truths.")
-    ] = False,
-    unscored: Annotated[
-        str | None,
-        Option(metavar="N|none", help="The truth's value to leave out: 0, or none for regions."),
-    ] = None,
-    block_size: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="The side of the bootstrap's blocks, in pixels."),
-    ] = None,
-    pick: Annotated[
-        int | None, Option(min=0, metavar="N", help="Which result of a .mat file to score, from 0.")
-    ] = None,
-    class_field: ClassField = None,
-    layer: Layer = None,
-    as_json: Json = False,
-) -> None:
+    truth: Annotated[list[Path], source("Labels, polygons or Berkeley .mat; one or more.")],
+    baseline: Annotated[Path | None, source("Another result, to test the difference from.")] = None,
+    match: Annotated[Literal["one-to-one", "many-to-one"] | None, Option(
+        help="Pair the result's classes with the truth's first.",
+    )] = None,
+    regions: Annotated[bool, Option(
+        "--regions", help="Region scores only, as with several truths.",
+    )] = False,
+    unscored: options.Unscored = None,
+    block_size: Annotated[int | None, Option(
+        min=1, metavar="N", help="The side of the bootstrap's blocks, in pixels.",
+    )] = None,
+    pick: Annotated[int | None, Option(
+        min=0, metavar="N", help="Which result of a .mat file to score, from 0.",
+    )] = None,
+    class_field: options.ClassField = None,
+    layer: options.Layer = None,
+    as_json: options.Json = False,
+) -> None:  # fmt: skip
     """Score labels against a truth: accuracy, kappa and Dice, and PRI, VoI and covering."""
     from mrfseg import io, metrics
+    from mrfseg.io.codes import numbered_like
 
     regions = regions or len(truth) > 1 or _is_matlab(truth[0])
     if regions and (match or block_size):
         raise WrongCall("--match and --block-size are for classes, and these are scored as regions")
-    left_out = None if regions else 0
-    if unscored is not None:
-        left_out = parsed("--unscored", unscored, _number_or_none, "a whole number or none")
+    left_out = options.given(unscored=unscored).get("unscored", None if regions else 0)
 
-    scans = [_read_result(labels, pick, None)]
+    def read(path: Path, like: io.Scan | None, **polygons: Any) -> list[io.Scan]:
+        if not _is_matlab(path):
+            return [io.read_labels(path, like, **polygons)]
+        from mrfseg.io.berkeley import read_segmentations
+
+        return read_segmentations(path)
+
+    scans = [_picked(read(labels, None), pick)]
     if baseline:
-        scans.append(_read_result(baseline, pick, scans[0]))
-    truths: list[Scan] = []
-    for path in truth:
-        if _is_matlab(path):
-            truths += _read_matlab(path)
-        else:
-            truths.append(io.read_labels(path, scans[0], class_field=class_field, layer=layer))
+        scans.append(_picked(read(baseline, scans[0]), pick))
+    truths = [
+        scan
+        for path in truth
+        for scan in read(path, scans[0], class_field=class_field, layer=layer)
+    ]
 
     record: Record = {"labels": labels, "truths": len(truths)}
     if not regions:
-        results = [_numbered_like(truths[0], scan) for scan in scans]
+        results = [numbered_like(truths[0], scan) for scan in scans]
         record |= _class_scores(truths[0], results, block_size, match=match, unscored=left_out)
     true_regions = [scan.data for scan in truths]
     region_scores = [
@@ -92,76 +81,35 @@ def score(
     (show_json if as_json else _describe)(record)
 
 
-def _number_or_none(text: str) -> int | None:
-    return None if text.lower() == "none" else int(text)
-
-
 def _is_matlab(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
 
 
-def _read_result(path: Path, pick: int | None, like: "Scan | None") -> "Scan":
-    from mrfseg import io
-
-    if not _is_matlab(path):
-        return io.read_labels(path, like)
-    scans = _read_matlab(path)
-    if len(scans) > 1 and (pick is None or pick >= len(scans)):
-        raise WrongCall(f"{path}: it holds several results; --pick takes 0 to {len(scans) - 1}")
-    return scans[pick if pick and len(scans) > 1 else 0]
-
-
-def _read_matlab(path: Path) -> "list[Scan]":
-    """Berkeley's cell arrays: `groundTruth`, of structs, or `segs`, of label images."""
-    from scipy.io.matlab import loadmat, matfile_version
-
-    from mrfseg.io.scan import Scan, naming
-
-    with naming(path), path.open("rb") as file:
-        if matfile_version(file)[0] > 1:
-            raise InputError("MATLAB's version 7.3 cannot be read; save it with -v7")
-        variables = loadmat(file, variable_names=["groundTruth", "segs"])
-        if "groundTruth" in variables:
-            images = [cell["Segmentation"].item() for cell in variables["groundTruth"].flat]
-        else:
-            images = list(variables["segs"].flat) if "segs" in variables else []
-        if not images or images[0].ndim < 2:
-            raise InputError("it has no cell array named groundTruth or segs, as Berkeley's do")
-    return [Scan(image, sources=(path,)) for image in images]
-
-
-def _numbered_like(truth: "Scan", result: "Scan") -> "np.ndarray":
-    """Each file numbers its own colours or class names, so shared names outrank the numbers."""
-    import numpy as np
-
-    codes = {name: code for code, name in truth.class_names.items()}
-    if not codes.keys() & result.class_names.values():
-        return result.data
-    own = np.unique(result.data)
-    spare = max(int(truth.data.max()), *codes.values()) + 1
-    numbers = [
-        code and codes.get(result.class_names.get(code, ""), spare + index)
-        for index, code in enumerate(own.tolist())
-    ]
-    return np.array(numbers, np.int32)[own.searchsorted(result.data)]
+def _picked(scans: "list[Scan]", pick: int | None) -> "Scan":
+    if len(scans) == 1:
+        return scans[0]
+    if pick is None or pick >= len(scans):
+        path, last = scans[0].sources[0], len(scans) - 1
+        raise WrongCall(f"{path}: it holds several results; --pick takes 0 to {last}")
+    return scans[pick]
 
 
 def _class_scores(
-    truth: "Scan", results: "list[np.ndarray]", block_size: int | None, **options: Any
+    truth: "Scan", results: "list[np.ndarray]", block_size: int | None, **rules: Any
 ) -> Record:
     from mrfseg import metrics
 
-    found = metrics.agreement(truth.data, results[0], **options)
-    intervals = metrics.bootstrap(truth.data, results[0], block_size=block_size, **options)
+    found = metrics.agreement(truth.data, results[0], **rules)
+    intervals = metrics.bootstrap(truth.data, results[0], block_size=block_size, **rules)
     classes, pixels = found.classes.tolist(), int(found.confusion.sum())
     notes = []
-    answered = found.classes != options["unscored"]
+    answered = found.classes != rules["unscored"]
     if missing := found.confusion[:, ~answered].sum():
-        notes.append(f"{missing:,} scored pixels have the label {options['unscored']}: all errors.")
+        notes.append(f"{missing:,} scored pixels have the label {rules['unscored']}: all errors.")
     if (found.confusion.sum(axis=1) > 0).sum() == 1 and pixels < truth.data.size:
         notes.append("The truth has one scored class. For a binary mask, add --unscored none.")
     best_possible = found.confusion[:, answered].max(axis=0).sum() / pixels
-    if not options["match"] and best_possible > found.overall_accuracy + 0.05:
+    if not rules["match"] and best_possible > found.overall_accuracy + _GAIN_WORTH_A_HINT:
         notes.append("The classes may be numbered differently from the truth's: see --match.")
     record = {
         "scored_pixels": pixels,
@@ -183,8 +131,8 @@ def _class_scores(
         "notes": notes,
     }
     if len(results) > 1:
-        before = metrics.agreement(truth.data, results[1], **options)
-        gain = metrics.compare(truth.data, *results, block_size=block_size, **options)
+        before = metrics.agreement(truth.data, results[1], **rules)
+        gain = metrics.compare(truth.data, *results, block_size=block_size, **rules)
         record["relative_improvement"] = gain.relative_improvement
         record["baseline"] = {"overall_accuracy": before.overall_accuracy, "kappa": before.kappa}
         record["difference"] = {
@@ -208,7 +156,7 @@ def _describe(record: Record) -> None:
             for key in ("overall_accuracy", "kappa"):
                 gain = "{value:+.4f} (95%: {low:+.4f} to {high:+.4f})".format_map(difference[key])
                 show(f"  {key.replace('_', ' ')} {baseline[key]:.4f}, difference {gain}")
-            verdict = "is significant" if difference["p_value"] < 0.05 else "may be chance"
+            verdict = "is significant" if difference["p_value"] < _SIGNIFICANCE else "may be chance"
             show(f"  the difference in accuracy {verdict} (p = {difference['p_value']:.2g})")
             if baseline["overall_accuracy"] < 1:
                 show(f"  relative improvement {record['relative_improvement']:.1f}%")

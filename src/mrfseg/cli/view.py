@@ -1,30 +1,19 @@
 """`mrfseg view`."""
 
-import inspect
 import os
 import sys
-from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
+from mrfseg.cli import startup
 from mrfseg.cli.options import Files, with_file_options
 from mrfseg.errors import InputError, require
 
 
-def _reading_only(command: Callable[..., None]) -> Callable[..., None]:
-    """Drop the options for outputs, as this command writes none."""
-    fixed = {"suffix": None, "overwrite": False}
-    kept = [p for p in inspect.signature(command).parameters.values() if p.name not in fixed]
-    reading = update_wrapper(partial(command, **fixed), command)
-    reading.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
-    return reading
-
-
-@_reading_only
-@with_file_options
+@partial(with_file_options, omit=("suffix", "overwrite"))
 def view(
     inputs: Annotated[
         list[Path] | None,
@@ -37,8 +26,8 @@ def view(
     from mrfseg import io
 
     require("napari.qt", "napari")
-    groups = [inputs] if inputs and files.stack else [[path] for path in inputs or []]
-    scans = [io.read(group, **files.reading) for group in groups]
+    startup.end()
+    scans = [io.read(paths, **files.reading) for paths in files.images(inputs or [])]
     # Without a display Qt aborts the process.
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         raise InputError("there is no display to open a window on; mrfseg segment needs none")

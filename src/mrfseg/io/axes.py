@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.scan import Header, Stored
+from mrfseg.io.header import Header, Stored
 
 ChannelAxis = int | Literal["auto"] | None
 
@@ -17,7 +17,6 @@ ChannelAxis = int | Literal["auto"] | None
 def settle(
     path: Path,
     stored: Stored,
-    label_suffix: str,
     time: int | None = None,
     channel_axis: ChannelAxis = "auto",
     bands: Sequence[int | str] | None = None,
@@ -55,7 +54,7 @@ def settle(
     count = shape[letters.index("C")] if "C" in letters else 1
     renamed = "".join(new or old for new, old in zip(letters, stored.axes, strict=True))
     if renamed.find("C") != stored.axes.find("C"):
-        stored = replace(stored, band_names=None, decode_bands=None, alpha=False)
+        stored = replace(stored, band_names=None, by_band=False, alpha=False)
     names = stored.band_names
     chosen = [_band_index(band, names, count) for band in bands] if bands else None
     return Header(
@@ -66,7 +65,6 @@ def settle(
         chosen if count > 1 else None,
         tuple(names[band] for band in chosen) if names and chosen else names,
         geometry if spacing is None else _respaced(geometry, spacing, unit),
-        label_suffix,
     )
 
 
@@ -142,4 +140,4 @@ def _respaced(geometry: Geometry, spacing: Sequence[float], unit: str | None) ->
     steps = dict(zip(geometry.axes, map(float, spacing), strict=True))
     unit = unit or (None if geometry.dpi else geometry.unit)
     origin = geometry.origin if unit == geometry.unit else {}
-    return replace(geometry, steps=steps, unit=unit, origin=origin, dpi=None)
+    return replace(geometry, steps=steps, unit=unit, origin=origin, dpi=None, pixel_area=None)

@@ -1,6 +1,7 @@
 """Where an image's pixels lie, and whether two images share a grid."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError
+from mrfseg.io.windows import slabs
 
 MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "inch": 25.4, "m": 1e3}
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -43,6 +45,8 @@ class Geometry:
     """NIfTI's own spatial fields, so that qform and sform both survive."""
     earth: dict[str, Any] = field(default_factory=dict)
     """Any of rasterio's `crs`, `transform`, `gcps`, `rpcs`, and `area_or_point`."""
+    pixel_area: Callable[[np.ndarray], np.ndarray] | None = None
+    """In each of these rows, where it varies with latitude. `steps` are then the middle's."""
     dpi: tuple[float, float] | None = None
     orientation: int = 1
     """TIFF's Orientation tag, which some viewers apply and others ignore."""
@@ -52,9 +56,33 @@ class Geometry:
         known = self.steps and all(axis in self.steps for axis in self.axes)
         return tuple(self.steps[axis] for axis in self.axes) if known else None
 
+    @property
+    def located_by(self) -> list[str]:
+        """What an output has to hold to lie on this grid."""
+        kinds = {
+            "map position": self.earth,
+            "scanner position": self.affine is not None,
+            "pixel size": self.steps,
+            "stage position": self.origin,
+            "unit": self.unit not in (None, *MILLIMETRES) and not self.earth,
+            "orientation tag": self.orientation != 1,
+        }
+        return [kind for kind, has in kinds.items() if has]
+
+    def sizes(self, labels: Any, codes: list[int]) -> np.ndarray:
+        """The area of each code on a grid that has a `pixel_area`."""
+        assert self.pixel_area
+        total = np.zeros(len(codes))
+        for window in slabs(labels):
+            slab, rows = labels[window], np.arange(window[0].start, window[0].stop)
+            total += [np.count_nonzero(slab == code, axis=1) for code in codes] @ self.pixel_area(
+                rows
+            )
+        return total
+
     def scaled(self, unit: str) -> list[float]:
         """The x, y and z steps in `unit`, with 1 for each unknown one."""
-        scale = MILLIMETRES.get(self.unit or "", MILLIMETRES[unit]) / MILLIMETRES[unit]
+        scale = unit_ratio(self.unit, unit)
         return [self.steps[axis] * scale if axis in self.steps else 1.0 for axis in "XYZ"]
 
     def named_like(self, order: str) -> "Geometry":
@@ -85,6 +113,12 @@ class Geometry:
 def unit_named(text: object) -> str | None:
     plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)).strip()
     return next((unit for unit, others in _SPELLINGS.items() if plain.lower() in others), plain)
+
+
+def unit_ratio(unit: str | None, to: str | None) -> float:
+    """How many of `to` make one `unit`; 1 if either is unknown."""
+    known = unit in MILLIMETRES and to in MILLIMETRES
+    return MILLIMETRES[str(unit)] / MILLIMETRES[str(to)] if known else 1.0
 
 
 def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:

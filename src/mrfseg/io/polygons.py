@@ -12,6 +12,7 @@ from mrfseg.errors import InputError, SegmentationWarning, require
 from mrfseg.io.scan import Scan, is_lazy
 from mrfseg.io.windows import Lazy, Window, extent, slabs
 
+SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 _USUAL_FIELDS = ("class", "class_id", "classvalue", "label", "class_name", "classname")
 
 
@@ -38,7 +39,9 @@ def rasterize(
     dtype, place = np.min_scalar_type(max(codes)), scene["transform"]
 
     def burnt(window: Window) -> np.ndarray:
-        moved = place * place.translation(window[1].start, window[0].start)
+        row, column = (span.start for span in window)
+        x, y = np.reshape(place[:6], (2, 3)) @ (column, row, 1)
+        moved = type(place)(place.a, place.b, x, place.d, place.e, y)
         highest, lowest = (
             features.rasterize(pairs, extent(window), transform=moved, dtype=dtype)
             for pairs in (ordered, ordered[::-1])

@@ -16,10 +16,18 @@ from mrfseg.io import formats
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
-from mrfseg.io.scan import Header, Part, Scan, Stored, naming
+from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.scan import Scan, naming
 from mrfseg.io.windows import extent
 
 Location = str | PathLike[str]
+
+
+def paths_of(path: Location | Sequence[Location]) -> list[Path]:
+    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
+    if not paths:
+        raise InputError("there is no file to read")
+    return paths
 
 
 def read(path: Location | Sequence[Location], **options: Any) -> Scan:
@@ -58,25 +66,18 @@ def inspect(
         raise InputError(f"a unit goes with a spacing, and is one of {', '.join(MILLIMETRES)}")
     request = formats.Request(series, tuple(shape or ()), dtype, offset, painted)
 
-    def one(path: Path, *choices: Any) -> Header:
+    def one(path: Path, **choices: Any) -> Header:
         with naming(path):
-            form = formats.identify(path, request)
-            stored = form.load().inspect(path, request)
-            suffix = ".tif" if stored.geometry.earth else form.result_suffix(path)
-            return settle(path, stored, suffix, time, channel_axis, *choices)
+            return settle(path, formats.inspect(path, request), time, channel_axis, **choices)
 
-    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
-    if not paths:
-        raise InputError("there is no file to read")
-    if len(paths) == 1:
-        header = one(paths[0], bands, spacing, unit)
+    first, *others = paths = paths_of(path)
+    choices: dict[str, Any] = {"bands": bands, "spacing": spacing, "unit": unit}
+    if others:
+        stack = _as_channels([one(each) for each in paths])
+        with naming(first):
+            header = settle(first, stack, **choices)
     else:
-        parts = [one(each) for each in paths]
-        stack = _as_channels(parts)
-        with naming(paths[0]):
-            header = settle(
-                paths[0], stack, parts[0].label_suffix, None, "auto", bands, spacing, unit
-            )
+        header = one(first, **choices)
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
         unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)
@@ -102,14 +103,13 @@ def _as_channels(parts: list[Header]) -> Stored:
         names = own_names
 
     shape = (len(names), *grid.shape)
-    by_window = all(part.stored.decode_part for part in parts)
     pieces = [
         [part.piece[order.index(axis)] for axis in grid.axes]
         for part, order in zip(parts, orders, strict=True)
     ]
 
-    def decode(wanted: Part | None = None) -> Pixels:
-        window = wanted.window[1:] if wanted else ()
+    def decode(wanted: Part) -> Pixels:
+        window = wanted.window[1:]
         planes, valid = [], np.ones(extent(window) or grid.shape, bool)
         for part, order in zip(parts, orders, strict=True):
             scan = part.read(window and tuple(window[grid.axes.index(axis)] for axis in order))
@@ -118,7 +118,7 @@ def _as_channels(parts: list[Header]) -> Stored:
                 raise InputError(f"{part.path} has an alpha band; save it without one")
             if scan.mask is not None:
                 valid &= arrange(scan.mask, order, grid.axes)
-        return Pixels(np.concatenate(planes)[wanted.window[:1] if wanted else ()], valid[None])
+        return Pixels(np.concatenate(planes)[wanted.window[:1]], valid[None])
 
     return Stored(
         shape,
@@ -128,8 +128,9 @@ def _as_channels(parts: list[Header]) -> Stored:
         grid,
         tuple(names) if len(set(names)) == len(names) else None,
         companions=tuple(source for part in parts for source in part.sources),
-        decode_part=decode if by_window else None,
+        by_window=all(part.stored.by_window for part in parts),
         piece=(1, *np.max(pieces, axis=0).tolist()),
+        label_suffix=first.stored.label_suffix,
     )
 
 

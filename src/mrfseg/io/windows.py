@@ -100,8 +100,11 @@ def flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int =
 def _flat_window(
     path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int, window: Window
 ) -> np.ndarray:
-    values = np.empty(extent(window), dtype)
-    layer, first = prod(shape[1:]) * dtype.itemsize, window[0].start
+    layer, first, lengths = prod(shape[1:]) * dtype.itemsize, window[0].start, extent(window)
+    if lengths[1:] == shape[1:]:
+        values = np.fromfile(path, dtype, prod(lengths), offset=offset + first * layer)
+        return values.reshape(lengths)
+    values = np.empty(lengths, dtype)
     step = max(SLAB_BYTES // layer, 1)
     # A few layers at a time, because mapped pages count as the process's memory.
     for start in range(0, len(values), step):

@@ -9,7 +9,7 @@ import numpy as np
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, staging
-from mrfseg.io.geometry import MILLIMETRES, Geometry
+from mrfseg.io.geometry import Geometry
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy
@@ -34,13 +34,13 @@ def write(
     check_target(path, identities(like.sources if like else ()))
     array, geometry = _on_grid(path, array if isinstance(array, Lazy) else np.asarray(array), like)
     planes = array.ndim > len(geometry.shape)
-    form = writer(path, geometry, floats=array.dtype.kind == "f")
-    if lost := _lost_geometry(form, geometry):
+    form = formats.for_output(path, geometry, floats=array.dtype.kind == "f")
+    if lost := [kind for kind in geometry.located_by if kind not in form.holds]:
         better = ".tif" if geometry.affine is None else ".nii.gz or .nrrd"
-        message = f"{path.name}: {form.name} cannot hold the input's {lost}; {better} can"
+        message = f"{path.name}: {form.name} cannot hold the input's {lost[0]}; {better} can"
         warnings.warn(message, SegmentationWarning, stacklevel=2)
     geometry = geometry.named_like(form.axis_order)
-    streamed = isinstance(array, Lazy) and form.name in formats.STREAMED
+    streamed = isinstance(array, Lazy) and form.streams
     result = formats.Result(
         array if streamed else _narrowed(path, np.asarray(array)),
         geometry.axes + "C" * planes,
@@ -57,16 +57,6 @@ def write(
                 file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
         except (OSError, RuntimeError) as error:
             raise OSError(f"{path.name}: could not be written ({error})") from error
-
-
-def writer(path: Path, geometry: Geometry, floats: bool = False) -> formats.Format:
-    """The format for this output, or an error if it cannot take such an array."""
-    form = formats.for_output(path, geometry)
-    if "volumes" not in form.holds and len(geometry.shape) > 2:
-        raise InputError(f"{path}: {form.name} cannot hold a volume; use .tif, .nii.gz or .nrrd")
-    if "floats" not in form.holds and floats:
-        raise InputError(f"{path}: {form.name} cannot hold fractions; use .tif, .nii.gz or .npy")
-    return form
 
 
 def _on_grid(path: Path, array: np.ndarray, like: Scan | None) -> tuple[np.ndarray, Geometry]:
@@ -96,15 +86,3 @@ def _narrowed(path: Path, array: np.ndarray) -> np.ndarray:
         if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
             return array.astype(dtype, copy=False)
     raise InputError(f"{path}: values from {low} to {high} do not fit in 32 bits")
-
-
-def _lost_geometry(form: formats.Format, geometry: Geometry) -> str | None:
-    located = {
-        "map position": bool(geometry.earth),
-        "scanner position": geometry.affine is not None,
-        "pixel size": bool(geometry.steps),
-        "stage position": bool(geometry.origin),
-        "unit": geometry.unit not in (None, *MILLIMETRES) and not geometry.earth,
-        "orientation tag": geometry.orientation != 1,
-    }
-    return next((kind for kind, has in located.items() if has and kind not in form.holds), None)

@@ -13,11 +13,10 @@ from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
 from mrfseg.resources import check_memory
+from mrfseg.rounding import whole_numbers
 
 ChannelAxis = int | EllipsisType | None
 """An axis, None for "no channels", or `...` where the caller has not said."""
-
-_CODE_SLACK = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,11 +132,7 @@ def whole_codes(seeds: ArrayLike | Scan, shape: tuple[int, ...]) -> np.ndarray:
     if codes.shape != shape:
         hint = "; does the image need channel_axis?" if codes.ndim < len(shape) else ""
         raise InputError(f"the seeds have shape {codes.shape}, but the image has {shape}{hint}")
-    if codes.dtype.kind == "f":
-        given = np.where(np.isnan(codes), 0, codes)
-        codes = np.rint(given)
-        if (odd := given[~(np.abs(given - codes) <= _CODE_SLACK)]).size:
-            raise InputError(f"seeds must be whole numbers, but hold {odd[0]:g}")
+    codes = whole_numbers(codes, "seeds")
     for extreme in (int(codes.min()), int(codes.max())):
         if not 0 <= extreme < 2**32:
             raise InputError(f"seeds must be 0 (unmarked) or a positive code, but hold {extreme}")

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
+from mrfseg.rounding import whole_numbers
 
 _CHUNK_PIXELS = 1 << 18
-_ROUNDING_SLACK = 0.1  # Scaled integer files store 1, 2, 3 as 0.988, 2.024, 3.012.
 
 
 class Table(NamedTuple):
@@ -47,7 +47,7 @@ def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) ->
             begins_run[1:-1] |= chunk[1:] != chunk[:-1]
         bounds = np.flatnonzero(begins_run)
         codes = [
-            _whole_numbers(chunk[bounds[:-1]], name)
+            whole_numbers(chunk[bounds[:-1]], f"the values of {name}").astype(np.int64)
             for name, chunk in zip(arrays, chunks, strict=True)
         ]
         lengths = np.diff(bounds)
@@ -81,14 +81,3 @@ def _tally(codes: Sequence[np.ndarray], counts: np.ndarray) -> Table:
     cells = np.flatnonzero(dense)
     offsets = np.stack(np.unravel_index(cells, spans))
     return Table(offsets + lows[:, None], dense[cells].astype(np.int64))
-
-
-def _whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
-    if values.dtype.kind != "f":
-        return values.astype(np.int64)
-    values = np.nan_to_num(values.astype(np.float64), nan=0.0)  # NaN is a float file's "no data".
-    rounded = np.rint(values)
-    wrong = (np.abs(values - rounded) > _ROUNDING_SLACK) | (np.abs(values) > 2.0**62)
-    if wrong.any():
-        raise InputError(f"{name} must hold whole-number labels, and holds {values[wrong][0]:g}")
-    return rounded.astype(np.int64)

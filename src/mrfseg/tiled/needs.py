@@ -1,9 +1,11 @@
-"""What a job asks of memory, and whether it can be tiled. This imports neither Dask nor Numba."""
+"""What a job asks of memory, and whether it can be tiled."""
 
 from mrfseg.jobs.methods import METHODS
 
 PROGRAM_BYTES = 300_000_000
 """What Python, the libraries and Numba's compiler take."""
+LEAST_SHARE = 1 / 3
+"""Of an estimate, what even the lightest run takes."""
 UNKNOWN_CLASSES = 12
 """Allowed for where only the pixels can tell."""
 
@@ -21,7 +23,7 @@ def segment_bytes(
 
 def refine_bytes(bands: int, classes: int) -> int:
     """For each pixel at the peak, when every class keeps its flow."""
-    return 40 * classes + 8 * bands + 120
+    return 40 * max(classes, 2) + 8 * bands + 120
 
 
 def untileable(method: str | None, bias_field: bool, min_size: int) -> str | None:

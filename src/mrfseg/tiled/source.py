@@ -3,29 +3,28 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import dask
-import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
 
 from mrfseg.errors import InputError
-from mrfseg.io.scan import COPIES_WHILE_DECODING, Scan
+from mrfseg.io.header import COPIES_WHILE_DECODING
+from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy
 from mrfseg.jobs import inputs
 from mrfseg.jobs.loop import Progress
-from mrfseg.resources import threads
+from mrfseg.resources import budgeted, threads
+from mrfseg.tiled.scheduling import computed
 from mrfseg.tiled.tiling import Tile, Tiling
 
 Value = TypeVar("Value")
 
 _MERGED_AT_ONCE = 8
+_SURVEY_WORK_BYTES = 8
 
 
 class Parts:
@@ -80,13 +79,16 @@ class Source:
 
     def graph(
         self, work: Callable[[Parts], Any], tiling: Tiling, tiles: Iterable[Tile], planes: int = 0
-    ) -> tuple[HighLevelGraph, list[Any]]:
+    ) -> tuple[Any, list[Any]]:
         """A task reads its own windows. Only Dask arrays, which are graphs, come to it as tasks."""
+        import dask.array as da
+        from dask.highlevelgraph import HighLevelGraph
+
         name, ndim = f"mrfseg-{uuid4().hex}", len(self.grid)
         unread = {key: a for key, a in self.arrays.items() if isinstance(a, Lazy)}
         held = {key: a for key, a in self.arrays.items() if isinstance(a, np.ndarray)}
         depth = {axis: tiling.halo * (len(along) > 1) for axis, along in enumerate(tiling.chunks)}
-        computed = {
+        blocked = {
             key: da.overlap.overlap(
                 a.rechunk((*tiling.chunks, *a.shape[ndim:])), depth, "none", allow_rechunk=False
             )
@@ -96,10 +98,10 @@ class Source:
         tasks: dict[Any, Any] = {}
         for tile in tiles:
             views = {key: a[tile.window] for key, a in held.items()}
-            blocks = [(a.name, *tile.place, *[0] * (a.ndim - ndim)) for a in computed.values()]
-            task = partial(_task, work, tile, unread, views, tuple(computed))
+            blocks = [(a.name, *tile.place, *[0] * (a.ndim - ndim)) for a in blocked.values()]
+            task = partial(_task, work, tile, unread, views, tuple(blocked))
             tasks[(name, *tile.place, *[0] * planes)] = (task, *blocks)
-        return HighLevelGraph.from_collections(name, tasks, list(computed.values())), list(tasks)
+        return HighLevelGraph.from_collections(name, tasks, list(blocked.values())), list(tasks)
 
     def survey(
         self,
@@ -109,7 +111,7 @@ class Source:
         progress: Progress | None,
     ) -> Value:
         """Read everything once, and merge what `work` finds in each tile."""
-        tiling = Tiling.for_survey(self.grid, self.pixel_bytes + 8, unit)
+        tiling = Tiling.for_survey(self.grid, self.pixel_bytes + _SURVEY_WORK_BYTES, unit)
         graph, keys = self.graph(partial(_checked, work), tiling, tiling.tiles())
         name, tasks = f"merge-{uuid4().hex}", dict(graph)
         while len(keys) > 1:
@@ -121,46 +123,41 @@ class Source:
                 key: (partial(_merged, merge), group)
                 for key, group in zip(keys, groups, strict=True)
             }
-        ((found, self.checksum),) = self.run(tasks, keys, tiling, progress)
+        ((found, self.checksum),) = self._run(tasks, keys, tiling, progress)
         return found
 
-    def run(self, graph: Any, keys: list[Any], tiling: Tiling, progress: Progress | None) -> list:
-        """On the active cluster if there is one, else on as many threads as memory allows."""
-        report = progress or (lambda done, most: None)
-        tasks = dict(graph)
-        if client := _active_client():
-            from distributed import KilledWorker, as_completed
+    def each(
+        self,
+        work: Callable[[Parts], Value],
+        tiling: Tiling,
+        tiles: Iterable[Tile],
+        progress: Progress | None = None,
+    ) -> list[Value]:
+        return self._run(*self.graph(work, tiling, tiles), tiling, progress)
 
-            futures = client.get(tasks, keys, sync=False)
-            try:
-                for done, future in enumerate(as_completed(futures), 1):
-                    if future.status != "finished":
-                        future.result()
-                    report(done, len(futures))
-                return client.gather(futures)
-            except (KilledWorker, CancelledError) as error:
-                raise OSError(f"the cluster could not finish ({error})") from error
-            finally:
-                client.cancel(futures)
+    def _run(self, graph: Any, keys: list[Any], tiling: Tiling, progress: Progress | None) -> list:
+        lazy = [array for array in self.arrays.values() if isinstance(array, Lazy)]
+        piece_bytes = max((prod(array.piece) * array.dtype.itemsize for array in lazy), default=0)
+        workers = tiling.workers(COPIES_WHILE_DECODING * piece_bytes)
+        return computed(dict(graph), keys, workers, progress or (lambda done, most: None))
 
-        def finished(key: Any, value: Any, graph: Any, state: Any, worker: Any) -> None:
-            done = len(state["finished"])
-            report(done, done + sum(len(state[kind]) for kind in ("ready", "waiting", "running")))
 
-        pieces = (
-            prod(a.piece) * a.dtype.itemsize for a in self.arrays.values() if isinstance(a, Lazy)
-        )
-        workers = tiling.workers(COPIES_WHILE_DECODING * max(pieces, default=0))
-        callbacks = [(None, None, None, finished, None)]
-        return list(dask.threaded.get(tasks, keys, num_workers=workers, callbacks=callbacks))
+def stays_unread(given: Any) -> bool:
+    data = given.data if isinstance(given, Scan) else given
+    return isinstance(data, Lazy) or _is_array_of("dask.array", data) or _is_array_of("zarr", data)
+
+
+def _is_array_of(library: str, data: Any) -> bool:
+    # Whoever holds such an array has imported its library.
+    return library in sys.modules and isinstance(data, sys.modules[library].Array)
 
 
 def array_of(given: Any) -> Any:
     """Something that can be transposed and cut, without reading it."""
-    data = given.data if isinstance(given, Scan) else given
-    if "zarr" in sys.modules and isinstance(data, sys.modules["zarr"].Array):
+    data: Any = given.data if isinstance(given, Scan) else given
+    if _is_array_of("zarr", data):
         data = Lazy(data.shape, data.dtype, data.__getitem__, data.chunks)
-    array = data if isinstance(data, Lazy | da.Array) else np.asanyarray(data)
+    array = data if stays_unread(data) else np.asanyarray(data)
     if array.dtype.kind not in "biuf":
         raise InputError(f"only arrays of real numbers can be used, not {array.dtype}")
     if np.isnan(array.shape).any():
@@ -191,7 +188,7 @@ def _task(
     names: tuple[str, ...],
     *blocks: np.ndarray,
 ) -> Value:
-    with threads(1):
+    with threads(1), budgeted():
         return work(Parts(tile, unread, views | dict(zip(names, blocks, strict=True))))
 
 
@@ -202,10 +199,3 @@ def _checked(work: Callable[[Parts], Value], parts: Parts) -> tuple[Value, int]:
 def _merged(merge: Callable[[Sequence[Value]], Value], group: list) -> tuple[Value, int]:
     found, checksums = zip(*group, strict=True)
     return merge(found), sum(checksums)
-
-
-def _active_client() -> Any:
-    try:
-        return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
-    except ValueError:
-        return None

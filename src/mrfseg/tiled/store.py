@@ -70,10 +70,8 @@ class Store:
         self, work: Work, kinds: Sequence[str], restart: bool, progress: Progress
     ) -> tuple[dict[str, Lazy], list[Tally], int]:
         """Label the tiles that are missing. Gives the outputs, the tallies and the tiles reused."""
-        tiles, folder = (
-            list(work.tiling.tiles()),
-            self.folder / f"tiles-{_fingerprint(work, kinds)}",
-        )
+        tiles = list(work.tiling.tiles())
+        folder = self.folder / f"tiles-{_fingerprint(work, kinds)}"
         for other in set(self.folder.glob("tiles-*")) - {folder}:
             if not restart and any(other.glob("*.json")):
                 raise InputError(
@@ -86,7 +84,9 @@ class Store:
             left = [tile for tile in tiles if not (folder / f"{tile.name}.json").exists()]
             types = {kind: _stored_type(work, kind) for kind in kinds}
             if left:
-                work.each(partial(_keep, work.label, types, folder), left, progress)
+                work.source.each(
+                    partial(_keep, work.label, types, folder), work.tiling, left, progress
+                )
         tallies = [json.loads((folder / f"{tile.name}.json").read_bytes()) for tile in tiles]
         arrays = {kind: _assembled(work, kind, folder, progress) for kind in kinds}
         return arrays, tallies, len(tiles) - len(left)
@@ -115,7 +115,8 @@ def _fingerprint(work: Work, kinds: Sequence[str]) -> str:
     if source.checksum is None:
         source.survey(partial(_read, tuple(source.arrays)), any, (1,) * len(source.grid), None)
     layout = {name: [array.shape, array.dtype.str] for name, array in source.arrays.items()}
-    made_from = [__version__, source.checksum, layout, work.settings, work.tiling[:2], kinds]
+    cuts = [work.tiling.chunks, work.tiling.halo]
+    made_from = [__version__, source.checksum, layout, work.settings, cuts, kinds]
     return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:16]
 
 

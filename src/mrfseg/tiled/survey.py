@@ -41,6 +41,14 @@ class Survey(NamedTuple):
             int(np.count_nonzero(~seeded.mask)),
         )
 
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.windows.ranks)
+
+    def stacked(self) -> Scene:
+        """The windows along the first axis, with a masked layer after each."""
+        return self.sample.each(lambda plane: plane.reshape(-1, *plane.shape[2:]))
+
     @classmethod
     def merged(cls, sides: tuple[int, ...], found: Sequence["Survey | None"]) -> "Survey | None":
         if not (surveys := [each for each in found if each]):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from mrfseg.io.windows import extent
@@ -31,6 +30,8 @@ class Work:
     """All that the result depends on beside the pixels, fit for JSON."""
 
     def lazy(self, kind: str) -> Any:
+        import dask.array as da
+
         blank = self.blanks[kind]
         one = partial(_output, self.label, kind, blank)
         graph, keys = self.source.graph(one, self.tiling, self.tiling.tiles(), blank.ndim)
@@ -39,17 +40,15 @@ class Work:
 
     def gathered(self, kind: str, progress: Progress | None = None) -> np.ndarray:
         blank, tiles = self.blanks[kind], list(self.tiling.tiles())
-        blocks = self.each(partial(_output, self.label, kind, blank), tiles, progress)
+        one = partial(_output, self.label, kind, blank)
+        blocks = self.source.each(one, self.tiling, tiles, progress)
         whole = np.empty(self.source.grid + blank.shape, blank.dtype)
         for tile in reversed(tiles):
             whole[tile.core] = blocks.pop()
         return whole
 
     def tallies(self) -> list[Tally]:
-        return self.each(partial(_tally, self.label), list(self.tiling.tiles()), None)
-
-    def each(self, work: Callable[[Parts], Any], tiles: list, progress: Progress | None) -> list:
-        return self.source.run(*self.source.graph(work, self.tiling, tiles), self.tiling, progress)
+        return self.source.each(partial(_tally, self.label), self.tiling, self.tiling.tiles())
 
 
 def class_counts(labels: np.ndarray, codes: np.ndarray) -> list[int]:

@@ -1,6 +1,6 @@
 """The table of formats. A new one is a line here, and a module with these functions:
 
-inspect(path, request) -> Stored
+inspect(path, form, request) -> Stored
 write(path, result), if it can be written
 """
 
@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,10 +20,11 @@ from numpy.typing import DTypeLike
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io.atomic import is_zarr
 from mrfseg.io.geometry import Geometry
+from mrfseg.io.header import Stored
 
 
 class Request(NamedTuple):
-    """The options of `inspect` that formats need to see."""
+    """The options of `io.inspect` that formats need to see."""
 
     series: int | None = None
     shape: tuple[int, ...] = ()
@@ -47,58 +49,118 @@ class Result(NamedTuple):
 
 class Format(NamedTuple):
     name: str
-    module_name: str
-    signature: bytes | None
+    module: str
+    signature: bytes | None = None
     """A pattern for the first bytes of a file."""
-    suffixes: str
+    suffixes: str = ""
     writes: str = ""
+    """The suffixes of outputs."""
     holds: tuple[str, ...] = ()
+    """Which of "volumes", "floats" and the kinds of `Geometry.located_by` an output can take."""
+    streams: bool = False
+    """Its `write` takes a `Lazy`, and never holds all of it."""
     results: str = ".tif"
-    """What results are written as, if not in this format."""
+    """What results are written as, if not under the input's own suffix."""
     axis_order: str = "ZYX"
+    driver: str = ""
+    """What the library calls it, where one module serves several formats."""
 
     def load(self) -> ModuleType:
         """Its module, or an error that names the extra that it needs."""
-        return import_module(f"{__name__}.{self.module_name}")
-
-    def result_suffix(self, path: Path) -> str:
-        return suffix(path) if suffix(path) in self.writes.split() else self.results
+        return import_module(f"{__name__}.{self.module}")
 
 
 _ANY_ARRAY = ("volumes", "floats")
 _MEDICAL = (*_ANY_ARRAY, "pixel size", "scanner position")
-_MICROSCOPY = (*_ANY_ARRAY, "pixel size", "unit", "stage position", "orientation tag")
+_MICROSCOPY = (*_ANY_ARRAY, "pixel size", "unit", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
 _ZARRS = ".zarr .ome.zarr"
-STREAMED = ("TIFF", "GeoTIFF", "OME-Zarr", "NumPy")
-"""The formats whose `write` takes a `Lazy`, and never holds all of it."""
 
 # fmt: off
 FORMATS = {form.name: form for form in (
     Format("DICOM", "dicom", rb".{128}DICM", ".dcm .dicom .ima", results=".nii.gz"),
-    Format("PNG", "picture", rb"\x89PNG", ".png", ".png", results=".png"),
-    Format("JPEG", "picture", rb"\xff\xd8\xff", ".jpg .jpeg .jpe .jfif", results=".png"),
-    Format("BMP", "picture", rb"BM.{12}[\x0c-\x7c]\0\0\0", ".bmp", ".bmp", results=".png"),
-    Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png"),
-    Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS, _MICROSCOPY),
-    Format("GeoTIFF", "earth", None, "", holds=_EARTH),
-    Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k"),
-    Format("ENVI", "earth", rb"(\xef\xbb\xbf)?\s*ENVI", ""),
+    Format("PNG", "picture", rb"\x89PNG", ".png", ".png", results=".png", driver="Png"),
+    Format("JPEG", "picture", rb"\xff\xd8\xff", ".jpg .jpeg .jpe .jfif", results=".png",
+           driver="Jpeg"),
+    Format("BMP", "picture", rb"BM.{12}[\x0c-\x7c]\0\0\0", ".bmp", ".bmp", results=".png",
+           driver="Bmp"),
+    Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
+    Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
+           (*_MICROSCOPY, "orientation tag"), streams=True, driver="GTiff"),
+    Format("GeoTIFF", "earth", holds=_EARTH, streams=True),
+    Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
+           driver="JP2OpenJPEG"),
+    Format("ENVI", "earth", rb"(\xef\xbb\xbf)?\s*ENVI", driver="ENVI"),
     Format("NIfTI", "nifti", rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
-           _MEDICAL, ".nii.gz", "XYZ"),
-    Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, ".nrrd"),
+           _MEDICAL, results=".nii.gz", axis_order="XYZ"),
+    Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, results=".nrrd",
+           driver="NrrdImageIO"),
     Format("MetaImage", "itk", rb"([^\0]*\n)?\W*(ObjectType|NDims)\s*=", ".mha .mhd", ".mha",
-           _MEDICAL, ".mha"),
-    Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", _ANY_ARRAY, ".npy"),
-    Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS,
-           (*_ANY_ARRAY, "pixel size", "unit", "stage position"), ".ome.zarr"),
-    Format("raw", "array", None, ""),
-    Format("slices", "slices", None, ""),
+           _MEDICAL, results=".mha", driver="MetaImageIO"),
+    Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", _ANY_ARRAY, streams=True,
+           results=".npy"),
+    Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS, _MICROSCOPY, streams=True,
+           results=".ome.zarr"),
+    Format("raw", "array"),
+    Format("slices", "slices"),
 )}
 # fmt: on
 _BY_SUFFIX = {end: form for form in FORMATS.values() for end in form.suffixes.split()}
+_MOST_SERIES_LISTED = 12
+
+
+def inspect(path: Path, request: Request) -> Stored:
+    form = _identify(path, request)
+    stored = form.load().inspect(path, form, request)
+    results = suffix(path) if suffix(path) in form.writes.split() else form.results
+    return replace(stored, label_suffix=".tif" if stored.geometry.earth else results)
+
+
+def _identify(path: Path, request: Request) -> Format:
+    """What a file holds counts for more than its name."""
+    if is_zarr(path):
+        return FORMATS["OME-Zarr"]
+    if path.is_dir():
+        return FORMATS["DICOM" if any(dicom_files(path)) else "slices"]
+    if not path.stat().st_size:
+        raise InputError("the file is empty")
+    named = by_suffix(path)
+    if request.shape or request.dtype:
+        return FORMATS["raw"]
+    if not named:
+        for header in (path.with_suffix(".hdr"), path.with_name(path.name + ".hdr")):
+            if header.is_file() and (described := _by_content(header)):
+                return described
+    if found := _by_content(path):
+        if named and named != found:
+            message = f"{path}: it is named as {named.name} but holds {found.name}, and is read so"
+            warnings.warn(message, SegmentationWarning, stacklevel=5)
+        return found
+    if named == FORMATS["DICOM"]:  # Its signature is optional.
+        return named
+    if named:
+        raise InputError(f"it is named as {named.name}, but holds no image format that is known")
+    raise InputError(
+        "it is not in a known image format; for raw pixels, give --shape and --dtype "
+        "(shape=, dtype=)"
+    )
+
+
+def for_output(path: Path, geometry: Geometry, floats: bool = False) -> Format:
+    """The format that this name asks for, or an error if it cannot take such an array."""
+    form = by_suffix(path)
+    if form is None or suffix(path) not in form.writes.split():
+        known = " ".join(form.writes for form in FORMATS.values() if form.writes)
+        reason = "a lossy format would change the labels; " if form == FORMATS["JPEG"] else ""
+        raise InputError(f"{path}: {reason}an output's name must end in one of {known}")
+    if "volumes" not in form.holds and len(geometry.shape) > 2:
+        raise InputError(f"{path}: {form.name} cannot hold a volume; use .tif, .nii.gz or .nrrd")
+    if "floats" not in form.holds and floats:
+        raise InputError(f"{path}: {form.name} cannot hold fractions; use .tif, .nii.gz or .npy")
+    on_a_map = form.name == "TIFF" and geometry.earth and len(geometry.shape) == 2
+    return FORMATS["GeoTIFF"] if on_a_map else form
 
 
 def suffix(path: Path) -> str:
@@ -116,11 +178,13 @@ def by_suffix(path: Path) -> Format | None:
     return _BY_SUFFIX.get(suffix(path))
 
 
-def by_content(path: Path) -> Format | None:
+def _by_content(path: Path) -> Format | None:
     with path.open("rb") as file:
         start = file.read(512)
-    signed = (form for form in FORMATS.values() if form.signature)
-    return next((f for f in signed if re.match(f.signature or b"", start, re.DOTALL)), None)
+    for form in FORMATS.values():
+        if form.signature and re.match(form.signature, start, re.DOTALL):
+            return form
+    return None
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -132,7 +196,7 @@ def dicom_files(folder: Path) -> Iterator[Path]:
     found = False
     for file in files_in(folder):
         named = by_suffix(file)
-        if (named or by_content(file)) == FORMATS["DICOM"] and "DICOMDIR" not in file.name.upper():
+        if (named or _by_content(file)) == FORMATS["DICOM"] and "DICOMDIR" not in file.name.upper():
             found = True
             yield file
         found = found or named is not None
@@ -142,50 +206,10 @@ def dicom_files(folder: Path) -> Iterator[Path]:
                 yield from dicom_files(inner)
 
 
-def identify(path: Path, request: Request) -> Format:
-    """The format of an input. What the file holds counts for more than its name."""
-    if is_zarr(path):
-        return FORMATS["OME-Zarr"]
-    if path.is_dir():
-        return FORMATS["DICOM" if any(dicom_files(path)) else "slices"]
-    if not path.stat().st_size:
-        raise InputError("the file is empty")
-    named = by_suffix(path)
-    if request.shape or request.dtype:
-        return FORMATS["raw"]
-    if not named:
-        for header in (path.with_suffix(".hdr"), path.with_name(path.name + ".hdr")):
-            if header.is_file() and (described := by_content(header)):
-                return described
-    if found := by_content(path):
-        if named and named != found:
-            message = f"{path}: it is named as {named.name} but holds {found.name}, and is read so"
-            warnings.warn(message, SegmentationWarning, stacklevel=4)
-        return found
-    if named == FORMATS["DICOM"]:  # Its signature is optional.
-        return named
-    if named:
-        raise InputError(f"it is named as {named.name}, but holds no image format that is known")
-    raise InputError(
-        "it is not in a known image format; for raw pixels, give --shape and --dtype "
-        "(shape=, dtype=)"
-    )
-
-
-def for_output(path: Path, geometry: Geometry) -> Format:
-    form = by_suffix(path)
-    if form is None or suffix(path) not in form.writes.split():
-        known = " ".join(form.writes for form in FORMATS.values() if form.writes)
-        reason = "a lossy format would change the labels; " if form == FORMATS["JPEG"] else ""
-        raise InputError(f"{path}: {reason}an output's name must end in one of {known}")
-    on_a_map = form.name == "TIFF" and geometry.earth and len(geometry.shape) == 2
-    return FORMATS["GeoTIFF"] if on_a_map else form
-
-
 def choose_series(descriptions: list[str], series: int | None) -> int:
     if (series is None and len(descriptions) == 1) or series in range(len(descriptions)):
         return series or 0
-    listed = "; ".join(f"{number}: {text}" for number, text in enumerate(descriptions[:12]))
+    listed = "; ".join(f"{n}: {text}" for n, text in enumerate(descriptions[:_MOST_SERIES_LISTED]))
     raise InputError(
         f"it holds {len(descriptions)} series: choose one with --series N (series=N), from {listed}"
     )

@@ -1,7 +1,5 @@
 """NumPy's .npy files, and raw pixels with a given shape and type."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -12,12 +10,12 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.scan import Stored
+from mrfseg.io.header import Part, Stored
 from mrfseg.io.windows import Lazy, flat_file, slabs
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
-    if request.shape or request.dtype:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    if form.name == "raw":
         return _inspect_raw(path, request)
     with path.open("rb") as file:
         first_version = npy.read_magic(file) == (1, 0)
@@ -25,18 +23,16 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         shape, by_columns, dtype = read_header(file)
         order = range(len(shape))[:: -1 if by_columns else 1]
         values = flat_file(path, tuple(shape[axis] for axis in order), dtype, file.tell())
-        whole = file.tell() + values.nbytes <= path.stat().st_size
-    return _stored(values.transpose(order), lambda: Pixels(np.load(path)), whole)
+        complete = file.tell() + values.nbytes <= path.stat().st_size
+    return _stored(values.transpose(order), Geometry(bare=True), complete)
 
 
-def _stored(values: Lazy, decode: Callable[[], Pixels], whole: bool = True) -> Stored:
+def _stored(values: Lazy, geometry: Geometry, complete: bool = True) -> Stored:
+    def decode(part: Part) -> Pixels:
+        return Pixels(values[part.window])
+
     return Stored(
-        values.shape,
-        values.dtype,
-        "Q" * values.ndim,
-        decode,
-        Geometry(bare=True),
-        decode_part=(lambda part: Pixels(values[part.window])) if whole else None,
+        values.shape, values.dtype, "Q" * values.ndim, decode, geometry, by_window=complete
     )
 
 
@@ -56,11 +52,7 @@ def _inspect_raw(path: Path, request: formats.Request) -> Stored:
             f"it has {size} bytes, and shape {shape} of {dtype} needs {needed}: "
             f"those are wrong, or {cause}"
         )
-
-    def decode() -> Pixels:
-        return Pixels(np.fromfile(path, dtype, offset=offset).reshape(shape))
-
-    return replace(_stored(flat_file(path, shape, dtype, offset), decode), geometry=Geometry())
+    return _stored(flat_file(path, shape, dtype, offset), Geometry())
 
 
 def write(path: Path, result: formats.Result) -> None:

@@ -1,11 +1,14 @@
 """The three ways in which a TIFF gives its pixel size: OME-XML, ImageJ's notes and plain tags."""
 
 import re
+from dataclasses import replace
 from math import prod
 from typing import Any
+from xml.etree import ElementTree
 
-from mrfseg.io.geometry import MILLIMETRES, Geometry, unit_named
+from mrfseg.io.geometry import Geometry, unit_named, unit_ratio
 
+ORIENTATION_TAG = 274
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _DEFAULT_DPI = (0, 1, 72, 96)
 
@@ -14,68 +17,67 @@ Names = tuple[str, ...] | None
 
 def read(file: Any, series: int) -> tuple[Geometry, Names]:
     """The geometry and channel names of one series of an open `TiffFile`."""
-    page = file.series[series].keyframe
-    orientation = int(page.tags.valueof(274, 1))
+    notes = file.imagej_metadata or {}
+    geometry = _from_tags(file.series[series].keyframe, notes)
+    if not (file.is_ome and file.series[series].kind == "ome"):
+        return geometry, _imagej_names(notes)
+    pixels = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")[series]
+    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+    return _with_ome(geometry, pixels), names if all(names) else None
+
+
+def _from_tags(page: Any, notes: dict[str, Any]) -> Geometry:
+    """ImageJ keeps its pixel size in the resolution tags, and its unit and depth in its notes."""
     across, down = page.resolution
     steps = {"X": 1 / across, "Y": 1 / down} if across > 0 and down > 0 else {}
-    unit, origin, names, dpi = _TAG_UNITS.get(page.resolutionunit), {}, None, None
+    unit, dpi = _TAG_UNITS.get(page.resolutionunit), None
     if unit and steps:
-        dpi = (across * 25.4 / MILLIMETRES[unit], down * 25.4 / MILLIMETRES[unit])
+        dpi = (across * unit_ratio("inch", unit), down * unit_ratio("inch", unit))
     if dpi is None or all(round(each, 1) in _DEFAULT_DPI for each in dpi):
         unit = None
-    notes = file.imagej_metadata or {}
     if imagej_unit := unit_named(notes.get("unit", "")):
         unit, dpi = imagej_unit, None
-    if notes and (imagej_unit or "spacing" in notes):
-        # ImageJ leaves out a depth of 1.
-        steps["Z"] = abs(float(notes.get("spacing", 1))) or 1.0
-        for axis in "YZ":
-            if axis in steps and (own := unit_named(notes.get(f"{axis.lower()}unit", ""))):
-                steps[axis] *= _ratio(own, unit)
+    if imagej_unit or "spacing" in notes:
+        steps["Z"] = abs(float(notes.get("spacing", 1))) or 1.0  # ImageJ leaves out a depth of 1.
+        for axis in steps:
+            steps[axis] *= unit_ratio(unit_named(notes.get(f"{axis.lower()}unit", "")), unit)
     elif not unit and (dpi or (across == down and round(across, 1) in _DEFAULT_DPI)):
         steps = {}
-    for axis in "XYZ":
-        if start := notes.get(f"{axis.lower()}origin"):
-            origin[axis] = -float(start) * steps.get(axis, 1)
-    if (channels := notes.get("channels", 1)) > 1 and isinstance(notes.get("Labels"), list):
-        labels = notes["Labels"]
-        # Fiji's own labels name the plane and the file, which no other file would match.
-        if labels == labels[:channels] * (len(labels) // channels) and ":" not in labels[0]:
-            names = tuple(labels[:channels])
-    if file.is_ome and file.series[series].kind == "ome":
-        ome_steps, ome_unit, origin, names = _read_ome(file.ome_metadata, series, unit)
-        if ome_steps:
-            steps, unit, dpi = ome_steps, ome_unit, None
-        elif origin:
-            unit = ome_unit
-    return Geometry(steps=steps, unit=unit, origin=origin, dpi=dpi, orientation=orientation), names
+    origin = {
+        axis: -float(start) * steps.get(axis, 1)
+        for axis in "XYZ"
+        if (start := notes.get(f"{axis.lower()}origin"))
+    }
+    orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
+    return Geometry(steps=steps, unit=unit, origin=origin, dpi=dpi, orientation=orientation)
 
 
-def _read_ome(
-    xml: str, series: int, tag_unit: str | None
-) -> tuple[dict[str, float], str | None, dict[str, float], Names]:
-    from xml.etree import ElementTree
+def _imagej_names(notes: dict[str, Any]) -> Names:
+    channels, labels = notes.get("channels", 1), notes.get("Labels")
+    if channels == 1 or not isinstance(labels, list):
+        return None
+    # Fiji's own labels name the plane and the file, which no other file would match.
+    repeated = labels == labels[:channels] * (len(labels) // channels)
+    return tuple(labels[:channels]) if repeated and ":" not in labels[0] else None
 
-    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[series]
+
+def _with_ome(geometry: Geometry, pixels: Any) -> Geometry:
     unit = unit_named(pixels.get("PhysicalSizeXUnit", "um"))
     if "PhysicalSizeX" not in pixels.attrib:
-        unit = tag_unit or unit
+        unit = geometry.unit or unit
 
     def lengths(element: Any, prefix: str) -> dict[str, float]:
         return {
-            axis: float(text) * _ratio(unit_named(element.get(f"{prefix}{axis}Unit", "um")), unit)
+            axis: float(text)
+            * unit_ratio(unit_named(element.get(f"{prefix}{axis}Unit", "um")), unit)
             for axis in "XYZ"
             if element is not None and (text := element.get(prefix + axis))
         }
 
-    steps = {axis: step for axis, step in lengths(pixels, "PhysicalSize").items() if step > 0}
-    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return steps, unit, lengths(pixels.find("{*}Plane"), "Position"), names if all(names) else None
-
-
-def _ratio(unit: str | None, to: str | None) -> float:
-    known = unit in MILLIMETRES and to in MILLIMETRES
-    return MILLIMETRES[unit or ""] / MILLIMETRES[to or ""] if known else 1.0
+    origin = lengths(pixels.find("{*}Plane"), "Position")
+    if steps := {axis: step for axis, step in lengths(pixels, "PhysicalSize").items() if step > 0}:
+        return replace(geometry, steps=steps, unit=unit, origin=origin, dpi=None)
+    return replace(geometry, unit=unit if origin else geometry.unit, origin=origin)
 
 
 def resolution(geometry: Geometry) -> dict[str, Any]:

@@ -6,7 +6,7 @@ Only the elements that describe pixels and their place are ever looked at.
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.formats.dicom_codecs import decode_frames
-from mrfseg.io.formats.dicom_layout import Frame, lay_out
-from mrfseg.io.scan import Stored, naming
+from mrfseg.io.formats.dicom_layout import Frame, Numbers, lay_out
+from mrfseg.io.header import Part, Stored
+from mrfseg.io.scan import naming
 from mrfseg.resources import check_memory
 
 pydicom = require("pydicom", "medical")
@@ -23,19 +24,10 @@ pydicom = require("pydicom", "medical")
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     files = _dicom_files(path) if path.is_dir() else [path]
     datasets = _one_series(files, request.series)
-    frames = []
-    for file, dataset in datasets.items():
-        with naming(file):
-            count = int(dataset.get("NumberOfFrames") or 1)
-            claim = f"{count} x {dataset.Rows} x {dataset.Columns}"
-            job = f"too large: its header claims {claim} values, and reading them"
-            check_memory(count * dataset.Rows * dataset.Columns, job)
-            if count > file.stat().st_size:
-                raise InputError(f"the file is truncated or damaged: it claims {count} frames")
-            frames += [Frame.of(file, dataset, index) for index in range(count)]
+    frames = [frame for file, dataset in datasets.items() for frame in _frames(file, dataset)]
     first = frames[0].dataset
     if "MOSAIC" in first.get("ImageType", ()):
         raise InputError("its slices are tiled into a Siemens mosaic; convert it with dcm2niix")
@@ -43,10 +35,13 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     palette = first.PhotometricInterpretation == "PALETTE COLOR" and not request.painted
     channels = 3 if palette else int(first.get("SamplesPerPixel") or 1)
     plane = (int(first.Rows), int(first.Columns), channels)
-    shape = (times, len(frames) // times, *plane)
+    lengths = {"T": times, letter: len(frames) // times} | dict(zip("YXC", plane, strict=True))
+    # The axes that a user counts for --channel-axis are only those that are there.
+    axes = "".join(axis for axis, length in lengths.items() if length > 1 or axis in "YX")
+    shape = tuple(lengths[axis] for axis in axes)
     dtype = _dtype(frames, palette)
 
-    def decode() -> Pixels:
+    def decode(_: Part) -> Pixels:
         volume = np.empty((len(frames), *plane), dtype)
         valid = None
         places = defaultdict(list)
@@ -64,11 +59,18 @@ def inspect(path: Path, request: formats.Request) -> Stored:
                         valid[place] = ~padding
         return Pixels(volume.reshape(shape), None if valid is None else valid.reshape(shape))
 
-    # The axes that a user counts for --channel-axis are only those that are there.
-    kept = [axis for axis in range(5) if shape[axis] > 1 or axis in (2, 3)]
-    axes = "".join(f"T{letter}YXC"[axis] for axis in kept)
-    shape = tuple(shape[axis] for axis in kept)  # type: ignore[assignment]
     return Stored(shape, dtype, axes, decode, geometry, companions=tuple(files))
+
+
+def _frames(file: Path, dataset: Any) -> list[Frame]:
+    with naming(file):
+        count = int(dataset.get("NumberOfFrames") or 1)
+        claim = f"{count} x {dataset.Rows} x {dataset.Columns}"
+        job = f"too large: its header claims {claim} values, and reading them"
+        check_memory(count * dataset.Rows * dataset.Columns, job)
+        if count > file.stat().st_size:
+            raise InputError(f"the file is truncated or damaged: it claims {count} frames")
+        return [Frame.of(file, dataset, index) for index in range(count)]
 
 
 def _dicom_files(folder: Path) -> list[Path]:
@@ -81,8 +83,18 @@ def _dicom_files(folder: Path) -> list[Path]:
     return [file for file in files if file in found or re.sub(r"\d+", "", file.name) in patterns]
 
 
+class _Series(NamedTuple):
+    """What the files of one volume share, beside their orientation."""
+
+    number: int
+    uid: str
+    rows: int
+    columns: int
+    pixel_size: tuple[float, ...]
+
+
 def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
-    groups: dict[tuple[Any, ...], dict[Path, Any]] = defaultdict(dict)
+    groups: dict[tuple[_Series, Numbers], dict[Path, Any]] = defaultdict(dict)
     seen = set()
     for file in files:
         with naming(file):
@@ -94,19 +106,21 @@ def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
             if identity[0] and frame.position and identity in seen:
                 continue
             seen.add(identity)
-            key = (
+            key = _Series(
                 int(dataset.get("SeriesNumber") or 0),
                 str(dataset.get("SeriesInstanceUID")),
-                (dataset.Rows, dataset.Columns, *np.round(frame.measure("PixelSpacing"), 4)),
+                dataset.Rows,
+                dataset.Columns,
+                tuple(np.round(frame.measure("PixelSpacing"), 4)),
             )
-            like = (k for k in groups if k[:3] == key and frame.is_parallel_to(k[3]))
-            groups[next(like, (*key, frame.orientation))][file] = dataset
+            known = (way for other, way in groups if other == key and frame.is_parallel_to(way))
+            groups[key, next(known, frame.orientation)][file] = dataset
     if not groups:
         raise InputError("it holds DICOM data but no image")
-    keys = sorted(groups, key=lambda key: key[:3])
+    keys = sorted(groups, key=lambda group: group[0])
     descriptions = [
-        f"series number {key[0]}, {len(groups[key])} files of {key[2][0]} x {key[2][1]}"
-        for key in keys
+        f"series number {key.number}, {len(groups[key, way])} files of {key.rows} x {key.columns}"
+        for key, way in keys
     ]
     return groups[keys[formats.choose_series(descriptions, series)]]
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from mrfseg.errors import InputError, require
@@ -23,8 +24,6 @@ def is_available(uid: str) -> bool:
 
 
 def decode_frame(source: bytes, runner: Any) -> bytes:
-    import imagecodecs
-
     if runner.transfer_syntax in _JPEG_LS:
         frame = imagecodecs.jpegls_decode(source)
     elif runner.transfer_syntax in _JPEG_2000:

@@ -6,96 +6,89 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
-from math import hypot
+from math import hypot, prod
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, label_colour, without_alpha
-from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.scan import Part, Stored
+from mrfseg.io.geometry import Geometry, arrange, unit_named
+from mrfseg.io.header import Part, Stored
 from mrfseg.io.windows import SLAB_BYTES, Lazy, slabs
 
 rasterio = require("rasterio", "geo")
 # Whether a file is georeferenced is found out here, and is no cause for a warning.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
 
-_DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "WebP": "WEBP"}
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
 _CLASS_TAG = "CLASS_"
+_NEAR_FLOAT32_LIMIT = 3.3e38  # Programs round the largest float32 to differing numbers of digits.
 
 
 @contextmanager
-def _opened(path: Path, name: str, page: int = 0) -> Iterator[Any]:
+def _opened(path: Path, form: formats.Format, page: int = 0) -> Iterator[Any]:
     source = f"GTIFF_DIR:{page + 1}:{path.absolute()}" if page else path.absolute()
     # With its driver named, a file cannot pass as a VRT, which may point anywhere.
-    with rasterio.open(source, driver=_DRIVERS.get(name, name)) as dataset:
+    with rasterio.open(source, driver=form.driver) as dataset:
         yield dataset
 
 
-def geometry_beside(path: Path, name: str) -> Geometry:
+def geometry_beside(path: Path, form: formats.Format) -> Geometry:
     """The place that sidecar files give to a picture."""
-    with _opened(path, name) as dataset:
+    with _opened(path, form) as dataset:
         return _geometry(dataset)
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
-    form = formats.by_content(path)
-    name = form.name if form and form.name in _DRIVERS else "ENVI"
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     if path.suffix.lower() == ".hdr":
         path = _envi_pixels(path)
-    with _opened(path, name) as dataset:
-        pages = dataset.subdatasets if name == "TIFF" else ()
+    with _opened(path, form) as dataset:
+        pages = dataset.subdatasets if form.name == "TIFF" else ()
     # GDAL would show the first page of several, and keep quiet about the others.
     page = formats.choose_series([f"page {n + 1}" for n in range(len(pages) or 1)], request.series)
-    with _opened(path, name, page) as dataset:
-        count, dtype = dataset.count, np.dtype(dataset.dtypes[0].replace("complex_int16", "c8"))
-        shape, names = (count, *dataset.shape), dataset.descriptions
-        geometry, files, tags = _geometry(dataset), dataset.files, dataset.tags(1)
-        alpha = count > 1 and dataset.colorinterp[-1].name == "alpha"
-        plain = name == "ENVI" or (name == "TIFF" and not dataset.compression)
-        piece = () if plain else (1, *np.minimum(dataset.block_shapes[0], shape[1:]).tolist())
-        if name == "ENVI":
+    anywhere = path.absolute()  # A cluster's workers have other working folders.
+
+    def decode(part: Part) -> Pixels:
+        window = tuple((span.start, span.stop) for span in part.window[1:])
+        cache = {"GDAL_CACHEMAX": SLAB_BYTES} if window else {}
+        with rasterio.Env(**cache), _opened(anywhere, form, page) as dataset:
+            bands = part.bands or list(range(dataset.count))
+            data, valid = _decode(dataset, bands, window or None, part.alpha)
+        return Pixels(data if part.bands else data[part.window[:1]], valid)
+
+    with _opened(path, form, page) as dataset:
+        dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "c8"))
+        shape, names = (dataset.count, *dataset.shape), dataset.descriptions
+        if form.name == "ENVI":
             # GDAL appends each band's wavelength, and numbers the bands that have no name.
             names = [re.sub(r"^Band \d+$| \([\d.]+[^)]*\)$", "", each or "") for each in names]
             start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
             # GDAL would fill in the rest with zeros.
-            if path.stat().st_size < start + count * shape[1] * shape[2] * dtype.itemsize:
+            if path.stat().st_size < start + prod(shape) * dtype.itemsize:
                 raise InputError("the file is truncated: it is shorter than its header says")
-
-    def decode_bands(bands: list[int]) -> Pixels:
-        with _opened(path, name, page) as dataset:
-            return _decode(dataset, bands)
-
-    anywhere = path.absolute()  # A cluster's workers have other working folders.
-
-    def decode_part(part: Part) -> Pixels:
-        window = tuple((span.start, span.stop) for span in part.window[1:])
-        with rasterio.Env(GDAL_CACHEMAX=SLAB_BYTES), _opened(anywhere, name, page) as dataset:
-            data, valid = _decode(dataset, part.bands or list(range(count)), window, part.alpha)
-        return Pixels(data if part.bands else data[part.window[0]], valid)
-
-    return Stored(
-        shape,
-        dtype,
-        "CYX",
-        lambda: decode_bands(list(range(count))),
-        geometry,
-        tuple(names) if all(names) and len(set(names)) == count else None,
-        decode_bands,
-        class_names={
-            int(code): text
-            for key, text in tags.items()
-            if (code := key.removeprefix(_CLASS_TAG)).isdecimal()
-        },
-        companions=tuple(map(Path, files)),
-        alpha=alpha,
-        decode_part=decode_part,
-        piece=piece,
-    )
+        plain = form.name == "ENVI" or (form.name == "TIFF" and not dataset.compression)
+        return Stored(
+            shape,
+            dtype,
+            "CYX",
+            decode,
+            _geometry(dataset),
+            tuple(names) if all(names) and len(set(names)) == dataset.count else None,
+            class_names={
+                int(code): text
+                for key, text in dataset.tags(1).items()
+                if (code := key.removeprefix(_CLASS_TAG)).isdecimal()
+            },
+            alpha=dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
+            companions=tuple(map(Path, dataset.files)),
+            by_window=True,
+            piece=() if plain else (1, *np.minimum(dataset.block_shapes[0], shape[1:]).tolist()),
+            by_band=True,
+        )
 
 
 def _envi_pixels(header: Path) -> Path:
@@ -142,8 +135,9 @@ def _filled(data: np.ndarray, nodata: float) -> np.ndarray:
         return data != (int(nodata) if nodata.is_integer() else nodata)
     if np.isnan(nodata):
         return ~np.isnan(data)
-    # Programs round the largest float32 to differing numbers of digits.
-    return np.abs(data) < 3.3e38 if abs(nodata) > 3.3e38 else data != data.dtype.type(nodata)
+    if abs(nodata) > _NEAR_FLOAT32_LIMIT:
+        return np.abs(data) < _NEAR_FLOAT32_LIMIT
+    return data != data.dtype.type(nodata)
 
 
 def _geometry(dataset: Any) -> Geometry:
@@ -160,12 +154,43 @@ def _geometry(dataset: Any) -> Geometry:
     geometry = Geometry(earth=earth)
     if "transform" not in earth:
         return geometry
-    across, down, _ = dataset.transform.column_vectors
-    unit = None
-    if crs := dataset.crs:
-        unit = "degree" if crs.is_geographic else crs.linear_units
-    unit = {"metre": "m", "meter": "m", "unknown": None}.get((unit or "").lower(), unit)
-    return replace(geometry, steps={"X": hypot(*across), "Y": hypot(*down)}, unit=unit)
+    crs, place = dataset.crs, dataset.transform
+    if crs and crs.is_geographic:
+        return _in_metres(geometry, dataset.shape)
+    unit = crs.linear_units if crs else "unknown"
+    steps = {"X": hypot(place.a, place.d), "Y": hypot(place.b, place.e)}
+    return replace(geometry, steps=steps, unit=None if unit == "unknown" else unit_named(unit))
+
+
+def _in_metres(geometry: Geometry, shape: tuple[int, int]) -> Geometry:
+    """A grid in longitude and latitude, with the size of its pixels on the ground."""
+    crs, place = geometry.earth["crs"], geometry.earth["transform"]
+    radians = crs.units_factor[1]
+    ellipsoid = re.findall(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', crs.to_wkt())[0]
+    radius, inverse_flattening = map(float, ellipsoid)
+    squashing = (1 - 1 / inverse_flattening) ** 2 if inverse_flattening else 1
+
+    def latitude(rows: Any) -> Any:
+        return radians * (place.f + place.d * shape[1] / 2 + place.e * (rows + 0.5))
+
+    def metres(rows: Any) -> tuple[Any, Any]:
+        """In a degree east and a degree north, from the ellipsoid's two radii of curvature."""
+        stretch = (1 - (1 - squashing) * np.sin(latitude(rows)) ** 2) ** -0.5
+        arc = radians * radius
+        return arc * stretch * np.abs(np.cos(latitude(rows))), arc * stretch**3 * squashing
+
+    if abs(latitude(middle := (shape[0] - 1) / 2)) >= np.pi / 2:
+        return geometry  # Its coordinates are not degrees, whatever its CRS says.
+    east, north = metres(middle)
+    return replace(
+        geometry,
+        steps={
+            "X": hypot(place.a * east, place.d * north),
+            "Y": hypot(place.b * east, place.e * north),
+        },
+        unit="m",
+        pixel_area=lambda rows: abs(place.determinant) * np.multiply(*metres(rows)),
+    )
 
 
 def write(path: Path, result: formats.Result) -> None:
@@ -214,8 +239,6 @@ def write(path: Path, result: formats.Result) -> None:
 
 def _write_categories(path: Path, names: dict[int, str]) -> None:
     """GDAL, and so QGIS's legend, takes class names from this sidecar. rasterio cannot set them."""
-    from xml.etree.ElementTree import Element, ElementTree, SubElement
-
     root = Element("PAMDataset")
     categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
     for code in range(max(names) + 1):

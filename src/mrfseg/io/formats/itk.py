@@ -15,11 +15,10 @@ from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, label_colour
 from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange, unit_named
-from mrfseg.io.scan import Stored
+from mrfseg.io.header import Part, Stored
 
 sitk = require("SimpleITK", "medical")
 
-_READERS = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}
 _stderr_lock = threading.Lock()
 
 
@@ -45,11 +44,9 @@ def _complaints_raised() -> Iterator[None]:
         raise InputError(f"the file is truncated or damaged ({own[0] if own else failure})")
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
-    form = formats.by_content(path)
-    assert form is not None
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(_READERS[form.name])
+    reader.SetImageIO(form.driver)
     reader.SetFileName(str(path))
     with _complaints_raised():
         reader.ReadImageInformation()
@@ -60,7 +57,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     )
     shape = reader.GetSize()[::-1] + (channels,) * (channels > 1)
 
-    def decode() -> Pixels:
+    def decode(_: Part) -> Pixels:
         with _complaints_raised():
             return Pixels(sitk.GetArrayFromImage(reader.Execute()))
 
@@ -124,4 +121,4 @@ def write(path: Path, result: formats.Result) -> None:
             segment = {"ID": f"Segment_{code}", "Name": " ".join(name.split()), "Color": colour}
             for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
                 image.SetMetaData(f"Segment{number}_{key}", str(value))
-    sitk.WriteImage(image, str(path), imageIO=_READERS[formats.for_output(path, geometry).name])
+    sitk.WriteImage(image, str(path))

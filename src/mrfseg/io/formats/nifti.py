@@ -14,7 +14,7 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange
-from mrfseg.io.scan import Stored
+from mrfseg.io.header import Part, Stored
 
 # Only these are copied: descriptions and extensions can name the patient.
 _SPATIAL_FIELDS = (
@@ -44,7 +44,7 @@ def _opened(path: Path) -> Iterator[Any]:
     raise InputError("it holds no whole NIfTI header: the file is truncated, or something else")
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     with _opened(path) as image:
         header, shape, dtype = image.header, image.shape, image.get_data_dtype()
         scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
@@ -53,7 +53,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     axes = ("XYZCQQQ" if ours else "XYZTCQQ")[: len(shape)]
     colours = len(dtype.names or ())
 
-    def decode() -> Pixels:
+    def decode(_: Part) -> Pixels:
         with _opened(path) as image:
             data = np.asarray(image.dataobj)
             if isinstance(stream := image.dataobj.file_like, gzip.GzipFile):

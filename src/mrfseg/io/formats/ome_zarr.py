@@ -9,8 +9,8 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_named
-from mrfseg.io.scan import Stored
+from mrfseg.io.geometry import Geometry, arrange, unit_named, unit_ratio
+from mrfseg.io.header import Stored
 
 zarr = require("zarr", "large")
 
@@ -25,7 +25,7 @@ _UNITS = {
 _CHUNK_SIDES = {2: 1024, 3: 128}
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         return _stored(node, "Q" * node.ndim, Geometry(bare=True))
@@ -37,40 +37,38 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         node = node[images[formats.choose_series(images, request.series)]]
     notes = _notes(node)
     pyramid = notes["multiscales"][0]
-    finest = pyramid["datasets"][0]
-    array = node[finest["path"]]
+    array = node[pyramid["datasets"][0]["path"]]
     listed = pyramid.get("axes") or list("tczyx")[-array.ndim :]
     described: list[Any] = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
     axes = "".join(map(_letter, described))
-    scale, shift = np.ones(array.ndim), np.zeros(array.ndim)
-    for level in (finest, pyramid):
-        for change in level.get("coordinateTransformations", ()):
-            factor = change.get("scale", 1)
-            scale, shift = scale * factor, shift * factor + change.get("translation", 0)
-    units = {
-        axis: unit_named(described[axis].get("unit", ""))
-        for axis in range(array.ndim)
-        if axes[axis] in "XYZ"
-    }
-    unit, steps, origin = [None, *units.values()][-1], {}, {}
-    for axis, own in units.items():
-        known = own in MILLIMETRES and unit in MILLIMETRES
-        ratio = MILLIMETRES[own or ""] / MILLIMETRES[unit or ""] if known else 1
-        # A scale is compulsory, so 1 without a unit says nothing.
-        if own or (not unit and any(scale[other] != 1 for other in units)):
-            steps[axes[axis]] = float(scale[axis] * ratio)
-        if shift[axis]:
-            origin[axes[axis]] = float(shift[axis] * ratio)
     names = tuple(each.get("label") for each in notes.get("omero", {}).get("channels", ()))
     named = "C" in axes and all(names) and len(set(names)) == array.shape[axes.find("C")]
     classes = notes.get("image-label", {}).get("properties", ())
     return _stored(
         array,
         axes,
-        Geometry(steps=steps, unit=unit, origin=origin),
+        _geometry(pyramid, described, axes),
         band_names=names if named else None,
         class_names={each["label-value"]: each["name"] for each in classes if "name" in each},
     )
+
+
+def _geometry(pyramid: Any, described: list[Any], axes: str) -> Geometry:
+    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
+    for level in (pyramid["datasets"][0], pyramid):
+        for change in level.get("coordinateTransformations", ()):
+            factor = change.get("scale", 1)
+            scale, shift = scale * factor, shift * factor + change.get("translation", 0)
+    space = [axis for axis, letter in enumerate(axes) if letter in "XYZ"]
+    units = {axis: unit_named(described[axis].get("unit", "")) for axis in space}
+    unit, steps, origin = units[space[-1]] if space else None, {}, {}
+    for axis, own in units.items():
+        # A scale is compulsory, so 1 without a unit says nothing.
+        if own or (not unit and (scale[space] != 1).any()):
+            steps[axes[axis]] = float(scale[axis] * unit_ratio(own, unit))
+        if shift[axis]:
+            origin[axes[axis]] = float(shift[axis] * unit_ratio(own, unit))
+    return Geometry(steps=steps, unit=unit, origin=origin)
 
 
 def _notes(group: Any) -> Any:
@@ -87,9 +85,9 @@ def _stored(array: Any, axes: str, geometry: Geometry, **names: Any) -> Stored:
         array.shape,
         array.dtype,
         axes,
-        lambda: Pixels(array[...]),
+        lambda part: Pixels(array[part.window or ...]),
         geometry,
-        decode_part=lambda part: Pixels(array[part.window]),
+        by_window=True,
         piece=array.chunks,
         **names,
     )

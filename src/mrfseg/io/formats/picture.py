@@ -8,25 +8,22 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.PngImagePlugin import PngInfo
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, is_grey, is_label_table, label_colours, through_palette
 from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.scan import Stored
+from mrfseg.io.header import Part, Stored
 
-_PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "BMP": "Bmp", "WebP": "WebP"}
 _CLASS_NAMES = "Class names"
 # By EXIF orientation: the steps along rows and columns. From 5 on, the axes are then swapped.
 _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
-    form = formats.by_content(path)
-    assert form is not None
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     # `Image.open` would load every plugin, and apply a size limit of its own in place of ours.
-    plugin = _PLUGINS[form.name]
-    opened = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+    opened = getattr(import_module(f"PIL.{form.driver}ImagePlugin"), f"{form.driver}ImageFile")
     with opened(path) as image:
         if getattr(image, "n_frames", 1) > 1:
             raise InputError("it is an animation; save the frame that you want as a picture")
@@ -43,7 +40,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
     )
     geometry = Geometry(dpi=_dpi(info))
     if formats.has_map_sidecar(path):
-        geometry = formats.FORMATS["GeoTIFF"].load().geometry_beside(path, form.name)
+        geometry = formats.FORMATS["GeoTIFF"].load().geometry_beside(path, form)
         orientation = 1 if geometry.earth else orientation
     swapped = orientation in (5, 6, 7, 8)
 
@@ -51,7 +48,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         rows, columns = _STEPS.get(orientation, (1, 1))
         return array[::rows, ::columns].swapaxes(0, int(swapped))
 
-    def decode() -> Pixels:
+    def decode(_: Part) -> Pixels:
         if use_libpng:
             import imagecodecs
 
@@ -101,8 +98,6 @@ def _dpi(info: dict[str, Any]) -> tuple[float, float] | None:
 
 
 def write(path: Path, result: formats.Result) -> None:
-    from PIL.PngImagePlugin import PngInfo
-
     array = arrange(result.array, result.axes, "YX" if result.is_labels else "YXC")
     wide = result.is_labels and array.dtype == np.uint16 and formats.suffix(path) == ".png"
     if not (wide or (array.dtype == np.uint8 and array.shape[2:] in ((), (3,), (4,)))):

@@ -13,35 +13,34 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.axes import settle
 from mrfseg.io.colours import Pixels
-from mrfseg.io.scan import Header, Part, Stored, naming
+from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.scan import naming
 from mrfseg.resources import in_parallel
 
 _BATCH_HINT = "to segment its files one by one, name them (FOLDER/*)"
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     files = _in_order(path)
     slices = [_slice(file, request) for file in files]
     first = slices[0]
+    dtype = first.stored.dtype.newbyteorder("=")
     for other in slices:
         if other.geometry.shape != first.geometry.shape or other.channels != first.channels:
             raise InputError(
                 f"{other.path.name} has shape {other.stored.shape} and {first.path.name} has "
                 f"{first.stored.shape}, so they are not slices of one volume; {_BATCH_HINT}"
             )
-    if depths := {each.stored.dtype.newbyteorder("=") for each in slices} - {
-        first.stored.dtype.newbyteorder("=")
-    }:
-        raise InputError(f"its slices mix the types {first.stored.dtype} and {depths.pop()}")
+        if other.stored.dtype.newbyteorder("=") != dtype:
+            raise InputError(f"its slices mix the types {dtype} and {other.stored.dtype}")
     shape = (len(slices), *first.geometry.shape, first.channels)
-    dtype = first.stored.dtype.newbyteorder("=")
 
-    def decode(part: Part | None = None) -> Pixels:
-        depths, *spans, channels = part.window if part else [slice(None)] * 4
+    def decode(part: Part) -> Pixels:
+        depths, *spans, channels = part.window or [slice(None)] * 4
         wanted, window = slices[depths], tuple(spans)
 
         def read(each: Header) -> Pixels:
-            direct = part and each.stored.decode_part and not each.stored.alpha
+            direct = part.window and each.stored.by_window and not each.stored.alpha
             scan, at = (each.read(window), ()) if direct else (each.read(), window)
             values = scan.channels_last[at][..., channels]
             return Pixels(values, None if scan.mask is None else scan.mask[at])
@@ -67,8 +66,8 @@ def inspect(path: Path, request: formats.Request) -> Stored:
         dtype=dtype,
         axes=f"Z{first.geometry.axes}C",
         decode=decode,
-        decode_bands=None,
-        decode_part=decode,
+        by_band=False,
+        by_window=True,
         piece=(1, *shape[1:]),
         alpha=False,
         geometry=replace(first.geometry, steps=steps),
@@ -78,8 +77,7 @@ def inspect(path: Path, request: formats.Request) -> Stored:
 
 def _slice(file: Path, request: formats.Request) -> Header:
     with naming(file):
-        stored = formats.identify(file, request).load().inspect(file, request)
-        header = settle(file, stored, "")
+        header = settle(file, formats.inspect(file, request))
     if len(header.geometry.shape) != 2:
         raise InputError(f"{file.name} is a volume, not a slice; {_BATCH_HINT}")
     if header.geometry.earth:

@@ -3,34 +3,29 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.colours import (
-    Pixels,
-    is_grey,
-    is_label_table,
-    label_colours,
-    through_palette,
-)
+from mrfseg.io.colours import Pixels, is_grey, is_label_table, label_colours, through_palette
 from mrfseg.io.formats import calibration
 from mrfseg.io.geometry import arrange
-from mrfseg.io.scan import Part, Stored
+from mrfseg.io.header import Part, Stored
 from mrfseg.io.windows import Lazy, Window, flat_file, slabs
 
-# Pixel scale, tie points, transformation, geo keys, GDAL's metadata and no-data, RPCs.
-_GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
-_ORIENTATION_TAG = 274
+_GDAL_TAGS = {42112, 42113}  # Band metadata and no-data.
+_MAP_TAGS = {33550, 33922, 34264, 34735, 50844}  # Scale, tie points, matrix, geo keys and RPCs.
+_ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 _CLASS_NAMES = "Class names: "
 _LARGEST_CLASSIC_TIFF = 2**32 - 2**25
 # Tags 270 and 273 are the description, which names the axes, and the offsets of the pixels.
@@ -63,111 +58,115 @@ def _opened(path: Path) -> Iterator[Any]:
             raise InputError(f"the file is truncated or damaged ({complaints[0]})")
 
 
-def inspect(path: Path, request: formats.Request) -> Stored:
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     with _opened(path) as file:
-        if any(tag in file.pages.first.tags for tag in _GEO_TAGS) or formats.has_map_sidecar(path):
-            stored = formats.FORMATS["GeoTIFF"].load().inspect(path, request)
-            if (
-                stored.geometry.earth
-                or 42113 in file.pages.first.tags
-                or 42112 in file.pages.first.tags
-            ):
+        tags = set(file.pages.first.tags.keys())
+        if tags & (_MAP_TAGS | _GDAL_TAGS) or formats.has_map_sidecar(path):
+            stored = formats.FORMATS["GeoTIFF"].load().inspect(path, form, request)
+            if stored.geometry.earth or tags & _GDAL_TAGS:
                 return stored
         return _describe(path.absolute(), file, request)
 
 
 def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
-    images = [n for n, each in enumerate(file.series) if n == 0 or not each.keyframe.is_reduced]
-    shapes = [file.series[n].shape for n in images]
-    # A stack saved page by page with tifffile is one series for each page.
-    paged = len(images) > 1 and len(set(shapes)) == 1 and file.series[0].kind == "shaped"
-    paged = paged and request.series is None and len(file.series[0]) == 1
-    chosen = 0 if paged else formats.choose_series([f"shape {s}" for s in shapes], request.series)
-    series = file.series[images[chosen]]
-    page, stored_shape = series.keyframe, series.shape
-    axes = "".join(a if a in "XYZCTS" else "Q" for a in series.axes)
-    if paged:
-        stored_shape, axes = (len(images), *stored_shape), "Q" + axes
-    # Channels that each have colour samples become one axis.
-    order = re.sub("C(.*)S", r"\1CS", axes)
-    lengths = dict(zip(axes, stored_shape, strict=True))
-    moved = order != axes or "CS" in axes
-    shape = tuple(lengths[a] for a in order) if moved else stored_shape
-    if moved:
-        at = order.index("C")
-        shape = (*shape[:at], shape[at] * shape[at + 1], *shape[at + 2 :])
-    final_axes = order.replace("CS", "C").replace("S", "C")
+    numbers = _chosen_series(file, request.series)
+    series = file.series[numbers[0]]
+    page, values = series.keyframe, _values(path, file, numbers)
+    axes = re.sub("[^XYZCTS]", "Q", series.axes).rjust(values.ndim, "Q")
+    convert, palette, adds_rgb = _colours(file, series, axes, request.painted)
+    shape, merged = list(values.shape), "C" in axes and "S" in axes
+    if merged:  # Channels that each have colour samples become one axis.
+        channels, samples = axes.index("C"), axes.index("S")
+        shape[samples] *= shape[channels]
+        del shape[channels]
 
-    # In a microscopist's file, the colour table and white-is-zero only say how to show values.
-    measured = file.is_imagej or file.is_ome or series.kind == "shaped"
-    palette = _palette(page) if page.photometric == PHOTOMETRIC.PALETTE else None
-    coloured = palette is not None and not (
-        file.is_imagej or file.is_ome or request.painted or is_label_table(palette)
-    )
-    inverted = page.photometric == PHOTOMETRIC.MINISWHITE and not (measured or request.painted)
-    inverted = inverted and series.dtype.kind in "bu"
-    has_alpha = "S" in axes and not moved and tuple(page.extrasamples[-1:]) in ((1,), (2,))
-    inks = page.photometric == PHOTOMETRIC.SEPARATED and lengths.get("S") == 4
-    inks = inks and series.dtype.kind == "u"
-    brightest = 2**page.bitspersample - 1 if isinstance(page.bitspersample, int) else 0
+    def decode(part: Part) -> Pixels:
+        data = values[part.window[: values.ndim]]
+        if merged:
+            data = np.moveaxis(data, channels, samples - 1).reshape(shape)
+        return convert(data)
 
-    # Plain pixels in one run need no second pass over the tags, which a folder of slices feels.
-    offset = None if paged or series.is_multifile else series.dataoffset
-    stored_dtype = series.dtype.newbyteorder(file.byteorder)
-    if offset is not None and offset + series.nbytes > file.filehandle.size:
-        offset = None
-
-    def stored_values(window: Window) -> np.ndarray:
-        if offset is not None and window:
-            return flat_file(path, stored_shape, stored_dtype, offset)[window]
-        if offset is not None:
-            values = np.fromfile(path, stored_dtype, prod(stored_shape), offset=offset)
-            return values.reshape(stored_shape)
-        with _opened(path) as file:
-            if paged:
-                pages = images[window[0]] if window else images
-                return np.stack([_series_values(file.series[n], window[1:]) for n in pages])
-            return _series_values(file.series[images[chosen]], window)
-
-    def decode(part: Part | None = None) -> Pixels:
-        data = stored_values(part.window[: len(stored_shape)] if part else ())
-        if moved:
-            data = np.moveaxis(data, axes.index("C"), order.index("C")).reshape(shape)
-        if coloured and palette is not None:
-            return through_palette(data, palette)
-        if inks:
-            light, black = np.split(1 - data.astype(np.float32) / brightest, [3], axes.index("S"))
-            return Pixels(np.rint(light * black * brightest).astype(data.dtype))
-        if inverted:
-            data = ~data if data.dtype == bool else brightest - data
-        return Pixels(data)
-
-    if coloured and palette is not None and not is_grey(palette):
-        shape, final_axes = (*shape, 3), final_axes + "C"
-    geometry, names = calibration.read(file, images[chosen])
+    letters = (axes.replace("C", "") if merged else axes).replace("S", "C") + "C" * adds_rgb
+    lengths = (*shape, 3) if adds_rgb else tuple(shape)
+    geometry, names = calibration.read(file, numbers[0])
+    count = lengths[letters.index("C")] if "C" in letters else 1
     planes = {each.parent.filehandle.path for each in series if each} if series.is_multifile else ()
     notes = str((file.imagej_metadata or {}).get("Info", ""))
     classes = json.loads(notes.removeprefix(_CLASS_NAMES)) if notes.startswith(_CLASS_NAMES) else {}
-    count = shape[final_axes.index("C")] if "C" in final_axes else 1
-    block = dict(zip("YX", (page.tilelength, page.tilewidth), strict=True))
-    if not page.is_tiled:
-        block = {"Y": page.rowsperstrip or page.imagelength, "X": page.imagewidth}
-    piece = [min(block.get(axis, 1), n) for axis, n in zip(final_axes, shape, strict=True)]
     return Stored(
-        shape,
+        lengths,
         series.dtype,
-        final_axes,
+        letters,
         decode,
         geometry,
         names if names and len(set(names)) == len(names) == count else None,
-        palette=None if coloured or measured else palette,
         class_names={int(code): name for code, name in classes.items()},
+        palette=palette,
         lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
-        alpha=has_alpha,
+        alpha="S" in axes and not merged and tuple(page.extrasamples[-1:]) in _ALPHAS,
         companions=tuple(map(Path, planes)),
-        decode_part=None if moved else decode,
-        piece=tuple(piece) if offset is None else (),
+        by_window=not merged,
+        piece=values.piece,
     )
+
+
+def _chosen_series(file: Any, wanted: int | None) -> list[int]:
+    """One series; or all, for a stack that tifffile saved page by page, a series for each."""
+    images = [n for n, each in enumerate(file.series) if n == 0 or not each.keyframe.is_reduced]
+    shapes, first = [file.series[n].shape for n in images], file.series[0]
+    if wanted is None and len(set(shapes)) == 1 and first.kind == "shaped" and len(first) == 1:
+        return images
+    return [images[formats.choose_series([f"shape {shape}" for shape in shapes], wanted)]]
+
+
+def _values(path: Path, file: Any, numbers: list[int]) -> Lazy:
+    series, paged = file.series[numbers[0]], len(numbers) > 1
+    # Plain pixels in one run need no second pass over the tags, which a folder of slices feels.
+    offset = None if paged or series.is_multifile else series.dataoffset
+    if offset is not None and offset + series.nbytes <= file.filehandle.size:
+        return flat_file(path, series.shape, series.dtype.newbyteorder(file.byteorder), offset)
+
+    def read(window: Window) -> np.ndarray:
+        with _opened(path) as file:
+            if not paged:
+                return _series_values(file.series[numbers[0]], window)
+            return np.stack(
+                [_series_values(file.series[n], window[1:]) for n in numbers[window[0]]]
+            )
+
+    page = series.keyframe
+    block = {"Y": page.tilelength, "X": page.tilewidth}
+    if not page.is_tiled:
+        block = {"Y": page.rowsperstrip or page.imagelength, "X": page.imagewidth}
+    piece = tuple(min(block.get(a, 1), n) for a, n in zip(series.axes, series.shape, strict=True))
+    return Lazy((len(numbers),) * paged + series.shape, series.dtype, read, (1,) * paged + piece)
+
+
+def _colours(
+    file: Any, series: Any, axes: str, painted: bool
+) -> tuple[Callable[[np.ndarray], Pixels], np.ndarray | None, bool]:
+    """What turns stored values into pixels, any palette left unapplied, and if it adds RGB."""
+    page, kind = series.keyframe, series.dtype.kind
+    # In a microscopist's file, the colour table and white-is-zero only say how to show values.
+    from_microscope = file.is_imagej or file.is_ome
+    measured = from_microscope or series.kind == "shaped"
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        palette = _palette(page)
+        if from_microscope or painted or is_label_table(palette):
+            return Pixels, None if measured else palette, False
+        return partial(through_palette, palette=palette), None, not is_grey(palette)
+    if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4 and kind == "u":
+        return partial(_from_inks, axis=axes.index("S")), None, False
+    if page.photometric == PHOTOMETRIC.MINISWHITE and kind in "bu" and not (measured or painted):
+        white = series.dtype.type(2**page.bitspersample - 1)
+        return lambda values: Pixels(values ^ white), None, False
+    return Pixels, None, False
+
+
+def _from_inks(cmyk: np.ndarray, axis: int) -> Pixels:
+    full = np.iinfo(cmyk.dtype).max
+    light, black = np.split(1 - cmyk.astype(np.float32) / full, [3], axis)
+    return Pixels(np.rint(light * black * full).astype(cmyk.dtype))
 
 
 def _series_values(series: Any, window: Window) -> np.ndarray:
@@ -197,7 +196,7 @@ def write(path: Path, result: formats.Result) -> None:
         data = (array[window] for window in slabs(array))
         options |= {"shape": array.shape, "dtype": array.dtype}
     if geometry.orientation != 1:
-        options["extratags"] = [(_ORIENTATION_TAG, "H", 1, geometry.orientation, False)]
+        options["extratags"] = [(calibration.ORIENTATION_TAG, "H", 1, geometry.orientation, False)]
     if result.is_labels and array.dtype == np.uint8:
         options |= {"photometric": "palette", "colormap": label_colours().T.astype(np.uint16) * 257}
     options |= calibration.resolution(geometry)

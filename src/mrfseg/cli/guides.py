@@ -1,0 +1,33 @@
+"""The files that steer a segmentation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrfseg import io
+
+
+@dataclass
+class Guides:
+    mask: Path | None
+    seeds: Path | None = None
+    class_field: str | None = None
+    layer: str | None = None
+    priors: Sequence[Path] = ()
+
+    @property
+    def paths(self) -> list[Path | None]:
+        return [self.mask, self.seeds, *self.priors]
+
+    def on(self, scan: io.Scan) -> dict[str, Any]:
+        """Those that were given, on this scan's grid, as keywords for the library."""
+        laid: dict[str, Any] = {}
+        if self.mask:
+            laid["mask"] = io.read_mask(self.mask, scan)
+        if self.seeds:
+            seeds = io.read_seeds(self.seeds, scan, class_field=self.class_field, layer=self.layer)
+            laid |= {"seeds": seeds.data, "class_names": seeds.class_names}
+        if self.priors:
+            laid["priors"] = io.read_planes(self.priors, scan).data
+        return laid
