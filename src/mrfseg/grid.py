@@ -53,21 +53,27 @@ def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray |
 class Grid:
     """Pixels as nodes of a flat array, padded so that every neighbour is a fixed step away.
 
-    Kernels work on the nodes from `start` to `stop`, and may read one step beyond them.
+    Kernels work on the nodes from `start` to `stop`, and may read one step beyond them. Both are
+    multiples of `block`. Rows are a multiple of `lanes` long, unless they are single pixels. With
+    no lanes every length is odd, so that even and odd nodes form a checkerboard.
     """
 
-    def __init__(self, shape: tuple[int, ...], offsets: Iterable[Offset]) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], offsets: Iterable[Offset], lanes: int = 1, block: int = 1
+    ) -> None:
         self.shape = shape
         # Offsets that leave the grid join no pixels.
         self.offsets = [o for o in offsets if all(np.abs(o) < shape)]
         reach = np.abs([(0,) * len(shape), *self.offsets]).max(axis=0)
-        # Odd lengths, so that even and odd nodes form a checkerboard.
-        self._padded = (shape[0], *(int(n) | 1 for n in (shape + reach)[1:]))
+        padded = [int(length) | (lanes == 1) for length in shape + reach]
+        if shape[-1] > 1:
+            padded[-1] = _rounded_up(padded[-1], lanes)
+        self._padded = (shape[0], *padded[1:])
         strides = [math.prod(self._padded[axis + 1 :]) for axis in range(len(shape))]
         self.steps = np.array([np.dot(o, strides) for o in self.offsets], np.int64)
-        self.start = int(self.steps.max(initial=0)) + 1
-        self.stop = self.start + math.prod(self._padded)
-        self.size = self.stop + self.start + (self.stop + self.start) % 2
+        self.start = _rounded_up(int(self.steps.max(initial=0)) + 1, block)
+        self.stop = self.start + _rounded_up(math.prod(self._padded), block)
+        self.size = _rounded_up(self.stop + self.start, 2)
         if self.size >= 2**31:
             raise InputError(f"a grid of shape {shape} is past the limit of 2 billion pixels")
         rows = np.zeros(1, np.int64) + self.start
@@ -77,7 +83,8 @@ class Grid:
 
     def pixels(self, nodes: np.ndarray) -> np.ndarray:
         """A view of `nodes`, shape `(..., size)`, as `(..., *shape)`."""
-        padded = nodes[..., self.start : self.stop].reshape(nodes.shape[:-1] + self._padded)
+        padded = nodes[..., self.start : self.start + math.prod(self._padded)]
+        padded = padded.reshape(nodes.shape[:-1] + self._padded)
         return padded[(slice(None),) * (nodes.ndim - 1) + tuple(map(slice, self.shape))]
 
     def pad(self, pixels: np.ndarray, fill: float, dtype: type) -> np.ndarray:
@@ -85,6 +92,10 @@ class Grid:
         nodes: np.ndarray = np.full((*pixels.shape[: -len(self.shape)], self.size), fill, dtype)
         self.pixels(nodes)[...] = pixels
         return nodes
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
 
 
 def local_mean(planes: np.ndarray, inside: np.ndarray, passes: int) -> np.ndarray:

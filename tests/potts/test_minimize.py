@@ -11,6 +11,7 @@ import pytest
 
 import mrfseg
 from mrfseg import maxflow, resources
+from mrfseg.maxflow import diffusion
 from mrfseg.potts import graphcut
 from mrfseg.potts.graphcut import GraphCut
 
@@ -34,8 +35,10 @@ def many_strips(monkeypatch, request):
     if request.param == "waves":
         monkeypatch.setattr(maxflow, "_STEPS_PER_NODE", 0)
         monkeypatch.setattr(maxflow, "_LONG_PATH", 0)
+        monkeypatch.setattr(maxflow, "_LEAST_PATIENCE", 16)
     monkeypatch.setattr(maxflow, "_SMALLEST_STRIP", 128)
     monkeypatch.setattr(maxflow, "_STRIP_PER_REACH", 1)
+    monkeypatch.setattr(diffusion, "_FEWEST_BLOCKS", 0)
     with resources.threads(3):
         yield
 

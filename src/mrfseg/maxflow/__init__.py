@@ -1,9 +1,5 @@
 """Minimum cuts on an undirected grid.
 
-The edge from node `p` to `p + steps[e]` has `capacities[e, p]` in both directions, and carries
-`flows[e, p]` forwards. `excesses[p]` is what is left of the node's link to the source (positive)
-or the sink (negative). Any flow within the capacities is a valid start.
-
 Diffusion moves most of the flow with vector code, and a tree search finishes exactly, helped by
 waves where paths are long. The source side found is the smallest there is, whatever the order in
 which flow was pushed, so it does not depend on the number of threads.
@@ -11,36 +7,20 @@ which flow was pushed, so it does not depend on the number of threads.
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.grid import Grid
 from mrfseg.maxflow import blocks, diffusion, trees, waves
-from mrfseg.maxflow.blocks import BLOCK_BITS, RUN
+from mrfseg.maxflow.blocks import BLOCK_BITS
+from mrfseg.maxflow.network import Network
 from mrfseg.resources import in_parallel, thread_count
 
-_SMALLEST_STRIP = 1 << 14
+_SMALLEST_STRIP = 1 << 15
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
-_DIFFUSION_ROUNDS = 24
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has walked this many steps a node, in paths this long.
-_STEPS_PER_NODE, _LONG_PATH = 2, 18
-
-
-class Network(NamedTuple):
-    steps: np.ndarray
-    capacities: np.ndarray
-    flows: np.ndarray
-    excesses: np.ndarray
-
-
-def tied_to_source(dtype: np.dtype) -> np.integer:
-    """The excess of a node that is fixed on the source side, with its outgoing edges full.
-
-    Every other excess must be smaller in size.
-    """
-    return dtype.type(1 << 8 * dtype.itemsize - 3)
+_STEPS_PER_NODE, _LONG_PATH, _LEAST_PATIENCE = 2, 18, 1 << 14
 
 
 class MinCut:
@@ -56,30 +36,26 @@ class MinCut:
 
     def cut(
         self, network: Network, marks: np.ndarray, prepare: Callable[[np.ndarray], None]
-    ) -> np.ndarray:
+    ) -> None:
         """Find a maximum flow, given that only marked blocks hold excess that can move.
 
         `prepare(runs)` first brings the network up to date on those runs of nodes. The source
         side is then the nodes with a parent or a positive excess. All that are not tied to the
-        source lie in the runs returned, and the caller sets their parents back to 0.
+        source lie in blocks that are marked by then, and the caller sets their parents back to 0.
         """
         start, stop = self.grid.start, self.grid.stop
         if self._clock > trees.LAST_TICK:
             self._forest[:] = self._clock = 0
-        tied = tied_to_source(network.excesses.dtype)
         if not self._clock:  # Compiled with the rest, or the first hard problem would seem slow.
             self._drain(network, marks, start, start)
 
         def cut_strip(strip: tuple[int, int]) -> int:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
-            crossings = np.full(len(runs), 2 * RUN, np.int64)
-            for _ in range(_DIFFUSION_ROUNDS):
-                if self._abandoned or not diffusion.diffuse(
-                    *network, tied, marks, runs, crossings, strip[1]
-                ):
+            for _ in diffusion.rounds(network, marks, runs, *strip):
+                if self._abandoned:
                     break
-            blocks.keep_positive(network.excesses, tied, marks, *strip)
+            blocks.keep_positive(network.excesses, network.tied, marks, *strip)
             return self._search(network, marks, blocks.runs(marks, *strip), *strip)
 
         seams = self._seams(marks)
@@ -95,7 +71,6 @@ class MinCut:
                 near_seams[seam - reach >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
             runs = blocks.runs(near_seams & marks, start, stop)
             self._clock = self._search(network, marks, runs, start, stop)
-        return blocks.runs(marks, start, stop)
 
     def _seams(self, marks: np.ndarray) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
@@ -113,7 +88,7 @@ class MinCut:
         """Finish the flow among the nodes from `start` to `stop`, and return the clock."""
         state = self._activated(network, runs)
         marked = int(np.count_nonzero(marks[start >> BLOCK_BITS : stop >> BLOCK_BITS]))
-        patience = _STEPS_PER_NODE * (marked << BLOCK_BITS) + _SMALLEST_STRIP
+        patience = _STEPS_PER_NODE * (marked << BLOCK_BITS) + _LEAST_PATIENCE
         arrays = (self._directions, *network[1:], self.parents, *self._forest, marks)
         drained = False
         while state[trees.HEAD] and not self._abandoned:

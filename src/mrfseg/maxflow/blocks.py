@@ -3,11 +3,12 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.lanes import LANES, as_bits, as_flags, load
 
 BLOCK_BITS = 6
 BLOCK = 1 << BLOCK_BITS
-RUN = 2048
-"""Vector passes take at most this many nodes at a time, to stay in the first cache."""
+_LONGEST_RUN = 2048
+"""So that the passes over one run stay in the cache."""
 
 
 def runs(marks: np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -22,10 +23,10 @@ def _find_runs(marks: np.ndarray, start: int, stop: int, runs: np.ndarray) -> in
     count = 0
     first = start
     while first < stop:
-        end = min((first | BLOCK - 1) + 1, stop)
+        end = first + BLOCK
         if marked[first >> BLOCK_BITS]:
-            while end < stop and end - first <= RUN - BLOCK and marked[end >> BLOCK_BITS]:
-                end = min(end + BLOCK, stop)
+            while end < stop and end - first < _LONGEST_RUN and marked[end >> BLOCK_BITS]:
+                end += BLOCK
             bounds[2 * count], bounds[2 * count + 1] = first, end
             count += 1
         first = end
@@ -38,12 +39,9 @@ def keep_positive(
 ) -> None:
     """Unmark the blocks in which no node has excess that could move."""
     excess, marked = flat(excesses), flat(marks)
-    first = start
-    while first < stop:
-        end = min((first | BLOCK - 1) + 1, stop)
+    for first in range(start, stop, BLOCK):
         if marked[first >> BLOCK_BITS]:
-            found = False
-            for node in range(first, end):
-                found |= (excess[node] > 0) & (excess[node] != tied)
-            marked[first >> BLOCK_BITS] = found
-        first = end
+            found = as_flags(0)
+            for node in range(first, first + BLOCK, LANES):
+                found = found | (load(excess, node) > 0) & (load(excess, node) != tied)
+            marked[first >> BLOCK_BITS] = as_bits(found) != 0

@@ -7,8 +7,9 @@ stands for "none" and the last node follows itself.
 
 import numpy as np
 
-from mrfseg.compiled import Pointer, flat, inlined, kernel, on_stack
-from mrfseg.maxflow.blocks import BLOCK_BITS, RUN
+from mrfseg.compiled import Pointer, flat, inlined, kernel
+from mrfseg.lanes import LANES, as_bits, as_flags, count, load
+from mrfseg.maxflow.blocks import BLOCK_BITS
 
 MAX_EDGES = 126
 """Per node, because a parent's direction is one byte."""
@@ -74,27 +75,23 @@ def activate(
     """Queue the tree nodes that have room to push to a node without excess."""
     capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
     step_of, bounds, parent, active = flat(steps), flat(runs), flat(parents), flat(actives)
-    narrow, is_open = excesses.dtype.type, on_stack(np.int32, RUN)
     head = tail = _NONE
     for run in range(len(runs)):
-        first = bounds[2 * run]
-        count = bounds[2 * run + 1] - first
-        for i in range(count):
-            is_open[i] = 0
-        for edge in range(steps.size):
-            step = step_of[edge]
-            ahead = edge * excesses.size + first
-            behind = ahead - step
-            for i in range(count):
-                room_ahead = flow[ahead + i] != capacity[ahead + i]
-                room_behind = narrow(flow[behind + i] + capacity[behind + i]) != 0
-                is_open[i] |= room_ahead & (excess[first + i + step] <= 0)
-                is_open[i] |= room_behind & (excess[first + i - step] <= 0)
-        for i in range(count):
-            is_open[i] &= (excess[first + i] > 0) | (parent[first + i] != _FREE)
-        for i in range(count):
-            if is_open[i]:
-                head, tail = _append(active, head, tail, first + i)
+        for first in range(bounds[2 * run], bounds[2 * run + 1], LANES):
+            in_tree = (load(excess, first) > 0) | (load(parent, first) != _FREE)
+            is_open = as_flags(0)
+            for edge in range(steps.size):
+                step = step_of[edge]
+                ahead = edge * excesses.size + first
+                room_ahead = load(flow, ahead) != load(capacity, ahead)
+                room_behind = load(flow, ahead - step) + load(capacity, ahead - step) != 0
+                is_open = is_open | room_ahead & (load(excess, first + step) <= 0)
+                is_open = is_open | room_behind & (load(excess, first - step) <= 0)
+            waiting = as_bits(in_tree & is_open)
+            while waiting:
+                lowest_lane = count((waiting & -waiting) - 1)
+                head, tail = _append(active, head, tail, first + lowest_lane)
+                waiting &= waiting - 1
     state[HEAD], state[_TAIL] = head, tail
 
 

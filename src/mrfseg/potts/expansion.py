@@ -6,16 +6,27 @@ source. Each label keeps its flow, so its next move revisits only the blocks tha
 """
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel, on_stack
+from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Grid
-from mrfseg.maxflow import MinCut, Network, tied_to_source
-from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS, RUN
+from mrfseg.lanes import LANES, aligned_zeros, as_bits, load, store, where
+from mrfseg.maxflow import MinCut, blocks
+from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
+from mrfseg.maxflow.network import Network
 from mrfseg.resources import in_parallel
 
-_RUNS_PER_TASK = 128
+_RUNS_PER_TASK = 256
+
+
+class _Move(NamedTuple):
+    labels: np.ndarray
+    paid: np.ndarray
+    """The cost of each node's present label."""
+    alpha_costs: np.ndarray
+    alpha: int
 
 
 class Expansion:
@@ -25,19 +36,20 @@ class Expansion:
         self.grid = grid
         self.half_weights = half_weights
         self._kept_flows = kept_flows
-        self._capacities = np.zeros_like(half_weights)
+        self._capacities = aligned_zeros(half_weights.shape, half_weights.dtype)
         self._states = np.zeros((0, len(half_weights) + 1, grid.size), half_weights.dtype)
         self._min_cut = MinCut(grid)
 
-    def run(self, costs: np.ndarray, labels: np.ndarray, paid: np.ndarray) -> None:
-        """Improve `labels` in place until no expansion does. `paid` holds their costs."""
+    def run(self, leads: np.ndarray, labels: np.ndarray) -> None:
+        """Improve `labels` in place until no expansion does. `leads` is from `Precision.leads`."""
+        costs, paid = leads[:-1], leads[-1]
         n_labels = len(costs)
         slots = min(n_labels, self._kept_flows)
         if slots > len(self._states):  # One allocation, which gets huge pages and so few faults.
-            self._states = np.zeros((slots, *self._states.shape[1:]), costs.dtype)
+            self._states = aligned_zeros((slots, *self._states.shape[1:]), costs.dtype)
         # Where labels are ordered, the two ends make the coarsest split, so they go first.
         order = [0, n_labels - 1, *range(1, n_labels - 1)][:n_labels]
-        changed_at = np.zeros((self.grid.size >> BLOCK_BITS) + 1, np.int32)
+        changed_at = np.zeros(self.grid.size >> BLOCK_BITS, np.int32)
         expanded_at = [0] * n_labels
         slot_owners: dict[int, int] = {}
         unchanged = 0
@@ -56,34 +68,19 @@ class Expansion:
                 network.flows[:] = 0
             marks = (changed_at >= expanded_at[alpha]).view(np.uint8)
             expanded_at[alpha] = now
-            if self._expand(network, marks, alpha, costs[alpha], labels, paid, changed_at, now):
+            move = _Move(labels, paid, costs[alpha], alpha)
+            if self._expand(network, marks, move, changed_at, now):
                 unchanged = 1
 
     def _expand(
-        self,
-        network: Network,
-        marks: np.ndarray,
-        alpha: int,
-        alpha_costs: np.ndarray,
-        labels: np.ndarray,
-        paid: np.ndarray,
-        changed_at: np.ndarray,
-        now: int,
+        self, network: Network, marks: np.ndarray, move: _Move, changed_at: np.ndarray, now: int
     ) -> bool:
-        pixels = (labels, paid, alpha_costs, np.int32(alpha))
-        tied = tied_to_source(paid.dtype)
-        source_runs = self._min_cut.cut(
-            network, marks, lambda runs: _rebuild(*network, self.half_weights, *pixels, tied, runs)
-        )
+        given = (*network, network.tied, self.half_weights, *move)
+        self._min_cut.cut(network, marks, lambda runs: _rebuild(*given, runs))
         sides = (network.steps, network.excesses, self._min_cut.parents)
-        return any(
-            in_parallel(
-                lambda at: _move(
-                    *sides, *pixels, source_runs[at : at + _RUNS_PER_TASK], changed_at, now
-                ),
-                range(0, len(source_runs), _RUNS_PER_TASK),
-            )
-        )
+        runs = blocks.runs(marks, self.grid.start, self.grid.stop)
+        tasks = [runs[at : at + _RUNS_PER_TASK] for at in range(0, len(runs), _RUNS_PER_TASK)]
+        return any(in_parallel(lambda task: _make(*sides, *move, changed_at, now, task), tasks))
 
 
 @kernel
@@ -92,12 +89,12 @@ def _rebuild(
     capacities: np.ndarray,
     flows: np.ndarray,
     excesses: np.ndarray,
+    tied: np.integer,
     half_weights: np.ndarray,
     labels: np.ndarray,
     paid: np.ndarray,
     alpha_costs: np.ndarray,
-    alpha: np.int32,
-    tied: np.integer,
+    alpha: int,
     runs: np.ndarray,
 ) -> None:
     """Set the capacities for the present labels, clip the old flow to them, and total excesses.
@@ -108,80 +105,63 @@ def _rebuild(
     capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
     half, label, stay, switch = flat(half_weights), flat(labels), flat(paid), flat(alpha_costs)
     step_of, bounds = flat(steps), flat(runs)
-    narrow = excesses.dtype.type
-    balance, limits, outflows = on_stack(narrow, RUN), on_stack(narrow, RUN), on_stack(narrow, RUN)
     for run in range(len(runs)):
-        first = bounds[2 * run]
-        count = bounds[2 * run + 1] - first
-        for i in range(count):
-            balance[i] = stay[first + i] - switch[first + i]
-        for edge in range(steps.size):
-            step = step_of[edge]
-            ahead = edge * excesses.size + first
-            for i in range(count):
-                own, other, weight = label[first + i], label[first + i + step], half[ahead + i]
-                limit = narrow(weight + weight) if own == other else weight
-                outflow = min(flow[ahead + i], limit)
-                outflow = limit if own == alpha else max(outflow, narrow(-limit))
-                outflow = narrow(-limit) if other == alpha else outflow
-                limits[i], outflows[i] = limit, outflow
-                balance[i] += weight + weight - limit - outflow
-            for i in range(count):
-                capacity[ahead + i] = limits[i]
-            for i in range(count):
-                flow[ahead + i] = outflows[i]
-            behind = ahead - step
-            for i in range(count):
-                own, other, weight = label[first + i], label[first + i - step], half[behind + i]
-                limit = narrow(weight + weight) if own == other else weight
-                inflow = max(min(flow[behind + i], limit), narrow(-limit))
-                balance[i] += weight + weight - limit + (limit if other == alpha else inflow)
-        for i in range(count):
-            total = balance[i]
-            excess[first + i] = tied if label[first + i] == alpha else total
+        for node in range(bounds[2 * run], bounds[2 * run + 1], LANES):
+            own = load(label, node)
+            balance = load(stay, node) - load(switch, node)
+            for edge in range(steps.size):
+                step = step_of[edge]
+                ahead = edge * excesses.size + node
+                other, weight = load(label, node - step), load(half, ahead - step)
+                toll = where(own == other, 0, weight)
+                limit = weight + weight - toll
+                inflow = max(min(load(flow, ahead - step), limit), limit * -1)
+                balance = balance + toll + where(other == alpha, limit, inflow)
+
+                other, weight = load(label, node + step), load(half, ahead)
+                toll = where(own == other, 0, weight)
+                limit = weight + weight - toll
+                outflow = max(min(load(flow, ahead), limit), limit * -1)
+                outflow = where(other == alpha, limit * -1, where(own == alpha, limit, outflow))
+                balance = balance + toll - outflow
+                store(capacity, ahead, limit)
+                store(flow, ahead, outflow)
+            store(excess, node, where(own == alpha, tied, balance))
 
 
 @kernel
-def _move(
+def _make(
     steps: np.ndarray,
     excesses: np.ndarray,
     parents: np.ndarray,
     labels: np.ndarray,
     paid: np.ndarray,
     alpha_costs: np.ndarray,
-    alpha: np.int32,
-    runs: np.ndarray,
+    alpha: int,
     changed_at: np.ndarray,
     now: int,
+    runs: np.ndarray,
 ) -> bool:
     """Give `alpha` to the source side, and date the blocks whose edges that changes."""
     excess, parent, label, bounds = flat(excesses), flat(parents), flat(labels), flat(runs)
     stay, switch, changed, step_of = flat(paid), flat(alpha_costs), flat(changed_at), flat(steps)
     moved = False
     for run in range(len(runs)):
-        first, stop = bounds[2 * run], bounds[2 * run + 1]
-        while first < stop:
-            end = min((first | BLOCK - 1) + 1, stop)
-            lowest, highest = np.int32(end), np.int32(0)
-            for node in range(first, end):
-                moves = ((excess[node] > 0) | (parent[node] != 0)) & (label[node] != alpha)
-                lowest = min(lowest, np.int32(node) if moves else np.int32(end))
-                highest = max(highest, np.int32(node) if moves else np.int32(0))
+        for first in range(bounds[2 * run], bounds[2 * run + 1], BLOCK):
+            lowest, highest = first + BLOCK, 0
+            for node in range(first, first + BLOCK, LANES):
+                own = load(label, node)
+                moves = ((load(excess, node) > 0) | (load(parent, node) != 0)) & (own != alpha)
+                if as_bits(moves):
+                    lowest, highest = min(lowest, node), node + LANES - 1
+                    store(label, node, where(moves, alpha, own))
+                    store(stay, node, where(moves, load(switch, node), load(stay, node)))
+                    store(parent, node, 0)
             if highest:
                 moved = True
-                # A loop for each store: LLVM miscompiles them together for AVX-512.
-                for node in range(first, end):
-                    if (excess[node] > 0) | (parent[node] != 0):
-                        label[node] = alpha
-                for node in range(first, end):
-                    if label[node] == alpha:
-                        stay[node] = switch[node]
-                for node in range(first, end):
-                    parent[node] = 0
                 changed[first >> BLOCK_BITS] = now
                 for edge in range(steps.size):
                     for outer in (lowest, highest):
                         changed[outer - step_of[edge] >> BLOCK_BITS] = now
                         changed[outer + step_of[edge] >> BLOCK_BITS] = now
-            first = end
     return moved

@@ -55,7 +55,7 @@ def minimize(
     mask = checked_mask(mask, shape)
     start = None if init is None else _checked_start(np.asarray(init), shape, n_labels, mask)
     solver = GraphCut(shape, weights, mask, connectivity)
-    labelling = solver.solve(np.require(costs, _compiled_type(costs), ["C", "A"]), -1, start)
+    labelling = solver.solve(np.require(costs, _compiled_type(costs), ["C", "A"]), start)
     return Minimum(labelling.labels, labelling.energy)
 
 

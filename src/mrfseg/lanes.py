@@ -1,0 +1,167 @@
+"""Eight integers worked on at once, inside kernels.
+
+LLVM maps these to whatever vector instructions the processor has. Left to vectorise the max-flow's
+short loops itself, it spends more on overlap tests and leftover elements than on the work.
+
+`+ - * & | >>`, `min` and `max` act lane by lane, and never widen; `== != > <=` give flags. The
+second operand may be one integer.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+LANES = 8
+Lanes = Any
+
+_CACHE_LINE = 64
+_Instruction = Callable[..., Any]
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that begins at a cache line, so that few loads straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+class _LanesType(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.vector = ir.VectorType(ir.IntType(bits), LANES)
+        super().__init__(f"lanes{bits}")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+_FLAGS = _LanesType(1)
+
+
+@_intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    """From `index` on, in what `flat` returned."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, pointer, *values), align=1)
+
+    return _LanesType(pointer.dtype.bitwidth)(pointer, types.intp), emit
+
+
+@_intrinsic
+def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = _spread(builder, values[2], _LanesType(pointer.dtype.bitwidth).vector)
+        builder.store(stored, _address(context, builder, pointer, *values[:2]), align=1)
+
+    return types.void(pointer, types.intp, lanes), emit
+
+
+@_intrinsic
+def where(_: Any, flags: Any, chosen: Any, others: Any) -> Any:
+    """`chosen` may be one integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], _spread(builder, values[1], others.vector), values[2])
+
+    return others(flags, chosen, others), emit
+
+
+@_intrinsic
+def swap_pairs(_: Any, lanes: Any) -> Any:
+    """The first lane with the second, the third with the fourth, and so on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffled(builder, values[0], [lane ^ 1 for lane in range(LANES)])
+
+    return lanes(lanes), emit
+
+
+@_intrinsic
+def as_bits(_: Any, flags: Any) -> Any:
+    """An integer with a bit for each lane, the first lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(flags), emit
+
+
+@_intrinsic
+def as_flags(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], _FLAGS.vector)
+
+    return _FLAGS(types.uint8), emit
+
+
+@_intrinsic
+def count(_: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return bits(bits), lambda context, builder, signature, values: builder.ctpop(*values)
+
+
+def _address(context: Any, builder: Any, kind: Any, pointer: Any, index: Any) -> Any:
+    if isinstance(kind, types.Array):  # As `flat` gives it when bounds are checked.
+        array = context.make_array(kind)(context, builder, pointer)
+        for end in (index, builder.add(index, index.type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+        pointer = array.data
+    vector = _LanesType(kind.dtype.bitwidth).vector
+    return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
+
+
+def _shuffled(builder: Any, lanes: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), LANES)(order))
+
+
+def _spread(builder: Any, value: Any, vector: Any) -> Any:
+    """An integer in every lane; lanes stay as they are."""
+    if value.type == vector:
+        return value
+    resize = builder.trunc if value.type.width > vector.element.width else builder.sext
+    first = builder.insert_element(vector(None), resize(value, vector.element), ir.IntType(32)(0))
+    return _shuffled(builder, first, [0] * LANES)
+
+
+def _define(function: Any, instruction: _Instruction, gives: _LanesType | None = None) -> None:
+    @type_callable(function)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: (gives or left) if isinstance(left, _LanesType) else None
+
+    @lower_builtin(function, _LanesType, types.Any)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return instruction(builder, values[0], _spread(builder, values[1], values[0].type))
+
+
+def _compare(sign: str) -> _Instruction:
+    return lambda builder, *pair: builder.icmp_signed(sign, *pair)
+
+
+def _pick(sign: str) -> _Instruction:
+    return lambda builder, *pair: builder.select(builder.icmp_signed(sign, *pair), *pair)
+
+
+_define(operator.add, ir.IRBuilder.add)
+_define(operator.sub, ir.IRBuilder.sub)
+_define(operator.mul, ir.IRBuilder.mul)
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.rshift, ir.IRBuilder.ashr)
+_define(min, _pick("<"))
+_define(max, _pick(">"))
+_define(operator.eq, _compare("=="), _FLAGS)
+_define(operator.ne, _compare("!="), _FLAGS)
+_define(operator.gt, _compare(">"), _FLAGS)
+_define(operator.le, _compare("<="), _FLAGS)

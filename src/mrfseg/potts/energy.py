@@ -1,0 +1,58 @@
+"""The Potts energy of a labelling."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mrfseg.compiled import flat, kernel
+from mrfseg.grid import Offset, pair_slices
+
+
+def energy(
+    costs: np.ndarray, weights: Mapping[Offset, np.ndarray], labels: np.ndarray, beta: float = 1
+) -> float:
+    """The chosen costs, plus beta times the weights of unlike pairs. Whole numbers stay exact.
+
+    `costs` is as `flattened` takes it, and `labels` is C-contiguous, with -1 where masked.
+    """
+    chosen = np.zeros(labels.size, costs.dtype)
+    _gather(*flattened(costs), labels.ravel(), chosen)
+    inside = labels >= 0
+    smoothness: float = 0
+    for offset, weight in weights.items():
+        first, second = pair_slices(labels.shape, offset)
+        unlike = (labels[first] != labels[second]) & inside[first] & inside[second]
+        if weight.ndim:
+            smoothness += _total(weight[unlike])
+        else:
+            smoothness += weight.item() * int(np.count_nonzero(unlike))
+    return _total(chosen) + beta * smoothness
+
+
+def flattened(costs: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Costs `(*grid, K)` as they lie in memory, and the steps to the next pixel and the next label.
+
+    They are C-contiguous with their labels last, or first before `np.moveaxis`.
+    """
+    if costs.flags.c_contiguous:
+        return costs.ravel(), costs.shape[-1], 1
+    return np.moveaxis(costs, -1, 0).ravel(), 1, costs.size // costs.shape[-1]
+
+
+def _total(values: np.ndarray) -> float:
+    """The sum, exact for whole numbers of any size."""
+    if values.dtype.kind == "f":
+        return float(values.sum(dtype=np.float64))
+    if values.itemsize < 8:
+        return int(values.sum(dtype=np.int64))
+    return (int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum())
+
+
+@kernel
+def _gather(
+    costs: np.ndarray, pixel_stride: int, label_stride: int, labels: np.ndarray, chosen: np.ndarray
+) -> None:
+    cost, label, paid = flat(costs), flat(labels), flat(chosen)
+    for pixel in range(labels.size):
+        if label[pixel] >= 0:
+            paid[pixel] = cost[pixel * pixel_stride + label[pixel] * label_stride]
