@@ -6,6 +6,7 @@ source. Each label keeps its flow, so its next move revisits only the blocks tha
 """
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -47,20 +48,13 @@ class Expansion:
         slots = min(n_labels, self._kept_flows)
         if slots > len(self._states):  # One allocation, which gets huge pages and so few faults.
             self._states = aligned_zeros((slots, *self._states.shape[1:]), costs.dtype)
-        # Where labels are ordered, the two ends make the coarsest split, so they go first.
-        order = [0, n_labels - 1, *range(1, n_labels - 1)][:n_labels]
         changed_at = np.zeros(self.grid.size >> BLOCK_BITS, np.int32)
         expanded_at = [0] * n_labels
         slot_owners: dict[int, int] = {}
-        unchanged = 0
-        for now, alpha in enumerate(itertools.cycle(order), start=1):
-            # With two labels, one expansion of each gives the exact minimum.
-            if unchanged == n_labels or (n_labels == 2 and now > 2):
-                return
-            unchanged += 1
-            if now == 1 and labels.max() <= 0:
-                continue
-            slot = min(alpha, slots - 1)
+        clock = itertools.count(1)
+
+        def gains(alpha: int) -> bool:
+            slot, now = min(alpha, slots - 1), next(clock)
             state = self._states[slot]
             network = Network(self.grid.steps, self._capacities, state[1:], state[0])
             if slot_owners.setdefault(slot, alpha) != alpha:
@@ -69,8 +63,9 @@ class Expansion:
             marks = (changed_at >= expanded_at[alpha]).view(np.uint8)
             expanded_at[alpha] = now
             move = _Move(labels, paid, costs[alpha], alpha)
-            if self._expand(network, marks, move, changed_at, now):
-                unchanged = 1
+            return self._expand(network, marks, move, changed_at, now)
+
+        _settle(n_labels, gains, all_first=bool(labels.max() <= 0))
 
     def _expand(
         self, network: Network, marks: np.ndarray, move: _Move, changed_at: np.ndarray, now: int
@@ -81,6 +76,23 @@ class Expansion:
         runs = blocks.runs(marks, self.grid.start, self.grid.stop)
         tasks = [runs[at : at + _RUNS_PER_TASK] for at in range(0, len(runs), _RUNS_PER_TASK)]
         return any(in_parallel(lambda task: _make(*sides, *move, changed_at, now, task), tasks))
+
+
+def _settle(n_labels: int, gains: Callable[[int], bool], all_first: bool) -> None:
+    """Expand labels until none gains. One that gained nothing waits until the rest are settled."""
+    # Where labels are ordered, the two ends make the coarsest split, so they go first.
+    order = [0, n_labels - 1, *range(1, n_labels - 1)][:n_labels]
+    untried = set(order[all_first:])
+    turns = order
+    while untried:
+        gainers = []
+        for alpha in turns:
+            if alpha in untried:
+                if gains(alpha) and n_labels > 2:  # With two, one turn each gives the minimum.
+                    gainers.append(alpha)
+                    untried = set(order)
+                untried.remove(alpha)
+        turns = gainers or order
 
 
 @kernel
