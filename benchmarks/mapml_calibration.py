@@ -8,9 +8,9 @@ import typer
 
 from benchmarks.bsds import photographs
 from mrfseg.components import connected
-from mrfseg.jobs.mapml import CONSTANTS, Constants, map_ml
+from mrfseg.jobs.mapml import CONSTANTS, map_ml
 from mrfseg.metrics import region_scores
-from mrfseg.photo.colour import exposed
+from mrfseg.photo.working_copy import WorkingCopy
 
 TRIALS = [
     (700, 0.4, 0.2, 3),
@@ -33,11 +33,14 @@ def main(
     most: int = 50,
 ) -> None:
     cases = list(photographs(data, "train", most))
-    for trial in TRIALS:
-        constants = Constants(*trial, CONSTANTS["calibrated"].tolerance)
+    for smoothness, lightness, texture, softness in TRIALS:
+        constants = CONSTANTS["calibrated"]._replace(
+            smoothness=smoothness, lightness=lightness, texture=texture, softness=softness
+        )
         scores = []
         for _, rgb, truths in cases:
-            outcome = map_ml(exposed(np.moveaxis(rgb, 2, 0)), None, 100, constants=constants)
+            copy = WorkingCopy(np.moveaxis(rgb, 2, 0), None)
+            outcome = map_ml(copy.lab, copy.inside, 100, constants=constants)
             scores.append(region_scores(truths, connected(outcome.labelling.labels)[0]))
         print(constants, "PRI, VoI, covering:", np.mean(scores, 0).round(3), flush=True)
 

@@ -1,6 +1,5 @@
 """Rerun the study of Flesia et al.: its tables and figures, beside the published values."""
 
-import time
 import tomllib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +18,7 @@ from scipy import ndimage
 import mrfseg
 from benchmarks import phantoms
 from benchmarks.phantoms import SETTINGS, noisy
+from benchmarks.timing import fastest
 from mrfseg.errors import SegmentationWarning
 from mrfseg.metrics import agreement, bootstrap, compare, region_scores, relative_improvement
 
@@ -68,14 +68,8 @@ def true_model(image: np.ndarray, truth: np.ndarray) -> Any:
     return mrfseg.Model([[each.mean()] for each in classes], [[[each.var()]] for each in classes])
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The best of several runs, which leaves out compilation."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds(work: Callable[[], object]) -> float:
+    return fastest(work, 3)[0]
 
 
 def circles(output: Path, draws: int) -> Iterator[str]:

@@ -14,16 +14,16 @@ from PIL import Image
 from scipy.special import expit, xlogy
 
 from benchmarks.bsds import photographs
-from mrfseg.photo.colour import exposed
 from mrfseg.photo.cues import WEIGHTS, boundary_scores, cues
 from mrfseg.photo.graph import RegionGraph, merge
 from mrfseg.photo.merging import oversegment
+from mrfseg.photo.working_copy import WorkingCopy
 
 EXAMPLES_PER_ROUND = 60
 LAST_SCORE_MERGED = 0.7
 GREY_EVERY = 3
-SET_BY_HAND = ("flat_step", "sliver")
-"""These serve drawings, and are too rare in photographs to be fitted."""
+SET_BY_HAND = ("flat_step", "sliver", "dominance")
+"""Two serve drawings. The last keeps a dull photograph from collapsing into one region."""
 
 
 @dataclass
@@ -34,7 +34,8 @@ class Case:
 
 
 def prepare(rgb: np.ndarray, truths: list[np.ndarray]) -> Case:
-    _, pieces, graph = oversegment(exposed(np.moveaxis(np.atleast_3d(rgb), 2, 0)), None)
+    copy = WorkingCopy(np.moveaxis(np.atleast_3d(rgb), 2, 0), None)
+    pieces, graph = oversegment(copy.lab, copy.inside)
     count = len(graph.region_sums)
     tables = [
         np.bincount(

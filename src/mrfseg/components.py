@@ -20,12 +20,16 @@ def absorb_small(labels: np.ndarray, min_size: int) -> np.ndarray:
     """
     volume = _as_volume(labels)
     regions, count = connected(volume)
-    # One spare entry at the end, so that masked pixels index their own label.
-    label_of = np.full(count + 1, -1, np.int32)
+    label_of = np.empty(count, np.int32)
     if count:
         votes = np.zeros(volume.max() + 1, np.int64)
         _absorb(volume, regions, label_of, votes, int(min(min_size, volume.size)))
-    return label_of[regions].reshape(labels.shape)
+    return renumbered(regions, label_of).reshape(labels.shape)
+
+
+def renumbered(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`numbers[labels]` as int32, and still -1 where masked."""
+    return np.append(numbers, -1).astype(np.int32)[labels]
 
 
 def _as_volume(labels: np.ndarray) -> np.ndarray:
@@ -79,7 +83,7 @@ def _absorb(
     volume: np.ndarray, regions: np.ndarray, label_of: np.ndarray, votes: np.ndarray, min_size: int
 ) -> None:
     depth, height, width = volume.shape
-    count = len(label_of) - 1
+    count = len(label_of)
     label, region_at = flat(volume), flat(regions)
     parent = np.arange(count)
     size = np.zeros(count, np.int64)

@@ -5,8 +5,8 @@ from scipy.stats import multivariate_normal
 
 from mrfseg.grid import neighbour_offsets, pair_slices
 from mrfseg.models.colour_mixture import ColourMixture, colour_costs
+from mrfseg.photo.contrast import squared_steps
 from mrfseg.photo.geodesic import geodesic_distances
-from mrfseg.photo.steps import squared_steps
 
 
 def test_geodesic_distances_are_dijkstras():

@@ -69,6 +69,15 @@ def test_fine_structure_is_not_harmed(truth, padding, guided):
     assert errors(labels, truth) <= errors(probabilities.argmax(-1) + 1, truth)
 
 
+@pytest.mark.parametrize("guided", [False, True])
+def test_clean_labels_on_a_gradual_border_are_left_alone(guided):
+    """The picture's one strong edge makes the border, which is as well placed as can be, faint."""
+    ramp = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(60, 90)), 2)
+    image = np.tanh(ramp / ramp.std()) + 40 * (np.indices(ramp.shape)[1] > 80)
+    found = refine(special.expit(4 * ramp / ramp.std()), image if guided else None)
+    assert found.changed == 0
+
+
 def test_a_rare_class_survives_a_doubtful_classifier():
     truth = 1 + (np.hypot(*np.indices((128, 128)) - 64) < 40)
     log_odds = noisy(truth, 1) - 1.5 + special.logit(np.mean(truth == 2))

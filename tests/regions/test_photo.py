@@ -6,7 +6,8 @@ from skimage import color, data
 from mrfseg.components import connected
 from mrfseg.photo import filters, graph, histograms
 from mrfseg.photo.colour import to_lab
-from mrfseg.photo.contrast import contrast_weights
+from mrfseg.photo.contrast import edge_weights, over_mean, squared_steps
+from mrfseg.photo.numbering import gapless, one_for_each_region
 from mrfseg.photo.superpixels import superpixels
 from mrfseg.photo.texture import N_TEXTONS, textons, texture_contrast
 
@@ -61,18 +62,39 @@ def test_textons_tell_direction_and_strength_apart():
     assert len(np.unique(textons(40 * noise(90, 90)))) == N_TEXTONS
 
 
-def test_contrast_weights_follow_the_formula_and_ignore_masked_pixels():
-    lightness, mask = 100 * noise(1, 30, 40), np.ones((30, 40), bool)
-    mask[:, 25:] = False
-    lightness[0, ~mask] = np.nan
-    differences = [abs(np.diff(lightness[0, :, :25], axis=axis)) for axis in (0, 1)]
-    sigma = 2 * np.concatenate(differences, None).mean()
-    weights = contrast_weights(lightness, mask, softness=2)
-    for offset, difference in zip([(1, 0), (0, 1)], differences, strict=True):
-        inside, outside = np.hsplit(weights[offset], [difference.shape[1]])
-        np.testing.assert_allclose(inside, np.exp(-difference / sigma), rtol=1e-5)
-        assert not outside.any()
-    assert (contrast_weights(np.ones((1, 5, 5)), np.ones((5, 5), bool))[0, 1] == 1).all()
+def test_edge_weights_follow_the_formula_and_masked_pixels_do_not_set_their_scale():
+    picture, mask = 100 * noise(2, 30, 40), np.indices((30, 40))[1] < 25
+    picture[:, ~mask] *= 50
+    squares = [np.square(np.diff(picture[..., :25], axis=axis)).sum(0) for axis in (1, 2)]
+    mean, full = np.concatenate(squares, None).mean(), {(1, 0): 3, (0, 1): 5}
+    steps = over_mean(squared_steps(picture, [*full]), mask)
+    weights = edge_weights(steps, full, softness=2, floor=0.1)
+    for offset, square in zip(full, squares, strict=True):
+        expected = full[offset] * (0.1 + 0.9 * np.exp(-square / mean / 2))
+        np.testing.assert_allclose(weights[offset][:, : square.shape[1]], expected, rtol=1e-5)
+    assert not over_mean(squared_steps(np.ones((1, 5, 5)), [(0, 1)]))[0, 1].any()
+
+
+def test_texture_contrast_matches_a_plain_version():
+    lightness = 100 * ndimage.gaussian_filter(noise(40, 50), 1) ** 4
+    gradient = np.array(filters.gradients(lightness / 100))
+    axes = np.array([[np.cos(turn), np.sin(turn)] for turn in np.arange(8) * np.pi / 8])
+    along = np.einsum("ad,dyx->ayx", axes, gradient)
+    energy, last, undecided = np.square(gradient).sum(0), 1, True
+    for sigma in np.arange(1, 8) / 2:
+        dominant = filters.blur(along**2, sigma).argmax(0)[None]
+        agreement = abs(filters.blur(along, sigma)) / (filters.blur(abs(along), sigma) + 1e-9)
+        polarity = filters.blur(np.take_along_axis(agreement, dominant, 0)[0], 2 * sigma)
+        energy = np.where(undecided, filters.blur(np.square(gradient).sum(0), sigma), energy)
+        undecided, last = undecided & (abs(polarity - last) > 0.02), polarity
+    assert np.isclose(texture_contrast(lightness), 2 * np.sqrt(energy), rtol=1e-3).mean() > 0.995
+
+
+def test_new_labels_keep_what_numbers_they_can():
+    labels, previous = np.int32([[[0, 0, 1, 0, 0, 0, -1]], [[4, 4, 2, 4, 4, 4, -1]]])
+    split = one_for_each_region(labels, previous)
+    assert split.tolist() == [[5, 5, 2, 4, 4, 4, -1]]
+    assert gapless(split).tolist() == [[1, 1, 2, 0, 0, 0, -1]]
 
 
 def test_colour_histograms_are_sums_of_tents():
@@ -134,7 +156,7 @@ def test_a_background_takes_its_specks_in_a_few_rounds():
         return np.arange(current.ends.shape[1])
 
     assert not graph.merge(graph_of(regions, noise(90, 90)), score).any()
-    assert len(rounds) < 8
+    assert len(rounds) <= np.log2(900)
 
 
 def test_superpixels_are_connected_and_stay_inside_the_mask():

@@ -14,6 +14,7 @@ from mrfseg.resources import threads
 
 COLOURS = np.array([[200, 40, 40], [40, 160, 60], [50, 60, 200], [220, 210, 80], [90, 90, 90]])
 PHOTO = np.array(Image.fromarray(data.astronaut()).reduce(4))
+LAB, EVERYWHERE = to_lab(exposed(np.moveaxis(PHOTO, 2, 0))), np.ones(PHOTO.shape[:2], bool)
 every_method = pytest.mark.parametrize("method", ["merge", "mapml", "mapml-original"])
 
 
@@ -78,9 +79,10 @@ def test_a_large_copy_gives_about_the_same_regions():
     assert covering(regions(np.array(picture)).labels, large[1::3, 1::3]) > 0.75
 
 
-def test_boundaries_of_a_large_picture_lie_on_its_own_pixels():
+@every_method
+def test_boundaries_of_a_large_picture_lie_on_its_own_pixels(method):
     rgb, truth = scene(1100, 1500)
-    found = regions(rgb)
+    found = regions(rgb, method)
     assert found.count == 5
     assert covering(truth, found.labels) > 0.9995
 
@@ -127,8 +129,9 @@ def test_threads_do_not_matter(method):
 
 
 @every_method
-def test_masked_pixels_get_0_and_have_no_pull(method):
-    rgb, truth = scene()
+@pytest.mark.parametrize("height", [90, 200])
+def test_masked_pixels_get_0_and_have_no_pull(method, height):
+    rgb, truth = scene(height)
     inside = np.ones(truth.shape, bool)
     inside[:20, :30] = inside[70, 100] = False
     expected = regions(rgb, method, mask=inside)
@@ -141,12 +144,13 @@ def test_masked_pixels_get_0_and_have_no_pull(method):
     assert np.isinf(holed).any()
 
 
+@pytest.mark.parametrize("method", ["merge", "mapml"])
 @pytest.mark.parametrize("spacing", [7, 5000])
-def test_masks_too_fine_for_the_working_copy(spacing):
+def test_masks_too_fine_for_the_working_copy(method, spacing):
     rgb, _ = scene(900, 1200)
     inside = np.zeros(rgb.shape[:2], bool)
     inside[3::spacing, 3::spacing] = True
-    found = regions(rgb, mask=inside)
+    found = regions(rgb, method, mask=inside)
     assert np.array_equal(found.labels > 0, inside) and found.count == inside.sum()
 
 
@@ -178,9 +182,8 @@ def test_measurements_and_pictures():
 
 
 def test_mapml_lowers_the_papers_energy():
-    planes = exposed(np.moveaxis(PHOTO, 2, 0))
-    outcome = map_ml(planes, None, min_size=0, constants="paper", max_iter=4)
-    lab = to_lab(planes)
+    lab = LAB
+    outcome = map_ml(lab, EVERYWHERE, min_size=0, constants="paper", max_iter=4)
     features = np.dstack([*lab, 255 * texture_contrast(lab[0])]).astype(float)
     labels = outcome.labelling.labels
     steps = np.concatenate([abs(np.diff(lab[0], axis=axis)) for axis in (0, 1)], None)
@@ -192,9 +195,8 @@ def test_mapml_lowers_the_papers_energy():
 
 
 def test_only_the_original_gives_each_region_a_label():
-    planes = exposed(np.moveaxis(PHOTO, 2, 0))
     modified, original = (
-        map_ml(planes, None, 30, original=each, n_labels=4).labelling.labels + 1
+        map_ml(LAB, EVERYWHERE, 30, original=each, n_labels=4).labelling.labels + 1
         for each in (False, True)
     )
     assert modified.max() <= 4 < label(modified, connectivity=1).max()

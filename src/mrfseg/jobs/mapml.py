@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.components import absorb_small, connected
+from mrfseg.components import absorb_small
+from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.loop import Outcome, Progress, alternate
 from mrfseg.labelling import Labelling
-from mrfseg.models.kmeans import kmeans
 from mrfseg.models.means import Means
-from mrfseg.photo.colour import to_lab
-from mrfseg.photo.contrast import contrast_weights
-from mrfseg.photo.resample import nearest_inside
+from mrfseg.photo.contrast import edge_weights, over_mean, squared_steps
+from mrfseg.photo.numbering import gapless, one_for_each_region
+from mrfseg.photo.resample import enlarged, filled, fitted, resized
 from mrfseg.photo.texture import texture_contrast
 from mrfseg.potts.graphcut import GraphCut
-from mrfseg.resources import check_memory
 
 
 class Constants(NamedTuple):
@@ -33,22 +32,23 @@ class Constants(NamedTuple):
     """Sigma, over the mean difference in L* between neighbours."""
     tolerance: float
     """The share of the pixels that may still change when the loop stops."""
+    draft_pixels: int
+    """The modified algorithm first settles on a copy of this size, unless it is 0."""
 
 
 CONSTANTS = {
-    "paper": Constants(smoothness=100, lightness=1, texture=1, softness=1, tolerance=0),
+    "paper": Constants(100, lightness=1, texture=1, softness=1, tolerance=0, draft_pixels=0),
     # From `python -m benchmarks.mapml_calibration`. More smoothing scores higher, but is slower.
     "calibrated": Constants(
-        smoothness=4000, lightness=0.4, texture=0.3, softness=1.3, tolerance=0.002
+        4000, lightness=0.4, texture=0.3, softness=1.3, tolerance=0.002, draft_pixels=10_000
     ),
 }
-_BYTES_PER_PIXEL = 200
-_SAMPLE_STEP = 17
+_DRAFT_SMOOTHING = 0.7  # A little less, since a label that the draft loses never returns.
 
 
 def map_ml(
-    picture: np.ndarray,
-    mask: np.ndarray | None,
+    lab: np.ndarray,
+    inside: np.ndarray,
     min_size: int,
     *,
     original: bool = False,
@@ -59,27 +59,59 @@ def map_ml(
     rng: int | np.random.Generator = 0,
     progress: Progress | None = None,
 ) -> Outcome[Means]:
-    """Segment a picture from `photo.colour.exposed`."""
+    """Segment the pixels `inside` of a picture in L*a*b*."""
     chosen = CONSTANTS[constants] if isinstance(constants, str) else constants
-    inside = np.ones(picture.shape[1:], bool) if mask is None else mask
-    check_memory(
-        (_BYTES_PER_PIXEL + 8 * n_labels) * inside.size, f"MAP-ML on {inside.shape} pixels"
-    )
-    lab = to_lab(picture[:, *nearest_inside(inside)])
+    if smoothness is not None:
+        chosen = chosen._replace(smoothness=smoothness)
     texture = 255 * chosen.texture * texture_contrast(lab[0])
-    features = np.stack([chosen.lightness * lab[0], lab[1], lab[2], texture])
+    features = np.stack([chosen.lightness * lab[0], lab[1], lab[2], texture]) * inside
+    classes = Means.from_kmeans(features[:, inside], n_labels, np.random.default_rng(rng))
+    labels = np.where(inside, np.int32(0), -1)
+    if chosen.draft_pixels and inside.size > 2 * chosen.draft_pixels and not original:
+        draft = _draft(features, classes, inside, chosen, min_size, max_iter)
+        labels = gapless(np.where(inside, draft, -1))
+        classes = classes.refit(features, Labelling(labels, 0))
+    return _iterate(features, classes, labels, chosen, min_size, max_iter, original, progress)
 
-    # The paper's energy counts each pair twice.
-    factor = 2 * (chosen.smoothness if smoothness is None else smoothness)
-    weights = contrast_weights(lab[:1], inside, chosen.softness)
-    cuts = partial(GraphCut, inside.shape, {o: factor * w for o, w in weights.items()}, mask)
-    classes = _first_classes(features[:, inside], n_labels, np.random.default_rng(rng))
-    labels = np.where(inside, 0, -1).astype(np.int32)
+
+def _draft(
+    features: np.ndarray,
+    classes: Means,
+    inside: np.ndarray,
+    constants: Constants,
+    min_size: int,
+    max_iter: int,
+) -> np.ndarray:
+    """Labels to start from, which have settled on a small copy."""
+    small, within = resized(features, fitted(inside.shape, constants.draft_pixels), inside)
+    share = within.size / inside.size
+    # Areas shrink faster than boundaries do.
+    scaled = constants._replace(smoothness=_DRAFT_SMOOTHING * constants.smoothness * share**0.5)
+    start = np.where(within, np.int32(0), -1)
+    settled = _iterate(small, classes, start, scaled, round(min_size * share), max_iter)
+    return enlarged(filled(settled.labelling.labels, within), inside.shape)
+
+
+def _iterate(
+    features: np.ndarray,
+    classes: Means,
+    labels: np.ndarray,
+    constants: Constants,
+    min_size: int,
+    max_iter: int,
+    original: bool = False,
+    progress: Progress | None = None,
+) -> Outcome[Means]:
+    inside, offsets = labels >= 0, neighbour_offsets(2, 1)
+    steps = {at: np.sqrt(step) for at, step in squared_steps(features[:1], offsets).items()}
+    full = dict.fromkeys(offsets, 2 * constants.smoothness)  # The paper counts each pair twice.
+    weights = edge_weights(over_mean(steps, inside), full, constants.softness)
+    cuts = partial(GraphCut, inside.shape, weights, inside)
 
     def relabel(labelling: Labelling) -> Labelling:
         nonlocal labels
         kept = absorb_small(labelling.labels, min_size)
-        labels = _gapless(_split(kept, labels) if original else kept)
+        labels = gapless(one_for_each_region(kept, labels) if original else kept)
         return labelling._replace(labels=labels)
 
     return alternate(
@@ -88,22 +120,10 @@ def map_ml(
         _Afresh(cuts) if original else cuts(),
         labels,
         max_iter=max_iter,
-        tolerance=chosen.tolerance,
+        tolerance=constants.tolerance,
         relabel=relabel,
         progress=progress,
     )
-
-
-def _first_classes(values: np.ndarray, count: int, rng: np.random.Generator) -> Means:
-    """K-means clusters of values `(C, n)`, numbered so that the largest expand first.
-
-    That is quicker, since a small cluster then takes no ground that it must give up again.
-    """
-    centres = kmeans(values.T, count, rng)
-    nearest = Means(centres).costs(values[:, ::_SAMPLE_STEP]).argmin(0)
-    order = np.argsort(-np.bincount(nearest, minlength=count), kind="stable")
-    # The solver expands the first label, then the last, then the rest.
-    return Means(centres[np.r_[order[:1], order[2:], order[1:2]]])
 
 
 class _Afresh(NamedTuple):
@@ -113,24 +133,3 @@ class _Afresh(NamedTuple):
 
     def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
         return self.build().label(costs, labels)
-
-
-# Both keep what numbers they can, since the loop takes a new number for a changed pixel.
-def _split(labels: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """A label for each connected region. A previous label stays with the region that has most."""
-    regions, count = connected(labels)
-    n_previous = int(previous.max()) + 1
-    pairs = (regions.astype(np.intp) * n_previous + previous)[regions >= 0]
-    overlaps = np.bincount(pairs, minlength=count * n_previous).reshape(count, n_previous)
-    new = np.append(np.arange(count) + n_previous, -1)
-    for label in np.argsort(overlaps.max(0), kind="stable"):
-        new[overlaps[:, label].argmax()] = label
-    return new.take(regions)
-
-
-def _gapless(labels: np.ndarray) -> np.ndarray:
-    """The highest labels take the numbers that have fallen out of use."""
-    used = np.flatnonzero(np.bincount(labels.ravel() + 1)[1:])
-    new = np.array([*range(used[-1] + 1), -1], np.int32)
-    new[used[used >= len(used)]] = np.setdiff1d(np.arange(len(used)), used)
-    return new.take(labels)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +12,20 @@ from mrfseg.components import absorb_small, connected
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.display import Displayed
+from mrfseg.jobs.inputs import one_of, whole_number
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.photograph import planes_and_mask
-from mrfseg.photo.colour import exposed
 from mrfseg.photo.pictures import displayed, outlined
+from mrfseg.photo.working_copy import WorkingCopy
 from mrfseg.resources import check_memory
 
-_SETTINGS = {
-    "merge": {"scale"},
-    "mapml": {"n_labels", "constants", "smoothness", "max_iter", "rng"},
-    "mapml-original": {"n_labels", "constants", "smoothness", "max_iter", "rng"},
-}
+_MAP_ML_SETTINGS = {"n_labels", "constants", "smoothness", "max_iter", "rng"}
+_SETTINGS = {"merge": {"scale"}, "mapml": _MAP_ML_SETTINGS, "mapml-original": _MAP_ML_SETTINGS}
+_MIN_SIZE = 100
 _BYTES_PER_PIXEL = 56
+
+_Found = tuple[np.ndarray, list[float], bool]
+"""Labels, energies, and whether they converged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ def regions(
     method: str | None = None,
     *,
     scale: float | None = None,
-    min_size: int = 100,
+    min_size: int = _MIN_SIZE,
     mask: np.ndarray | None = None,
     n_labels: int | None = None,
     constants: str | None = None,
@@ -116,41 +118,58 @@ def regions(
     _, height, width = planes.shape
     needed = _BYTES_PER_PIXEL * height * width - planes.nbytes
     check_memory(needed, f"a picture of {height} x {width}")
-    picture = exposed(planes, mask)
-    energies: list[float] = []
-    converged = True
-    if method == "merge":
-        from mrfseg.photo.merging import merged_regions
-
-        labels = absorb_small(merged_regions(picture, mask, scale or 1), min_size)
-    else:
-        from mrfseg.jobs.mapml import map_ml
-
-        original = method == "mapml-original"
-        outcome = map_ml(picture, mask, min_size, original=original, progress=progress, **settings)
-        labels, energies, converged = outcome.labelling.labels, outcome.energies, outcome.converged
-    labels, count = connected(labels)
+    labels, energies, converged = (
+        _by_merging(planes, mask, **settings)
+        if method == "merge"
+        else _by_map_ml(planes, mask, min_size, method == "mapml-original", progress, settings)
+    )
+    labels, count = connected(absorb_small(labels, min_size))
     labels += 1
     return Regions(labels, count, method, energies, converged, planes)
 
 
+def _by_merging(planes: np.ndarray, mask: np.ndarray | None, scale: float = 1) -> _Found:
+    from mrfseg.photo.merging import MOST_ZOOM, merged_regions
+
+    copy = WorkingCopy(planes, mask, MOST_ZOOM)
+    return copy.carried_back(merged_regions(copy.lab, copy.inside, scale)), [], True
+
+
+def _by_map_ml(
+    planes: np.ndarray,
+    mask: np.ndarray | None,
+    min_size: int,
+    original: bool,
+    progress: Progress | None,
+    settings: dict,
+) -> _Found:
+    from mrfseg.jobs.mapml import map_ml
+
+    copy = WorkingCopy(planes, mask)
+    share = copy.inside.size / planes[0].size
+    # The usual minimum holds on the copy too, or a large picture would keep its specks.
+    smallest = max(round(share * min_size), min(min_size, _MIN_SIZE))
+    found = map_ml(
+        copy.lab, copy.inside, smallest, original=original, progress=progress, **settings
+    )
+    labels = found.labelling.labels
+    return copy.carried_back(labels) if share < 1 else labels, found.energies, found.converged
+
+
 def check_settings(method: str, min_size: int, **settings: object) -> dict:
     """The settings that were given, once each is known to suit the method."""
-    if method not in _SETTINGS:
-        raise InputError(f"method must be one of {', '.join(_SETTINGS)}, not {method!r}")
-    if not isinstance(min_size, Integral) or min_size < 0:
-        raise InputError(f"min_size must be a whole number of pixels, not {min_size!r}")
+    one_of("method", method, list(_SETTINGS))
+    whole_number("min_size", min_size, 0)
     given = {name: value for name, value in settings.items() if value is not None}
     for name, value in given.items():
         if name not in _SETTINGS[method]:
             raise InputError(f"{name} is not a setting of the method {method}")
-        number = float(value) if isinstance(value, Real) else -1
-        if name in ("n_labels", "max_iter") and not (isinstance(value, Integral) and number > 0):
-            raise InputError(f"{name} must be a positive whole number, not {value!r}")
-        if name == "scale" and not 0 < number < inf:
+        if name in ("n_labels", "max_iter"):
+            whole_number(name, value, 1)
+        if name == "constants":
+            one_of(name, value, ("calibrated", "paper"))
+        if name == "scale" and not (isinstance(value, Real) and 0 < float(value) < inf):
             raise InputError(f"scale must be a positive number, not {value!r}")
-        if name == "smoothness" and not 0 <= number < inf:
+        if name == "smoothness" and not (isinstance(value, Real) and 0 <= float(value) < inf):
             raise InputError(f"smoothness must be 0 or more, not {value!r}")
-        if name == "constants" and value not in ("calibrated", "paper"):
-            raise InputError(f"constants must be 'calibrated' or 'paper', not {value!r}")
     return given

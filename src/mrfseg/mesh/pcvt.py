@@ -11,7 +11,7 @@ import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.errors import InputError
-from mrfseg.labelling import Labelling
+from mrfseg.labelling import Labelling, cheapest
 from mrfseg.mesh.model import Mesh, count, energy, estimate, framed, unframed
 from mrfseg.resources import check_memory
 
@@ -44,7 +44,8 @@ def decode(costs: np.ndarray, states: np.ndarray, transitions: np.ndarray, n_pat
     changes = np.full((steps + 1, n_paths + 1), _END, np.int64)
     predecessors = np.empty(changes.shape, np.int32)
     scores = np.zeros((2, n_paths))
-    _choose_bases(costs, states, transitions[-1, -1])
+    rarity, pixels = transitions[-1, -1, :-1, None, None], states[1:-1, 1:-1]
+    np.copyto(pixels, cheapest(costs + rarity), "unsafe", where=pixels < n_classes)
     room = longest * n_classes
     workspace = np.empty(room), np.empty(room), np.empty(room, np.int64)
     batch = max(1, _COSTS_PER_CALL // room)
@@ -52,22 +53,6 @@ def decode(costs: np.ndarray, states: np.ndarray, transitions: np.ndarray, n_pat
         last = min(first + batch, steps)
         _advance(costs, states, transitions, first, last, changes, predecessors, scores, workspace)
     _trace_back(states, changes, predecessors)
-
-
-@kernel
-def _choose_bases(costs: np.ndarray, states: np.ndarray, rarity: np.ndarray) -> None:
-    n_classes, height, width = costs.shape
-    state, cost = flat(states), flat(costs)
-    for row in range(height):
-        for column in range(width):
-            site = (row + 1) * (width + 2) + column + 1
-            if state[site] < n_classes:
-                best, lowest = 0, np.inf
-                for label in range(n_classes):
-                    value = cost[(label * height + row) * width + column] + rarity[label]
-                    best = label if value < lowest else best
-                    lowest = min(value, lowest)
-                state[site] = best
 
 
 @inlined

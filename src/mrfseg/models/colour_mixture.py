@@ -4,7 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mrfseg.labelling import Labelling
 from mrfseg.models.kmeans import kmeans, squared_distances
+from mrfseg.models.moments import Moments
 
 _COMPONENTS = 8
 _FEWEST = 16  # Pixels for each component.
@@ -15,7 +17,10 @@ _PIXELS_AT_ONCE = 1 << 13
 
 
 class ColourMixture(NamedTuple):
-    """Each component's log density is linear in a colour's terms of up to second order."""
+    """Each component's log density is linear in a colour's terms of up to second order.
+
+    So one matrix product prices all components, where `Gaussians` would whiten for each.
+    """
 
     coefficients: np.ndarray
     """Shape `(components, terms)`."""
@@ -29,40 +34,56 @@ class ColourMixture(NamedTuple):
         places = np.flatnonzero(chosen) if chosen.any() else np.arange(chosen.size)
         colours = picture.reshape(len(picture), -1)[:, places[:: len(places) // _SAMPLE | 1]]
         colours = colours.astype(float)
-        terms = _terms(colours)
         wanted = min(_COMPONENTS, 1 + colours.shape[1] // _FEWEST)
         if start is None or 2 * len(start.coefficients) <= wanted:
             centres = kmeans(colours.T, wanted, np.random.default_rng(0))
             members = squared_distances(colours.T, centres).argmin(0)
         else:
-            members = (start.coefficients @ terms).argmax(0)
+            members = (start.coefficients @ _terms(colours)).argmax(0)
         common = np.flatnonzero(np.bincount(members) > _STRAYS * len(members))
-        sums = (members == common[:, None]) @ terms.T
-        channels, sizes = len(colours), sums[:, 0]
-        means = sums[:, 1 : 1 + channels] / sizes[:, None]
-        rows, columns = np.triu_indices(channels)
-        moments = np.empty((len(sums), channels, channels))
-        moments[:, rows, columns] = moments[:, columns, rows] = sums[:, 1 + channels :]
-        covariances = moments / sizes[:, None, None] - means[:, :, None] * means[:, None]
-        covariances += _ADDED_VARIANCE * np.eye(channels)
+        sizes, means, scatters = Moments.of(colours, members == common[:, None])
+        covariances = scatters / sizes[:, None, None] + _ADDED_VARIANCE * np.eye(len(colours))
 
         precisions = np.linalg.inv(covariances)
         linear = np.einsum("kij,kj->ki", precisions, means)
         spread = np.linalg.slogdet(2 * np.pi * covariances)[1]
         constant = np.log(sizes / sizes.sum()) - (spread + (linear * means).sum(1)) / 2
+        rows, columns = np.triu_indices(len(colours))
         quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
         return cls(np.column_stack([constant, linear, quadratic]).astype(np.float32))
 
 
-def colour_costs(mixtures: list[ColourMixture], colours: np.ndarray) -> np.ndarray:
-    """`(C, n)` into `(K, n)`: minus the log density of each mixture's likeliest component."""
+class ColourClasses(NamedTuple):
+    """A mixture for each label, and costs `(K, *grid)` that depend on place alone."""
+
+    mixtures: list[ColourMixture]
+    place_costs: np.ndarray
+    cap: float
+    """The most that a colour can count against a label."""
+
+    def costs(self, features: np.ndarray) -> np.ndarray:
+        costs = colour_costs(self.mixtures, features)
+        costs -= costs.min(0)
+        return np.minimum(costs, self.cap, out=costs) + self.place_costs
+
+    def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
+        mixtures = [
+            ColourMixture.fit(features, labelling.labels == label, mixture)
+            for label, mixture in enumerate(self.mixtures)
+        ]
+        return self._replace(mixtures=mixtures)
+
+
+def colour_costs(mixtures: list[ColourMixture], picture: np.ndarray) -> np.ndarray:
+    """`(C, *grid)` into `(K, *grid)`: minus the log density of each one's likeliest component."""
+    colours = picture.reshape(len(picture), -1)
     costs = np.empty((len(mixtures), colours.shape[1]), np.float32)
     for first in range(0, colours.shape[1], _PIXELS_AT_ONCE):
         part = slice(first, first + _PIXELS_AT_ONCE)
         terms = _terms(colours[:, part])
         for row, mixture in zip(costs, mixtures, strict=True):
             row[part] = -(mixture.coefficients @ terms).max(0)
-    return costs
+    return costs.reshape(len(mixtures), *picture.shape[1:])
 
 
 def _terms(colours: np.ndarray) -> np.ndarray:

@@ -5,12 +5,28 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mrfseg.labelling import Labelling
+from mrfseg.models.kmeans import kmeans, squared_distances
 from mrfseg.resources import check_memory, in_parallel
+
+_SAMPLE = 4096
 
 
 class Means(NamedTuple):
     centres: np.ndarray
     """Shape `(K, C)`."""
+
+    @classmethod
+    def from_kmeans(cls, values: np.ndarray, count: int, rng: np.random.Generator) -> Self:
+        """Clusters of values `(C, n)`, numbered so that the solver expands the largest first.
+
+        That is quicker, since a small cluster then takes no ground that it must give up again.
+        """
+        sample = values[:, :: values.shape[1] // _SAMPLE | 1].T
+        centres = kmeans(sample, count, rng)
+        sizes = np.bincount(squared_distances(sample, centres).argmin(0), minlength=count)
+        order = np.argsort(-sizes, kind="stable")
+        # It expands the first label, then the last, then the rest.
+        return cls(centres[np.r_[order[:1], order[2:], order[1:2]]])
 
     def costs(self, features: np.ndarray) -> np.ndarray:
         shape = (len(self.centres), *features.shape[1:])

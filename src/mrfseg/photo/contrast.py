@@ -1,25 +1,48 @@
-"""Potts weights that fall where the picture has an edge."""
+"""How far apart neighbouring pixels are, and Potts weights that fall where that is far."""
+
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from mrfseg.grid import Offset, neighbour_offsets, pair_slices
-from mrfseg.photo.steps import squared_steps
+from mrfseg.grid import Offset, pair_slices
+
+Pairs = dict[Offset, np.ndarray]
+"""For each offset, a float32 value for every pair of pixels that far apart."""
+
+_STEEPEST = 20  # Results near underflow are slow.
 
 
-def contrast_weights(
-    features: np.ndarray, mask: np.ndarray, softness: float = 1.0
-) -> dict[Offset, np.ndarray]:
-    """`exp(-step / sigma)` for each pair of neighbours along an axis, and 0 for masked pairs.
+def squared_steps(planes: Iterable[np.ndarray], offsets: list[Offset]) -> Pairs:
+    """Squared distances over the planes, which are read one by one."""
+    totals: Pairs = {}
+    for plane in planes:
+        for offset in offsets:
+            first, second = pair_slices(plane.shape, offset)
+            step = np.subtract(plane[first], plane[second], dtype=np.float32)
+            step *= step
+            if offset in totals:
+                step += totals[offset]
+            totals[offset] = step
+    return totals
 
-    A pair's step is the distance between its features `(C, *grid)`. Sigma is `softness` times the
-    mean step of the unmasked pairs.
-    """
-    steps, inside = {}, {}
-    for offset, squared in squared_steps(features, neighbour_offsets(mask.ndim, 1)).items():
-        first, second = pair_slices(mask.shape, offset)
-        inside[offset] = mask[first] & mask[second]
-        steps[offset] = np.sqrt(np.where(inside[offset], squared, 0))
-    total = sum(float(step.sum(dtype=float)) for step in steps.values())
-    pairs = sum(int(np.count_nonzero(counted)) for counted in inside.values())
-    sigma = softness * total / pairs if total else 1.0
-    return {offset: np.exp(step / -sigma) * inside[offset] for offset, step in steps.items()}
+
+def over_mean(steps: Pairs, mask: np.ndarray | None = None) -> Pairs:
+    """The steps, divided by the mean of those between unmasked pixels."""
+    total = pairs = 0.0
+    for offset, step in steps.items():
+        if mask is not None:
+            first, second = pair_slices(mask.shape, offset)
+            step = step[mask[first] & mask[second]]
+        total, pairs = total + float(step.sum(dtype=float)), pairs + step.size
+    return {offset: step * (pairs / (total or 1)) for offset, step in steps.items()}
+
+
+def edge_weights(
+    steps: Pairs, full: Mapping[Offset, float], softness: float = 1, floor: float = 0
+) -> Pairs:
+    """Each offset's `full` weight times `exp(-step / softness)`, levelling out at `floor`."""
+    weights = {}
+    for offset, step in steps.items():
+        weight = np.exp(np.maximum(step / -softness, -_STEEPEST))
+        weights[offset] = (weight * (1 - floor) + floor) * full[offset]
+    return weights

@@ -22,6 +22,7 @@ WEIGHTS = {
     "texture_clutter": -0.90,
     "flat_step": 5.00,
     "sliver": -5.00,
+    "dominance": 1.00,
     "constant": -4.96,
 }
 
@@ -60,9 +61,10 @@ def cues(graph: RegionGraph) -> dict[str, np.ndarray]:
         "texture_clutter": np.log(texture_clutter + 0.05),
         "flat_step": _ramp((gaps**2).sum(0) / (spreads + 1), 16, 64) * _ramp(thinness, 0.3, 0.15),
         "sliver": _ramp(thinness, 0.5, 1),
+        "dominance": (areas.take(ends).sum(0) / areas.sum()) ** 4,
         "constant": np.ones_like(lengths),
     }
 
 
 def _ramp(values: np.ndarray, zero_at: float, one_at: float) -> np.ndarray:
-    return np.minimum(np.maximum((values - zero_at) / (one_at - zero_at), 0), 1)
+    return ((values - zero_at) / (one_at - zero_at)).clip(0, 1)

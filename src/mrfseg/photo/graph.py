@@ -7,7 +7,8 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 
-_DWARFED = 20
+_DWARFED = 20  # A region this many times larger may take several others in one round.
+_CANDIDATES_PER_REGION = 0.5  # More would make fewer rounds, and less repeatable results.
 
 
 class RegionGraph(NamedTuple):
@@ -45,7 +46,7 @@ def merge(
     final_owners = np.arange(count, dtype=np.int32)
     while count > fewest and graph.ends.size:
         scores = score(graph)
-        rank = min(int(0.8 * count), len(scores) - 1)
+        rank = min(int(_CANDIDATES_PER_REGION * count), len(scores) - 1)
         weak = np.flatnonzero((scores <= np.partition(scores, rank)[rank]) & (scores < threshold))
         if not len(weak):
             break

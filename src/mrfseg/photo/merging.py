@@ -1,46 +1,34 @@
-"""A photograph into regions: superpixels at a fixed size, merged across weak boundaries."""
+"""A photograph into regions: superpixels, merged across weak boundaries."""
 
 from collections.abc import Callable
 from math import log, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.photo.colour import to_lab
+from mrfseg.components import renumbered
 from mrfseg.photo.cues import boundary_scores
 from mrfseg.photo.graph import RegionGraph, merge
 from mrfseg.photo.measures import appearance, measure
-from mrfseg.photo.resample import WORKING_PIXELS, nearest_inside, snap_to, working_copy
 from mrfseg.photo.superpixels import superpixels
+from mrfseg.photo.working_copy import WORKING_PIXELS
 from mrfseg.resources import in_parallel
 
-THRESHOLD = -0.7
-"""Below even odds, which trades a little variation of information for a better Rand index."""
+MOST_ZOOM = 2
+"""For the working copy. More would turn every sharp edge into a gradual one."""
+
+_THRESHOLD = -0.7  # Below even odds: a better Rand index, for a little variation of information.
 
 
-class Oversegmentation(NamedTuple):
-    copy: np.ndarray
-    """The working copy of the picture."""
-    pieces: np.ndarray
-    """The superpixel of each of the copy's pixels. Masked ones have that of the nearest other."""
-    graph: RegionGraph
-
-
-def oversegment(picture: np.ndarray, mask: np.ndarray | None) -> Oversegmentation:
-    copy, inside = working_copy(picture, mask)
-    filled = nearest_inside(inside)
-    copy = np.ascontiguousarray(copy[:, *filled])
-    lab = to_lab(copy)
+def oversegment(lab: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, RegionGraph]:
+    """Each pixel's superpixel, and their graph."""
     steps: list[Callable] = [superpixels, appearance]
     pieces, looks = in_parallel(lambda step: step(lab, inside), steps)
-    return Oversegmentation(copy, pieces[filled], measure(looks, pieces))
+    return pieces, measure(looks, pieces)
 
 
-def merged_regions(picture: np.ndarray, mask: np.ndarray | None, scale: float) -> np.ndarray:
-    """Labels from 0, and -1 where masked, for a picture from `colour.exposed`."""
-    copy, pieces, graph = oversegment(picture, mask)
+def merged_regions(lab: np.ndarray, inside: np.ndarray, scale: float) -> np.ndarray:
+    """Labels from 0, and -1 where masked."""
+    pieces, graph = oversegment(lab, inside)
     # The two area cues weigh about a half together, so a change of length just shifts the scores.
-    threshold = THRESHOLD + log(scale) + log(sqrt(pieces.size / WORKING_PIXELS))
-    owners = merge(graph, boundary_scores, threshold=threshold)
-    labels = snap_to(picture, owners.take(pieces), copy)
-    return labels if mask is None else np.where(mask, labels, -1)
+    threshold = _THRESHOLD + log(scale) + log(sqrt(pieces.size / WORKING_PIXELS))
+    return renumbered(pieces, merge(graph, boundary_scores, threshold=threshold))

@@ -1,103 +1,80 @@
-"""To the fixed size at which regions are found, and their labels back to the picture's own."""
+"""Pictures, strokes and labels at other sizes."""
 
-from math import sqrt
+import math
 
 import numpy as np
 from PIL import Image
 
-from mrfseg.compiled import flat, kernel
 from mrfseg.resources import in_parallel
 
-WORKING_PIXELS = 481 * 321
-"""The size of the photographs on which the weights of the cues were fitted."""
+Shape = tuple[int, ...]
 
-_MOST_ZOOM = 2  # More would turn every sharp edge into a gradual one.
-_REACH = 2
-_ROWS_AT_ONCE = 128
+_SHORTEST_SIDE = 8
 
 
-def working_copy(planes: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Planes and mask at about `WORKING_PIXELS`. The planes must be 0 where masked."""
-    zoom = min(sqrt(WORKING_PIXELS / planes[0].size), _MOST_ZOOM)
-    height, width = (min(max(round(n * zoom), 1), WORKING_PIXELS) for n in planes.shape[1:])
+def fitted(shape: Shape, pixels: int, most_zoom: float = 1) -> Shape:
+    """`shape` scaled to about this many pixels."""
+    zoom = min(math.sqrt(pixels / math.prod(shape)), most_zoom)
+    return tuple(min(max(round(size * zoom), min(size, _SHORTEST_SIDE)), pixels) for size in shape)
 
-    def resized(plane: np.ndarray) -> np.ndarray:
-        picture = Image.fromarray(plane.astype(np.float32, copy=False))
-        return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3))
 
-    same = planes.shape[1:] == (height, width)
-    copy = planes if same else np.stack(in_parallel(resized, list(planes)))
+def resized(
+    planes: np.ndarray, shape: Shape, mask: np.ndarray | None = None, sharp: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Planes `(C, height, width)` that are 0 where masked, and their mask, at another size.
+
+    Each new pixel is the mean of its area; or, if `sharp`, Lanczos's.
+    """
+    how = Image.Resampling.LANCZOS if sharp else Image.Resampling.BOX
+
+    def resize(plane: np.ndarray) -> np.ndarray:
+        return _resized(plane.astype(np.float32, copy=False), shape, how)
+
+    copy = np.stack(in_parallel(resize, list(planes)))
     if mask is None:
-        return copy, np.ones((height, width), bool)
-    cover = resized(mask)
+        return copy, np.ones(shape, bool)
+    cover = resize(mask)
+    # Relative to the usual cover, so that a mask of scattered pixels survives.
     inside = cover >= min(np.median(cover[cover > 0]), 1) / 2
     return copy / np.where(inside, cover, 1), inside
 
 
-def nearest_inside(mask: np.ndarray) -> tuple[np.ndarray | slice, ...]:
-    """An index into the last two axes that replaces each masked pixel by the nearest other."""
-    if mask.all():
-        return slice(None), slice(None)
+def enlarged(plane: np.ndarray, shape: Shape) -> np.ndarray:
+    """Float32 values by interpolation; int32 labels by repetition."""
+    smooth = plane.dtype.kind == "f"
+    return _resized(plane, shape, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
+
+
+def filled(array: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Shape `(..., height, width)`, with the nearest pixel inside in place of each other one."""
+    if inside.all():
+        return array
     from scipy.ndimage import distance_transform_edt
 
-    return tuple(distance_transform_edt(~mask, return_distances=False, return_indices=True))
+    nearest = distance_transform_edt(~inside, return_distances=False, return_indices=True)
+    return np.ascontiguousarray(array[..., *nearest])
 
 
-def snap_to(picture: np.ndarray, labels: np.ndarray, copy: np.ndarray) -> np.ndarray:
-    """Carry the labels of a working copy to the picture, with boundaries on its own edges.
+def shrunk_seeds(seeds: np.ndarray, shape: Shape) -> np.ndarray:
+    """No stroke is too thin to survive. Where labels meet, the one with fewer pixels wins."""
+    if seeds.shape == shape:
+        return seeds
+    places = np.flatnonzero(seeds >= 0)
+    labels = seeds.ravel()[places]
+    cells = [
+        (2 * place + 1) * new // (2 * old)
+        for place, new, old in zip(
+            np.divmod(places, seeds.shape[1]), shape, seeds.shape, strict=True
+        )
+    ]
+    small, sizes = np.full(shape, -1, seeds.dtype), np.bincount(labels)
+    for label in np.argsort(-sizes, kind="stable"):
+        small[tuple(cell[labels == label] for cell in cells)] = label
+    return small
 
-    Both hold values in 0..1. Near a boundary, the copy's pixels vote by nearness and colour.
-    """
-    padded = np.pad(labels, _REACH, "edge")
-    contested = np.zeros(labels.shape, np.uint8)
-    for y in range(2 * _REACH + 1):
-        for x in range(2 * _REACH + 1):
-            contested |= padded[y : y + labels.shape[0], x : x + labels.shape[1]] != labels
-    snapped = np.empty(picture.shape[1:], np.int32)
-    labels, copy, count = np.ascontiguousarray(labels), np.ascontiguousarray(copy), labels.max() + 1
-    in_parallel(
-        lambda top: _vote(picture, labels, copy, contested, np.zeros(count), top, snapped),
-        range(0, len(snapped), _ROWS_AT_ONCE),
-    )
-    return snapped
 
-
-@kernel
-def _vote(
-    picture: np.ndarray,
-    labels: np.ndarray,
-    copy: np.ndarray,
-    contested: np.ndarray,
-    votes: np.ndarray,
-    top: int,
-    snapped: np.ndarray,
-) -> None:
-    bands, height, width = picture.shape
-    copy_height, copy_width = labels.shape
-    own, theirs, label, vote = flat(picture), flat(copy), flat(labels), flat(votes)
-    x_zoom = copy_width / width
-    for y in range(top, min(top + _ROWS_AT_ONCE, height)):
-        y_place = (y + 0.5) * copy_height / height
-        row = int(y_place)
-        for x in range(width):
-            x_place = (x + 0.5) * x_zoom
-            column = int(x_place)
-            winner = label[row * copy_width + column]
-            if contested[row, column]:
-                rows = range(max(row - _REACH, 0), min(row + _REACH + 1, copy_height))
-                columns = range(max(column - _REACH, 0), min(column + _REACH + 1, copy_width))
-                for near_y in rows:
-                    for near_x in columns:
-                        voter = near_y * copy_width + near_x
-                        unlike = 0.002
-                        for band in range(bands):
-                            value = own[(band * height + y) * width + x]
-                            unlike += (value - theirs[band * labels.size + voter]) ** 2
-                        far = 2 + (near_y + 0.5 - y_place) ** 2 + (near_x + 0.5 - x_place) ** 2
-                        vote[label[voter]] += 1 / (unlike * far)
-                        if vote[label[voter]] > vote[winner]:
-                            winner = label[voter]
-                for near_y in rows:
-                    for near_x in columns:
-                        vote[label[near_y * copy_width + near_x]] = 0
-            snapped[y, x] = winner
+def _resized(plane: np.ndarray, shape: Shape, how: Image.Resampling) -> np.ndarray:
+    if plane.shape == shape:
+        return plane
+    gap = 3 if how is Image.Resampling.LANCZOS else None  # A first, quick step by whole pixels.
+    return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), how, reducing_gap=gap))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.components import connected
+from mrfseg.components import connected, renumbered
 from mrfseg.photo.filters import blur, second_moments
 from mrfseg.photo.graph import RegionGraph, add_pixels, add_rows, cracks, distinct_pairs, merge
 
@@ -11,7 +11,7 @@ from mrfseg.photo.graph import RegionGraph, add_pixels, add_rows, cracks, distin
 _COLOUR_BALANCE = np.array([1, 2.5, 2.5], np.float32)[:, None, None]
 
 
-def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 900) -> np.ndarray:
+def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1800) -> np.ndarray:
     """About `count` connected regions, numbered from 0, with -1 where `mask` is false."""
     colour = lab * _COLOUR_BALANCE
     down, _, across = second_moments(blur(colour, 1.2))
@@ -28,7 +28,7 @@ def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 900) -> np.ndarr
     # Islands of the mask cannot merge, and must not use up the count.
     islands = 1 if mask.all() else connected(mask.astype(np.int32) - 1)[1]
     owners = merge(graph, _merge_cost, fewest=count + islands - 1, patient=False)
-    return np.append(owners, np.int32(-1)).take(basins)
+    return renumbered(basins, owners)
 
 
 def _merge_cost(graph: RegionGraph) -> np.ndarray:

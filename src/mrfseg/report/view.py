@@ -11,6 +11,8 @@ from PIL import Image
 
 from mrfseg.io.colours import label_colours
 from mrfseg.io.geometry import Geometry
+from mrfseg.photo.colour import value_range
+from mrfseg.photo.pictures import boundaries
 
 Layers = Callable[[int], dict[str, Image.Image]]
 
@@ -82,11 +84,8 @@ class View:
         picture = paletted(indices, label_colours())
         picture.info["transparency"] = 0
         if count > _DISTINCT_COLOURS:
-            edges = np.zeros(codes.shape, bool)
-            edges[1:] |= codes[1:] != codes[:-1]
-            edges[:, 1:] |= codes[:, 1:] != codes[:, :-1]
             picture = picture.convert("RGBA")
-            picture.paste("white", mask=Image.fromarray(edges))
+            picture.paste("white", mask=Image.fromarray(boundaries(codes)))
         return picture
 
     def frames(self, layers: Layers) -> list[Frame]:
@@ -166,8 +165,5 @@ def _spread(places: list[int], count: int) -> list[int]:
 
 
 def _range(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    values = (values[labels > 0] if labels.any() else values[np.isfinite(values)]).astype(float)
-    if not values.size:
-        return 0.0, 1.0
-    low, high = np.percentile(values, [0.2, 99.8])
-    return (low, high) if low < high else (values.min(), values.max())
+    shown = labels > 0 if labels.any() else np.isfinite(values)
+    return value_range(values[None], shown) if shown.any() else (0.0, 1.0)
