@@ -7,6 +7,8 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import dask.array as da
@@ -82,9 +84,13 @@ def seams(data: Path = Path("../shared/data")) -> None:
         "Sentinel-2": (mrfseg.io.read(data / "remote/sentinel2.tif"), 4),
         "BrainWeb": (mrfseg.io.read(data / "brainweb/t1.nii.gz"), 4),
     }
-    for name, (scan, k) in scans.items():
+    for (name, (scan, k)), masked in product(scans.items(), (False, True)):
         scan = scan if isinstance(scan, mrfseg.io.Scan) else mrfseg.io.Scan(scan)
-        lazy = type(scan)(**vars(scan) | {"data": da.from_array(scan.data)})
+        if masked:
+            shape = scan.channels_last.shape[:-1]
+            ball = np.linalg.norm(np.indices(shape).T / shape - 0.5, axis=-1).T < 0.44
+            name, scan = f"{name}, masked", replace(scan, mask=ball)
+        lazy = replace(scan, data=da.from_array(scan.data))
         pairs = {}
         for method in ("meanfield", "graphcut", "icm"):
             model = mrfseg.segment(scan, k, method=method).model
@@ -93,9 +99,9 @@ def seams(data: Path = Path("../shared/data")) -> None:
         pairs["refine"] = [mrfseg.refine(each, scan) for each in (da.from_array(votes), votes)]
         cells = []
         for method, (tiled, whole) in pairs.items():
-            same = tiled.labels.compute() == whole.labels
-            near = same[near_seams(tiled.labels.chunks)]
-            cells.append(f"{method} {same.mean():.3%} / {near.mean():.3%}")
+            same, inside = tiled.labels.compute() == whole.labels, whole.labels > 0
+            near = same[near_seams(tiled.labels.chunks) & inside]
+            cells.append(f"{method} {same[inside].mean():.3%} / {near.mean():.3%}")
         print(f"{name}: {', '.join(cells)}")
 
 

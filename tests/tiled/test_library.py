@@ -39,6 +39,21 @@ def test_tiles_leave_no_seams(image, method):
     assert same[near_seams(lazy.chunks)].mean() >= 0.995
 
 
+def test_a_mask_leaves_icm_its_order():
+    image = phantom((60, 56, 64), sigma=0.8, width=4)[0]
+    ball = np.linalg.norm(np.indices(image.shape).T - 30, axis=-1).T < 26
+    model = mrfseg.segment(image, 3, method="icm", mask=ball).model
+    tiled, whole = (mrfseg.segment(i, model=model, mask=ball) for i in (chunked(image), image))
+    assert agreement(tiled.labels.compute()[ball], whole.labels[ball]) >= 0.999
+
+
+def test_a_tile_is_never_refused_memory_that_was_set_aside(monkeypatch):
+    result = mrfseg.segment(chunked(IMAGE), 3, method="graphcut")
+    monkeypatch.setattr(resources, "_NEVER_REFUSED_BYTES", 0)
+    with resources.capped(1):
+        assert accuracy(result.labels.compute(), TRUTH) > 0.97
+
+
 def test_workers_chunks_and_containers_change_nothing():
     with resources.threads(1):
         labels = mrfseg.segment(chunked(IMAGE), 3).labels.compute(num_workers=1)

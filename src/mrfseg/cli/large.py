@@ -1,5 +1,7 @@
 """`--memory` and `--scheduler`, and running a job by tiles when its input is too large."""
 
+import ctypes
+import platform
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +20,7 @@ from mrfseg.tiled.choice import require_dask
 from mrfseg.tiled.store import Store
 from mrfseg.tiled.work import Tally, Work
 
+_M_ARENA_MAX = -8
 _NEVER_TILED_BYTES = 50_000_000
 _BYTES_TO_WRITE_LABELS, _BYTES_TO_WRITE_PLANES = 3, 48
 
@@ -38,6 +41,9 @@ class Limits:
 
     @contextmanager
     def applied(self, plan: Plan) -> Iterator[None]:
+        if self.memory and platform.libc_ver()[0] == "glibc":
+            # With a heap for each thread, what one has freed would lie idle beside the others'.
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         with resources.capped(self.memory), ExitStack() as stack:
             if self.scheduler and plan.has_work:
                 distributed = require("distributed", "large")

@@ -46,10 +46,10 @@ class Scene:
         )
 
     def box(self) -> tuple[slice, ...]:
-        """The smallest box around the mask."""
+        """Around the mask. It starts at multiples of 3, so that ICM keeps its order in tiles."""
         axes = range(self.mask.ndim)
         used = [np.flatnonzero(self.mask.any(axis=tuple({*axes} - {axis}))) for axis in axes]
-        return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+        return tuple(slice(int(along[0]) // 3 * 3, int(along[-1]) + 1) for along in used)
 
     def values(self, where: np.ndarray) -> np.ndarray:
         """The pixels at these flat indices, as float64 of shape `(C, n)`."""
