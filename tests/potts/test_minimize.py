@@ -75,6 +75,12 @@ def test_no_expansion_improves(ndim, connectivity, k, many_strips):
             assert np.array_equal(mrfseg.minimize(costs, weights, mask, 1, init)[0], result.labels)
 
 
+def test_winning_ties_leads_to_a_lower_minimum():
+    costs = np.random.default_rng(12).integers(0, 4, (100, 100, 3))
+    given_start = mrfseg.minimize(costs, 1, init=np.ones((100, 100), int))
+    assert mrfseg.minimize(costs, 1).energy < 0.999 * given_start.energy
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e-9, 0.37, 1e12, 1e300, 10**15])
 def test_any_scale_gives_the_same_minimum(scale):
     costs, weights, mask, edges = random_problem(np.random.default_rng(1), (40, 41), 2, 2)

@@ -51,6 +51,9 @@ class Expansion:
         changed_at = np.zeros(self.grid.size >> BLOCK_BITS, np.int32)
         expanded_at = [0] * n_labels
         slot_owners: dict[int, int] = {}
+        all_first = bool(labels.max() <= 0)
+        # From a blank start, each label wins ties on its first turn, which opens moves for others.
+        bonuses = [int(all_first and n_labels > 2)] * n_labels
         clock = itertools.count(1)
 
         def gains(alpha: int) -> bool:
@@ -61,16 +64,23 @@ class Expansion:
                 slot_owners[slot], expanded_at[alpha] = alpha, 0
                 network.flows[:] = 0
             marks = (changed_at >= expanded_at[alpha]).view(np.uint8)
-            expanded_at[alpha] = now
+            bonus, bonuses[alpha] = bonuses[alpha], 0
+            expanded_at[alpha] = 0 if bonus else now  # A bonus must be taken out of every block.
             move = _Move(labels, paid, costs[alpha], alpha)
-            return self._expand(network, marks, move, changed_at, now)
+            return self._expand(network, marks, move, bonus, changed_at, now)
 
-        _settle(n_labels, gains, all_first=bool(labels.max() <= 0))
+        _settle(n_labels, gains, all_first)
 
     def _expand(
-        self, network: Network, marks: np.ndarray, move: _Move, changed_at: np.ndarray, now: int
+        self,
+        network: Network,
+        marks: np.ndarray,
+        move: _Move,
+        bonus: int,
+        changed_at: np.ndarray,
+        now: int,
     ) -> bool:
-        given = (*network, network.tied, self.half_weights, *move)
+        given = (*network, network.tied, self.half_weights, *move, bonus)
         self._min_cut.cut(network, marks, lambda runs: _rebuild(*given, runs))
         sides = (network.steps, network.excesses, self._min_cut.parents)
         runs = blocks.runs(marks, self.grid.start, self.grid.stop)
@@ -107,6 +117,7 @@ def _rebuild(
     paid: np.ndarray,
     alpha_costs: np.ndarray,
     alpha: int,
+    bonus: int,
     runs: np.ndarray,
 ) -> None:
     """Set the capacities for the present labels, clip the old flow to them, and total excesses.
@@ -121,6 +132,7 @@ def _rebuild(
         for node in range(bounds[2 * run], bounds[2 * run + 1], LANES):
             own = load(label, node)
             balance = load(stay, node) - load(switch, node)
+            balance = where(own > -1, balance + bonus, balance)
             for edge in range(steps.size):
                 step = step_of[edge]
                 ahead = edge * excesses.size + node
