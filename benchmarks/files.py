@@ -1,12 +1,8 @@
-"""Time `io.read` and `io.write` beside each format's own library, and the command's start-up."""
+"""Time `io.read` and `io.write` beside each format's own library."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from timeit import timeit
 from typing import Annotated
@@ -83,6 +79,7 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
     def from_slices(path: Path) -> np.ndarray:
         return np.stack([tifffile.imread(file) for file in sorted(path.iterdir())])
 
+    masked = partial(read_raster, masked=True)
     # The name, the image, the library's writer and reader, and whether we write the format too.
     cases = [
         ("a.png", picture, pillow, from_pillow, True),
@@ -96,13 +93,7 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
         ("a.mha", volume, write_itk, read_itk, True),
         ("dicom", volume, dicom_series, read_series, False),
         ("geo.tif", scene, geotiff, read_raster, True),
-        (
-            "nodata.tif",
-            scene,
-            partial(geotiff, nodata=1000),
-            partial(read_raster, masked=True),
-            False,
-        ),
+        ("nodata.tif", scene, partial(geotiff, nodata=1000), masked, False),
     ]
     for name, image, write, read, writable in cases:
         if only not in name:
@@ -121,24 +112,13 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
             )
 
 
-def start_up(folder: Path) -> tuple[str, Call, Call]:
-    # With bytecode cached, as it is in an installed copy.
-    cached = {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-    run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | cached)
-    return (
-        "--help, import numpy",
-        partial(run, [sys.executable, "-m", "mrfseg.cli", "--help"]),
-        partial(run, [sys.executable, "-c", "import numpy"]),
-    )
-
-
 def main(
     only: Annotated[str, typer.Option(help="Run the files whose name holds this.")] = "",
     repeats: int = 3,
 ) -> None:
     print(f"{'':22}{'mrfseg':>9}{'library':>10}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
-        for name, ours, theirs in chain(races(Path(folder), only), [start_up(Path(folder))]):
+        for name, ours, theirs in races(Path(folder), only):
             our_time, their_time = fastest(ours, theirs, repeats)
             milliseconds = f"{our_time * 1e3:6.0f} ms{their_time * 1e3:7.0f} ms"
             print(f"{name:22}{milliseconds}{our_time / their_time:7.2f}")

@@ -15,7 +15,7 @@ from rasterio.transform import Affine
 
 from mrfseg import InputError, io
 from mrfseg.errors import SegmentationWarning
-from tests.io.makers import UTM, dicom_series, noise, raster, rotation
+from tests.io.makers import UTM, dicom_series, noise, raster, rotation, unplaced
 
 pytestmark = pytest.mark.filterwarnings("error::mrfseg.errors.SegmentationWarning")
 
@@ -248,3 +248,14 @@ def test_a_mask_on_another_grid_is_refused_and_rounding_passes(tmp_path):
     mask = raster(tmp_path / "mask.tif", noise(1, 8, 9), **UTM | {"crs": "EPSG:32634"})
     with pytest.raises(InputError, match=r"EPSG:32634.*EPSG:32633"):
         io.read_mask(mask, scene)
+
+
+@unplaced
+def test_sidecars_that_give_no_place(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(5, 8, 9), imagej=True, metadata={"axes": "ZYX"})
+    (tmp_path / "a.tif.aux.xml").write_text("<PAMDataset/>")
+    assert io.read(tmp_path / "a.tif").data.shape == (5, 8, 9)
+    Image.fromarray(noise(8, 9)).save(tmp_path / "b.png")
+    (tmp_path / "b.pgw").write_text("2\n0\n0\n-2\n101\n199\n", "utf-16")
+    with pytest.warns(SegmentationWarning, match="b.pgw cannot be read"):
+        io.read(tmp_path / "b.png")

@@ -3,6 +3,7 @@ import json
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import tifffile
 from PIL import Image, ImageFilter
 from pyogrio import raw
@@ -40,6 +41,44 @@ def test_coloured_strokes_on_any_canvas(tmp_path, canvas):
     assert seeds.class_names == {1: "#0000ff", 2: "#ff0000"}
 
 
+def test_a_white_canvas_at_any_palette_index(tmp_path):
+    image = Image.fromarray(np.array([9, 0, 4], np.uint8)[CODES])
+    image.putpalette([0, 0, 0] + [255, 0, 0] * 8 + [255] * 3)
+    image.save(tmp_path / "paint.bmp")
+    assert np.array_equal(io.read_seeds(tmp_path / "paint.bmp").data, CODES)
+
+
+def test_black_is_a_stroke_on_a_transparent_layer(tmp_path):
+    seeds = io.read_seeds(painted(tmp_path / "a.png", [(0, 0), (0, 255), (255, 255)]))
+    assert np.array_equal(seeds.data, CODES)
+
+
+def test_grey_strokes_on_white_are_ambiguous(tmp_path):
+    Image.fromarray(np.pad(CODES * 99, 99, constant_values=255)).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="white canvas"):
+        io.read_seeds(tmp_path / "a.png")
+
+
+def test_a_few_shades_of_one_colour_are_soft_edges(tmp_path):
+    shades = np.zeros((9, 9, 3), np.uint8)
+    shades[4, :, 1] = 124 + np.arange(9)
+    Image.fromarray(shades).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="soft edges"):
+        io.read_seeds(tmp_path / "a.png")
+
+
+def test_the_layers_of_a_slicer_segmentation(tmp_path):
+    layers = np.stack([CODES == 1, CODES == 2, CODES == 9], -1)[None].astype(np.uint8)
+    image = sitk.GetImageFromArray(layers, isVector=True)
+    for layer, name in enumerate(("air", "bone", "unused")):
+        for key, value in {"Name": name, "Layer": layer, "LabelValue": 1}.items():
+            image.SetMetaData(f"Segment{layer}_{key}", str(value))
+    sitk.WriteImage(image, tmp_path / "a.seg.nrrd")
+    seeds = io.read_seeds(tmp_path / "a.seg.nrrd")
+    assert np.array_equal(seeds.data, CODES)
+    assert seeds.class_names == {1: "air", 2: "bone", 3: "unused"}
+
+
 def test_white_is_a_class_of_the_truth(tmp_path):
     truth = io.read_labels(painted(tmp_path / "a.png", [[255] * 3, (0, 0, 255), (255, 0, 0)]))
     assert np.array_equal(truth.data, np.array([3, 1, 2])[CODES])
@@ -55,6 +94,7 @@ def test_masks(tmp_path):
         painted(tmp_path / "a.png", white),
         painted(tmp_path / "ringing.jpg", white, quality=75),
         painted(tmp_path / "ringing.webp", white),
+        painted(tmp_path / "on_white.png", [[255] * 3, (255, 0, 0), (255, 0, 0)]),
         painted(tmp_path / "layer.png", [(0, 0, 0, 0), (0, 0, 0, 255), (0, 0, 0, 255)]),
     ):
         assert np.array_equal(io.read_mask(path), CODES > 0), path.name

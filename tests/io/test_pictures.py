@@ -118,3 +118,27 @@ def test_a_picture_under_another_suffix_is_read_with_a_warning(tmp_path):
     Image.fromarray(GREY).save(tmp_path / "a.jpg", "PNG")
     with pytest.warns(SegmentationWarning, match=r"a.jpg.*named as JPEG but holds PNG"):
         assert np.array_equal(io.read(tmp_path / "a.jpg").data, GREY)
+
+
+@pytest.mark.parametrize("mode", ["LAB", "YCbCr"])
+def test_a_tiff_in_another_colour_space_is_rgb(tmp_path, mode):
+    rgb = noise(20, 30, 3) // 2 + 64
+    Image.fromarray(rgb).convert(mode).save(tmp_path / "a.tif")
+    assert np.abs(io.read(tmp_path / "a.tif").data - rgb.astype(int)).mean() < 2
+
+
+def test_inks_with_transparency(tmp_path):
+    rgb, opaque = noise(20, 30, 3), noise(20, 30) > 99
+    inks = np.dstack([255 - rgb, opaque * np.uint8(0), opaque * np.uint8(255)])
+    tifffile.imwrite(tmp_path / "a.tif", inks, photometric="separated", extrasamples=["unassalpha"])
+    scan = io.read(tmp_path / "a.tif")
+    assert np.array_equal(scan.data, rgb)
+    assert np.array_equal(scan.mask, opaque)
+
+
+def test_signed_values_as_imagej_stores_them(tmp_path):
+    hounsfield = noise(20, 30, dtype=int) * 8 - 1000
+    notes = "ImageJ=1.54f\ncf=0\nc0=-32768.0\nc1=1.0\n"
+    stored = (hounsfield + 32768).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", stored, description=notes, metadata=None, byteorder=">")
+    assert np.array_equal(io.read(tmp_path / "a.tif").data, hounsfield)

@@ -1,5 +1,7 @@
 import csv
+import os
 import struct
+import sys
 import zlib
 
 import nibabel
@@ -48,6 +50,16 @@ def test_empty_truncated_and_misnamed_files_get_one_line(tmp_path, capfd, name):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"a.png: no such file"):
         io.read(tmp_path / "a.png")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names in any encoding")
+def test_names_that_are_not_utf8(tmp_path):
+    latin = os.fsdecode(b"caf\xe9")
+    io.write(tmp_path / "a.nrrd", VOLUME, class_names={1: latin})
+    with pytest.raises(OSError, match="could not be written"):
+        io.write(tmp_path / f"{latin}.nrrd", VOLUME)
+    with pytest.raises(InputError, match="rename the file"):
+        io.read((tmp_path / "a.nrrd").rename(tmp_path / f"{latin}.nrrd"))
 
 
 def test_pickles_are_never_loaded(tmp_path):

@@ -5,6 +5,7 @@ A command imports NumPy, and all that needs it, in its body, so that `--help` st
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -42,6 +43,7 @@ def _overview(
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     startup.begin()
     app(prog_name="mrfseg")

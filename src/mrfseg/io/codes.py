@@ -1,5 +1,7 @@
 """From the pixels that people paint to whole-number codes."""
 
+from typing import Literal
+
 import numpy as np
 
 from mrfseg.errors import InputError
@@ -9,19 +11,22 @@ from mrfseg.io.scan import Scan
 from mrfseg.rounding import whole_numbers
 
 _MOST_COLOURS = 64
+_FEW_COLOURS, _SAME_TO_THE_EYE = 6, 4
+_CANVAS_SHARE = 0.9
+_SOFT_EDGES = "its strokes have soft edges, which blur their codes: use a pencil"
 _CLEAR, _BLACK, _WHITE = -1, 0, 0xFFFFFF
 _DARK, _MIDDLE, _BRIGHT = 64, 127, 192
 
+Role = Literal["labels", "seeds", "mask"]
 Codes = tuple[np.ndarray, dict[int, str]]
 """0 where unmarked; and the names of the codes."""
 
 
-def codes_of(scan: Scan, header: Header, strokes: bool) -> Codes:
-    """`strokes` are sparse, so the commonest colour is their canvas."""
+def codes_of(scan: Scan, header: Header, role: Role) -> Codes:
     values, marked, palette = scan.channels_last, scan.mask, header.stored.palette
     if palette is not None:
         indices = values[..., 0]
-        if _indices_are_codes(indices, palette):
+        if _indices_are_codes(indices, palette, role):
             return indices * (palette[:, 3] > 0)[indices], {}
         values, marked = palette[indices, :3], palette[indices, 3] > 0
         marked = None if marked.all() else marked
@@ -30,16 +35,18 @@ def codes_of(scan: Scan, header: Header, strokes: bool) -> Codes:
     if header.stored.lossy:
         return _two_tones(values), {}
     if values.shape[-1] == 3 and not is_grey(values):
-        return _numbered_colours(values, marked, strokes)
+        return _numbered_colours(values, marked, role)
     grey = values[..., 0]
+    if marked is not None and grey.dtype.kind == "u" and not header.geometry.earth:
+        # On a transparent layer, black is a paint like any other.
+        if not grey[marked].any():
+            return marked.astype(np.uint8), {}
+        if role == "seeds" and marked.mean() < 0.5 and not grey[marked].all():
+            return _numbered_colours(np.stack([grey] * 3, -1), marked, role)
     if marked is not None:
         grey = np.where(marked, grey, grey.dtype.type(0))
-        if not grey.any() and not header.geometry.earth and grey.dtype.kind == "u":
-            return marked.astype(np.uint8), {}  # Black strokes on a transparent layer.
-    if strokes and grey.dtype == np.uint8:
-        counts = np.bincount(grey.ravel())[1:]
-        if np.count_nonzero(counts) > _MOST_COLOURS and counts.max() > 50 * np.median(counts):
-            raise InputError("its strokes have soft edges, which blur their codes: use a pencil")
+    if role == "seeds" and grey.dtype == np.uint8:
+        _check_grey_strokes(np.bincount(grey.ravel(), minlength=256))
     return plain_codes(grey), {}
 
 
@@ -71,14 +78,28 @@ def numbered_like(reference: Scan, labels: Scan) -> np.ndarray:
     return np.array(numbers, np.int32)[own.searchsorted(labels.data)]
 
 
-def _indices_are_codes(indices: np.ndarray, palette: np.ndarray) -> bool:
-    """False where an optimiser has moved the background away from index 0."""
-    used = np.flatnonzero(np.bincount(indices.ravel()))
-    entries = palette[used]
-    if used[0] != 0 or palette[0, 3] == 0 or not palette[0, :3].any():
+def _indices_are_codes(indices: np.ndarray, palette: np.ndarray, role: Role) -> bool:
+    """False where a paint program or an optimiser has moved the background from index 0."""
+    counts = np.bincount(indices.ravel())
+    commonest = counts.argmax()
+    if role == "seeds" and commonest and (palette[commonest] == 255).all():
+        return False
+    if not counts[0] or palette[0, 3] == 0 or not palette[0, :3].any():
         return True
+    entries = palette[np.flatnonzero(counts)]
     clear, black = entries[:, 3] == 0, ~entries[:, :3].any(1)
     return not (clear.any() or (black.any() and is_grey(entries)))
+
+
+def _check_grey_strokes(counts: np.ndarray) -> None:
+    if counts[255] > _CANVAS_SHARE * counts.sum():
+        raise InputError(
+            "it is nearly all 255, which could be a class or an empty white canvas: "
+            "paint in colours, or give that class another code"
+        )
+    marks = counts[1:]
+    if np.count_nonzero(marks) > _MOST_COLOURS and marks.max() > 50 * np.median(marks):
+        raise InputError(_SOFT_EDGES)
 
 
 def _two_tones(values: np.ndarray) -> np.ndarray:
@@ -92,7 +113,7 @@ def _two_tones(values: np.ndarray) -> np.ndarray:
     return (grey > _MIDDLE) * np.uint8(255)
 
 
-def _numbered_colours(rgb: np.ndarray, marked: np.ndarray | None, strokes: bool) -> Codes:
+def _numbered_colours(rgb: np.ndarray, marked: np.ndarray | None, role: Role) -> Codes:
     if rgb.dtype not in (np.uint8, np.uint16):
         raise InputError(f"it has 3 channels of {rgb.dtype}, and must have one, or RGB colours")
     rgb = rgb >> 8 if rgb.dtype == np.uint16 else rgb
@@ -105,9 +126,21 @@ def _numbered_colours(rgb: np.ndarray, marked: np.ndarray | None, strokes: bool)
             f"it has {len(colours)} colours, too many for painted classes: paint with a hard "
             "pencil on an empty layer, and save that layer alone as PNG"
         )
-    on_white = strokes and colours[counts.argmax()] == _WHITE
+    if role == "seeds" and len(colours) > _FEW_COLOURS and _has_lookalikes(colours[colours >= 0]):
+        raise InputError(_SOFT_EDGES)
+    on_white = {
+        "labels": False,
+        "seeds": colours[counts.argmax()] == _WHITE,
+        "mask": _BLACK not in colours,
+    }[role]
     canvas = _CLEAR if marked is not None else _WHITE if on_white else _BLACK
     painted = colours != canvas
     codes = (np.cumsum(painted) * painted).astype(np.uint8)
     names = {code: f"#{colour:06x}" for code, colour in enumerate(colours[painted], 1)}
     return codes[np.searchsorted(colours, packed)], names
+
+
+def _has_lookalikes(colours: np.ndarray) -> bool:
+    rgb = colours[:, None] >> np.array([16, 8, 0]) & 255
+    gaps = np.abs(rgb[:, None] - rgb).max(-1)
+    return bool(np.any((gaps > 0) & (gaps <= _SAME_TO_THE_EYE)))

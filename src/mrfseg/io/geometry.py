@@ -11,11 +11,21 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.io.windows import slabs
 
-MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "inch": 25.4, "m": 1e3}
+ANGSTROM = "\N{LATIN CAPITAL LETTER A WITH RING ABOVE}"
+MILLIMETRES = {
+    ANGSTROM: 1e-7,
+    "nm": 1e-6,
+    "um": 1e-3,
+    "mm": 1.0,
+    "cm": 10.0,
+    "inch": 25.4,
+    "m": 1e3,
+}
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ROUNDING_IN_PIXELS = 0.05
 _SPELLINGS = {
     "um": ("micron", "microns", "micrometer", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"),
+    ANGSTROM: ("angstrom", ANGSTROM.lower()),
     "nm": ("nanometer",),
     "mm": ("millimeter",),
     "cm": ("centimeter",),

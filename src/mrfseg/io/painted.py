@@ -11,7 +11,7 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.io import formats, polygons
 from mrfseg.io.axes import ChannelAxis, settle
-from mrfseg.io.codes import codes_of, holds_plain_codes, plain_codes
+from mrfseg.io.codes import Role, codes_of, holds_plain_codes, plain_codes
 from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.header import Header
 from mrfseg.io.reading import Location, inspect, paths_of
@@ -103,7 +103,7 @@ def _grid(like: Scan | None) -> tuple[int, ...]:
 
 
 def _painted(
-    path: Path, like: Scan | None, role: str, field: str | None = None, layer: str | None = None
+    path: Path, like: Scan | None, role: Role, field: str | None = None, layer: str | None = None
 ) -> Scan:
     if path.suffix.lower() in polygons.SUFFIXES:
         with naming(path):
@@ -115,7 +115,7 @@ def _painted(
         check_memory(_BYTES_TO_NUMBER * prod(header.geometry.shape), f"{path}: reading it whole")
     scan = header.read()
     with naming(path):
-        codes, names = codes_of(scan, header, strokes=role == "seeds")
+        codes, names = codes_of(scan, header, role)
     labels = replace(scan, data=codes, channel_axis=None, mask=None, band_names=None)
     return _laid_on(replace(labels, class_names=scan.class_names or names), like)
 

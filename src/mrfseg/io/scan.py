@@ -62,6 +62,8 @@ def naming(path: Path) -> Iterator[None]:
     except (FileNotFoundError, PermissionError) as error:
         other = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
         raise InputError(f"{path}: {(error.strerror or str(error)).lower()}{other}") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"{path}: this format needs a name in UTF-8; rename the file") from error
     except Exception as error:
         lines = str(error.__cause__ or error).strip().splitlines() or [type(error).__name__]
         detail = " ".join(line.strip() for line in lines)[:300]

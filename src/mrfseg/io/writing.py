@@ -45,8 +45,8 @@ def write(
         array if streamed else _narrowed(path, np.asarray(array)),
         geometry.axes + "C" * planes,
         geometry,
-        {int(code): str(name) for code, name in (class_names or {}).items()},
-        tuple(band_names or ()),
+        {int(code): _valid(name) for code, name in (class_names or {}).items()},
+        tuple(map(_valid, band_names or ())),
     )
     with staging() as stage:
         # Libraries choose by the suffix, and some do not know it in capitals.
@@ -55,8 +55,13 @@ def write(
             form.load().write(lowered, result)
             for file in list(lowered.parent.iterdir()) if lowered.name != path.name else ():
                 file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, UnicodeEncodeError) as error:
             raise OSError(f"{path.name}: could not be written ({error})") from error
+
+
+def _valid(name: object) -> str:
+    """Without the stand-ins for bytes of another encoding, which libraries cannot write."""
+    return str(name).encode(errors="replace").decode()
 
 
 def _on_grid(path: Path, array: np.ndarray, like: Scan | None) -> tuple[np.ndarray, Geometry]:

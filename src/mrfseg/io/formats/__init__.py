@@ -72,7 +72,7 @@ class Format(NamedTuple):
 
 _ANY_ARRAY = ("volumes", "floats")
 _MEDICAL = (*_ANY_ARRAY, "pixel size", "scanner position")
-_MICROSCOPY = (*_ANY_ARRAY, "pixel size", "unit", "stage position")
+_MICROSCOPY = (*_ANY_ARRAY, "pixel size", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
@@ -88,7 +88,7 @@ FORMATS = {form.name: form for form in (
            driver="Bmp"),
     Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
-           (*_MICROSCOPY, "orientation tag"), streams=True, driver="GTiff"),
+           (*_MICROSCOPY, "unit", "orientation tag"), streams=True, driver="GTiff"),
     Format("GeoTIFF", "earth", holds=_EARTH, streams=True),
     Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
            driver="JP2OpenJPEG"),
@@ -215,10 +215,16 @@ def choose_series(descriptions: list[str], series: int | None) -> int:
     )
 
 
-def has_map_sidecar(path: Path) -> bool:
-    """Whether a world file, or GDAL's own notes, lie beside a picture."""
+def place_beside(path: Path, form: Format) -> Geometry | None:
+    """What a world file, or GDAL's own notes, beside a picture say about its place on a map."""
     end = path.suffix.lower()
     worlds = (f"{end[:2]}{end[-1:]}w", f"{end}w", ".wld", ".rpb", "_rpc.txt")
     ends = [*worlds, *(each.upper() for each in worlds), f"{path.suffix}.aux.xml"]
     start = str(path.with_suffix(""))
-    return any(os.access(start + each, os.F_OK) for each in ends)
+    if not (found := [start + each for each in ends if os.access(start + each, os.F_OK)]):
+        return None
+    geometry = FORMATS["GeoTIFF"].load().geometry_of(path, form)
+    if not geometry.earth and not found[0].endswith(".aux.xml"):
+        message = f"{path}: {found[0]} cannot be read, so results get no place on the map"
+        warnings.warn(f"{message}; save it as plain ASCII", SegmentationWarning, stacklevel=2)
+    return geometry if geometry.earth else None

@@ -37,8 +37,7 @@ def _opened(path: Path, form: formats.Format, page: int = 0) -> Iterator[Any]:
         yield dataset
 
 
-def geometry_beside(path: Path, form: formats.Format) -> Geometry:
-    """The place that sidecar files give to a picture."""
+def geometry_of(path: Path, form: formats.Format) -> Geometry:
     with _opened(path, form) as dataset:
         return _geometry(dataset)
 

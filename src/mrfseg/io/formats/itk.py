@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,10 +44,39 @@ def _complaints_raised() -> Iterator[None]:
         raise InputError(f"the file is truncated or damaged ({own[0] if own else failure})")
 
 
+def _name(path: Path) -> str:
+    return str(path).encode().decode()  # This raises where SimpleITK would abort the process.
+
+
+class _Segment(NamedTuple):
+    """Of a 3D Slicer segmentation, in which those that overlap lie in separate layers."""
+
+    name: str
+    layer: int
+    value: int
+
+
+def _segments(notes: dict[str, str]) -> dict[int, _Segment]:
+    """By their codes: their own values, unless two share one."""
+    found: list[_Segment] = []
+    while (name := notes.get((key := f"Segment{len(found)}_") + "Name")) is not None:
+        layer, value = notes.get(key + "Layer", len(found)), notes.get(key + "LabelValue", 1)
+        found.append(_Segment(name, int(layer), int(value)))
+    by_value = {segment.value: segment for segment in found}
+    return by_value if len(by_value) == len(found) else dict(enumerate(found, 1))
+
+
+def _flattened(layers: np.ndarray, segments: dict[int, _Segment]) -> np.ndarray:
+    codes = np.zeros(layers.shape[:-1], np.min_scalar_type(max(segments)))
+    for code, segment in segments.items():
+        codes[layers[..., segment.layer] == segment.value] = code
+    return codes
+
+
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(form.driver)
-    reader.SetFileName(str(path))
+    reader.SetFileName(_name(path))
     with _complaints_raised():
         reader.ReadImageInformation()
     rank, channels = reader.GetDimension(), reader.GetNumberOfComponents()
@@ -55,24 +84,23 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     axes = "".join(
         "T" if notes.get(f"NRRD_kinds[{axis}]") == "time" else "XYZTQ"[axis] for axis in range(rank)
     )
-    shape = reader.GetSize()[::-1] + (channels,) * (channels > 1)
+    segments = _segments(notes)
+    layered = request.painted and channels > 1 and segments
+    vector = channels > 1 and not layered
 
     def decode(_: Part) -> Pixels:
         with _complaints_raised():
-            return Pixels(sitk.GetArrayFromImage(reader.Execute()))
+            data = sitk.GetArrayFromImage(reader.Execute())
+        return Pixels(_flattened(data, segments) if layered else data)
 
     return Stored(
-        shape,
+        reader.GetSize()[::-1] + (channels,) * vector,
         sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype,
-        axes[::-1] + "C" * (channels > 1),
+        axes[::-1] + "C" * vector,
         decode,
         _geometry(reader, _unit(path)),
         companions=tuple(path.with_suffix(end) for end in (".raw", ".zraw", ".raw.gz")),
-        class_names={
-            int(code): notes.get(key.replace("LabelValue", "Name"), code)
-            for key, code in notes.items()
-            if re.fullmatch(r"Segment\d+_LabelValue", key)
-        },
+        class_names={code: segment.name for code, segment in segments.items()},
     )
 
 
@@ -80,7 +108,7 @@ def _unit(path: Path) -> str:
     """ITK drops NRRD's units, and takes every number for millimetres."""
     with path.open("rb") as file:
         start = file.read(4096).decode(errors="replace")
-    found = re.search(r'^(?:space )?units:=? *(?:"" +)?"([^"]+)"', start, re.MULTILINE)
+    found = re.search(r'[\r\n](?:space )?units:=? *(?:"" +)?"([^"]+)"', start)
     return (found and unit_named(found[1])) or "mm"
 
 
@@ -121,4 +149,4 @@ def write(path: Path, result: formats.Result) -> None:
             segment = {"ID": f"Segment_{code}", "Name": " ".join(name.split()), "Color": colour}
             for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
                 image.SetMetaData(f"Segment{number}_{key}", str(value))
-    sitk.WriteImage(image, str(path))
+    sitk.WriteImage(image, _name(path))

@@ -13,7 +13,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange
+from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
 from mrfseg.io.header import Part, Stored
 
 # Only these are copied: descriptions and extensions can name the patient.
@@ -108,7 +108,7 @@ def write(path: Path, result: formats.Result) -> None:
         header["pixdim"][4:] = 1
         header["xyzt_units"] &= _SPACE_BITS
     else:
-        unit = "um" if geometry.unit in ("um", "nm") and geometry.affine is None else "mm"
+        unit = "um" if unit_ratio(geometry.unit, "mm") < 1 and geometry.affine is None else "mm"
         affine = (
             np.diag([*geometry.scaled(unit), 1]) if geometry.affine is None else geometry.affine
         )

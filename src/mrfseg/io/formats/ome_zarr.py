@@ -9,12 +9,13 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import Geometry, arrange, unit_named, unit_ratio
+from mrfseg.io.geometry import ANGSTROM, Geometry, arrange, unit_named, unit_ratio
 from mrfseg.io.header import Stored
 
 zarr = require("zarr", "large")
 
 _UNITS = {
+    ANGSTROM: "angstrom",
     "nm": "nanometer",
     "um": "micrometer",
     "mm": "millimeter",

@@ -39,9 +39,8 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         palette is not None and (indexed or is_grey(palette))
     )
     geometry = Geometry(dpi=_dpi(info))
-    if formats.has_map_sidecar(path):
-        geometry = formats.FORMATS["GeoTIFF"].load().geometry_beside(path, form)
-        orientation = 1 if geometry.earth else orientation
+    if placed := formats.place_beside(path, form):
+        geometry, orientation = placed, 1
     swapped = orientation in (5, 6, 7, 8)
 
     def upright(array: np.ndarray) -> np.ndarray:

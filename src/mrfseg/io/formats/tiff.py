@@ -3,22 +3,21 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.colours import Pixels, is_grey, is_label_table, label_colours, through_palette
-from mrfseg.io.formats import calibration
+from mrfseg.io.colours import Pixels, label_colours
+from mrfseg.io.formats import calibration, tiff_colours
 from mrfseg.io.geometry import arrange
 from mrfseg.io.header import Part, Stored
 from mrfseg.io.windows import Lazy, Window, flat_file, slabs
@@ -61,7 +60,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     with _opened(path) as file:
         tags = set(file.pages.first.tags.keys())
-        if tags & (_MAP_TAGS | _GDAL_TAGS) or formats.has_map_sidecar(path):
+        if tags & (_MAP_TAGS | _GDAL_TAGS) or formats.place_beside(path, form):
             stored = formats.FORMATS["GeoTIFF"].load().inspect(path, form, request)
             if stored.geometry.earth or tags & _GDAL_TAGS:
                 return stored
@@ -73,7 +72,7 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
     series = file.series[numbers[0]]
     page, values = series.keyframe, _values(path, file, numbers)
     axes = re.sub("[^XYZCTS]", "Q", series.axes).rjust(values.ndim, "Q")
-    convert, palette, adds_rgb = _colours(file, series, axes, request.painted)
+    convert, palette, adds_rgb = tiff_colours.of(file, series, request.painted)
     shape, merged = list(values.shape), "C" in axes and "S" in axes
     if merged:  # Channels that each have colour samples become one axis.
         channels, samples = axes.index("C"), axes.index("S")
@@ -142,45 +141,11 @@ def _values(path: Path, file: Any, numbers: list[int]) -> Lazy:
     return Lazy((len(numbers),) * paged + series.shape, series.dtype, read, (1,) * paged + piece)
 
 
-def _colours(
-    file: Any, series: Any, axes: str, painted: bool
-) -> tuple[Callable[[np.ndarray], Pixels], np.ndarray | None, bool]:
-    """What turns stored values into pixels, any palette left unapplied, and if it adds RGB."""
-    page, kind = series.keyframe, series.dtype.kind
-    # In a microscopist's file, the colour table and white-is-zero only say how to show values.
-    from_microscope = file.is_imagej or file.is_ome
-    measured = from_microscope or series.kind == "shaped"
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        palette = _palette(page)
-        if from_microscope or painted or is_label_table(palette):
-            return Pixels, None if measured else palette, False
-        return partial(through_palette, palette=palette), None, not is_grey(palette)
-    if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4 and kind == "u":
-        return partial(_from_inks, axis=axes.index("S")), None, False
-    if page.photometric == PHOTOMETRIC.MINISWHITE and kind in "bu" and not (measured or painted):
-        white = series.dtype.type(2**page.bitspersample - 1)
-        return lambda values: Pixels(values ^ white), None, False
-    return Pixels, None, False
-
-
-def _from_inks(cmyk: np.ndarray, axis: int) -> Pixels:
-    full = np.iinfo(cmyk.dtype).max
-    light, black = np.split(1 - cmyk.astype(np.float32) / full, [3], axis)
-    return Pixels(np.rint(light * black * full).astype(cmyk.dtype))
-
-
 def _series_values(series: Any, window: Window) -> np.ndarray:
     if all(span == slice(0, n) for span, n in zip(window, series.shape, strict=False)):
         return series.asarray().reshape(series.shape)
     with series.aszarr(level=0) as store:
         return require("zarr", "large").open_array(store, mode="r")[window]
-
-
-def _palette(page: Any) -> np.ndarray:
-    table = page.colormap.T
-    # The standard asks for 16 bits a colour, and some writers store 8.
-    rgb = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-    return np.column_stack([rgb, np.full(len(rgb), 255, np.uint8)])
 
 
 def write(path: Path, result: formats.Result) -> None:
