@@ -19,6 +19,7 @@ import mrfseg
 from benchmarks import solver
 from benchmarks.problems import UNITS_PER_NAT, Problem
 from benchmarks.timing import describe_machine, fastest
+from mrfseg.potts.strength import DOUBT
 
 Half = Literal["design", "held-out"]
 
@@ -146,7 +147,7 @@ def race(data: Path) -> None:
             continue
         case = classified(with_noise(scene, 0.35, 0, rng), "white", "sparse forest", rng)
         seconds, found = fastest(partial(mrfseg.refine, case.probabilities))
-        costs = found.smoothing.offsets - np.log(case.probabilities + 0.02)
+        costs = found.smoothing.offsets - np.log(case.probabilities + DOUBT)
         weights = {
             offset: np.full(
                 scene.truth.shape - np.abs(offset), round(UNITS_PER_NAT * found.beta * share), "i4"

@@ -1,7 +1,7 @@
 """Do large and small copies of a photograph give the same regions, and at what cost?"""
 
-import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from PIL import Image
 
 import mrfseg
 from benchmarks.bsds import photographs
-from benchmarks.timing import describe_machine
+from benchmarks.timing import describe_machine, fastest
 from mrfseg.metrics import region_scores
 
 
@@ -19,31 +19,29 @@ def main(
     data: Annotated[Path, typer.Option(help="The folder with bsds/.")] = Path("../shared/data"),
     most: int = 20,
     megapixels: float = 12,
+    method: str = "merge",
 ) -> None:
     print(describe_machine())
-    rng = np.random.default_rng(0)
-    rows = []
-    for _, rgb, truths in photographs(data, "val", most):
-        picture, own = Image.fromarray(rgb), mrfseg.regions(rgb).labels
-        zoom = (megapixels * 1e6 / own.size) ** 0.5
-        resized = np.array(picture.resize([round(zoom * side) for side in picture.size]))
+    rng, regions = np.random.default_rng(0), partial(mrfseg.regions, method=method)
+    times, coverings = [], []
+    for _, rgb, _ in photographs(data, "val", most):
+        picture = Image.fromarray(rgb)
+        zoom = (megapixels * 1e6 / rgb[..., 0].size) ** 0.5
+        large = np.array(picture.resize([round(zoom * side) for side in picture.size]))
         # Sensor noise, which an enlargement lacks.
-        resized = (resized + rng.integers(-6, 7, resized.shape, np.int16)).clip(0, 255)
-        resized = resized.astype(np.uint8)
-        start = time.perf_counter()
-        labels = mrfseg.regions(resized).labels
-        seconds = time.perf_counter() - start
-        back = np.array(Image.fromarray(labels).resize(picture.size, Image.Resampling.NEAREST))
-        scores = (region_scores(own, back), region_scores(truths, back), region_scores(truths, own))
-        rows.append([seconds, *np.ravel(scores)])
+        large = (large + rng.integers(-6, 7, large.shape, np.int16)).clip(0, 255).astype(np.uint8)
+        reduced = np.array(Image.fromarray(large).resize(picture.size, Image.Resampling.LANCZOS))
+        small = [regions(each).labels for each in (reduced, rgb)]
+        seconds, found = fastest(partial(regions, large), 1)
+        back = Image.fromarray(found.labels).resize(picture.size, Image.Resampling.NEAREST)
+        times.append(seconds)
+        coverings.append([region_scores(each, np.array(back)).covering for each in small])
     tracemalloc.start()
-    mrfseg.regions(resized)
+    regions(large)
     peak = tracemalloc.get_traced_memory()[1]
-    seconds, *means = np.mean(rows, 0).round(3).tolist()
-    print(f"{len(rows)} photographs at {megapixels} MP: {seconds} s each, {peak / 1e6:.0f} MB")
-    print("PRI, VoI, covering")
-    print(f"  copy against original: {means[:3]}; lowest covering {min(r[3] for r in rows):.2f}")
-    print(f"  copy against people: {means[3:6]}\n  original against people: {means[6:]}")
+    print(f"{len(times)} photographs: {np.mean(times):.2f} s each, {peak / 1e6:.0f} MB")
+    for name, values in zip(("reduced copy", "original"), np.transpose(coverings), strict=True):
+        print(f"covering of the {name}'s regions: {values.mean():.2f}, lowest {values.min():.2f}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,15 @@ def test_several_objects_keep_their_codes(box, colour):
     assert (found.background, found.classes.tolist()) == (20, [10, 20, 300])
 
 
+def test_a_stroke_in_a_box_loses_no_part_that_the_box_alone_finds():
+    body, legs = DISC & (ROWS < 60), DISC & (ROWS >= 60)
+    marks = np.zeros(DISC.shape, np.uint8)
+    marks[40, 65:75] = 1
+    picture = photograph((body, RED), (legs, (90, 135, 100)))
+    alone, both = (cutout(picture, each, box=BOX).foreground for each in (None, marks))
+    assert iou(both, DISC) >= iou(alone, DISC) > 0.98
+
+
 def test_swapping_the_codes_swaps_the_labels():
     assert np.array_equal(cutout(PICTURE, strokes(2, 1)).labels, 1 + DISC)
 

@@ -7,6 +7,7 @@ from mrfseg.grid import neighbour_offsets, pair_slices
 from mrfseg.models.colour_mixture import ColourMixture, colour_costs
 from mrfseg.photo.contrast import squared_steps
 from mrfseg.photo.geodesic import geodesic_distances
+from mrfseg.photo.resample import shrunk_seeds
 
 
 def test_geodesic_distances_are_dijkstras():
@@ -44,3 +45,9 @@ def test_colour_costs_are_those_of_the_fitted_gaussians():
     np.testing.assert_allclose(
         colour_costs([mixture], colours)[0], -np.max(densities, 0), atol=0.01
     )
+
+
+def test_shrinking_loses_no_stroke_and_the_rarer_label_wins():
+    seeds = np.random.default_rng(0).choice(np.int8([-1, 0, 1]), (60, 90), p=[0.8, 0.15, 0.05])
+    cells = seeds.reshape(20, 3, 30, 3)
+    assert np.array_equal(shrunk_seeds(seeds, (20, 30)), cells.max((1, 3)))

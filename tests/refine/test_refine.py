@@ -46,6 +46,7 @@ REFINED = refine(VOTES).labels
         (TRUTH, 0.8, 0, 0.4),
         (TRUTH, 0.5, 0.8, 0.6),
         (blobs((24, 28, 32), size=3), 0.4, 0, 0.3),
+        (blobs((40, 40, 40), size=4), 0.35, 0.8, 0.6),
     ],
 )
 def test_most_errors_go(truth, deviation, blur, left, guided):

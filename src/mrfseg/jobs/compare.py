@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +18,7 @@ from mrfseg.jobs.inputs import checked_scene
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.methods import METHODS
 from mrfseg.jobs.segment import segment
+from mrfseg.metrics.blocks import holm
 
 Record = dict[str, Any]
 
@@ -83,10 +85,7 @@ def compare(
         if progress:
             progress(done, len(methods) + 1)
 
-    dissent = np.full(scan.channels_last.shape[:-1], len(labels), np.uint8)
-    for one in labels.values():
-        against = sum((one != other).view(np.uint8) for other in labels.values())
-        np.minimum(dissent, against, out=dissent)
+    dissent = _dissent([*labels.values()])
     disputed = int(np.count_nonzero(dissent)) / labelled
     summary: Record = {"methods": runs, "skipped": skipped, "disputed": disputed}
     if truth is not None:
@@ -128,6 +127,11 @@ def _numbered_like(reference: np.ndarray, labels: np.ndarray, classes: list[int]
     return renumbered
 
 
+def _dissent(results: list[np.ndarray]) -> np.ndarray:
+    against = (sum((one != other).view(np.uint8) for other in results) for one in results)
+    return np.asarray(reduce(np.minimum, against))
+
+
 def _add_scores(truth: np.ndarray, labels: dict[str, np.ndarray], runs: list[Record]) -> None:
     scores = {method: metrics.bootstrap(truth, found) for method, found in labels.items()}
     for run in runs:
@@ -155,10 +159,3 @@ def _differences(
         }
         for pair, test, p_value in zip(pairs, tests, adjusted, strict=True)
     ]
-
-
-def holm(p_values: list[float]) -> list[float]:
-    """Holm's correction: of fifteen uncorrected tests, one would often pass by chance."""
-    order = np.argsort(p_values)
-    rising = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return np.minimum(rising, 1)[np.argsort(order)].tolist()

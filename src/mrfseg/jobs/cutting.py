@@ -29,7 +29,7 @@ _REMOTE = 0.7  # The frame teaches the background's colours, unless it is this f
 _LIKELY = 0.16  # Depth times strangeness, above which a pixel in a box starts as object.
 # The log-odds of an object in its box, rounded from a logistic regression.
 _ODDS_AT_STROKE, _ODDS_LOST_AFAR, _ODDS_IF_STRANGE = 3.8, 10, 4
-_CLEAR_ODDS = 2
+_CLEAR_ODDS, _SHALLOW = 2, 0.1
 _TRUST_IN_ODDS = 0.25  # Neighbours share their evidence, so each counts for less.
 _TRACING_COLOUR_CAP = 8.0
 _LOYALTY = 5.0
@@ -103,14 +103,15 @@ def _in_box(features: np.ndarray, steps: Pairs, seeds: np.ndarray, count: int) -
     costs = colour_costs([ColourMixture.fit(features, outside)], features)[0]
     surprise = blur(np.log1p(np.maximum(costs - np.median(costs[outside]), 0)), 1)
     strangeness = objects.beyond_usual(surprise, outside)
+    depth = objects.beyond_usual(distances[0], outside)
     place_costs = np.zeros_like(distances)
     if marked[1:].any():
         odds = _ODDS_AT_STROKE + _ODDS_IF_STRANGE * strangeness
         odds = odds - _ODDS_LOST_AFAR * objects.remoteness(distances)[1:]
         place_costs[1:] = -_TRUST_IN_ODDS * odds
-        likely, unlikely = odds.max(0) > 0, odds.max(0) < -_CLEAR_ODDS
+        # Far from the stroke is not enough to teach the background: it may be another part.
+        likely, unlikely = odds.max(0) > 0, (odds.max(0) < -_CLEAR_ODDS) & (depth < _SHALLOW)
     else:
-        depth = objects.beyond_usual(distances[0], outside)
         place_costs[1:] = 1 - 2 * depth
         likely, unlikely = depth * strangeness > _LIKELY, frame
     labels = np.where(seeds < 0, likely * (1 + distances[1:].argmin(0)), seeds)

@@ -77,11 +77,21 @@ def _nth_lowest(values: Pointer, size: int, rank: int) -> float:
 
 
 @inlined
-def _keep_lowest(losses: Pointer, codes: Pointer, spare: Pointer, size: int, wanted: int) -> None:
-    """Move the codes of the `wanted` lowest losses to the front, in order. Earlier ties win."""
-    for index in range(size):
-        spare[index] = losses[index]
-    limit = _nth_lowest(spare, size, wanted - 1)
+def _keep_lowest(
+    losses: Pointer, codes: Pointer, spare: Pointer, size: int, wanted: int, guess: float
+) -> float:
+    """Move the codes of the `wanted` lowest losses to the front, in order. Earlier ties win.
+
+    Returns the highest loss kept. A `guess` just above that spares most of the search.
+    """
+    for bound in (guess, np.inf):
+        below = 0
+        for index in range(size):
+            spare[below] = losses[index]
+            below += losses[index] <= bound
+        if below >= wanted:
+            break
+    limit = _nth_lowest(spare, below, wanted - 1)
     ties = wanted
     for index in range(size):
         ties -= losses[index] < limit
@@ -91,6 +101,7 @@ def _keep_lowest(losses: Pointer, codes: Pointer, spare: Pointer, size: int, wan
         ties -= tied
         codes[kept] = codes[index]
         kept += (losses[index] < limit) | (tied & (ties >= 0))
+    return limit
 
 
 @inlined
@@ -129,6 +140,7 @@ def _advance(
     change, predecessor, score = flat(changes), flat(predecessors), flat(scores)
     rarity = transitions[-1, -1]
     losses, spare, codes = flat(workspace[0]), flat(workspace[1]), flat(workspace[2])
+    limit = np.inf
     for diagonal in range(first, last):
         found = 0
         for row in range(max(0, diagonal - width + 1), min(diagonal + 1, height)):
@@ -142,7 +154,7 @@ def _advance(
                     codes[found] = row * _ROW + label
                     found += losses[found] < np.inf
         if found > n_paths - 1 > 0:
-            _keep_lowest(losses, codes, spare, found, n_paths - 1)
+            limit = _keep_lowest(losses, codes, spare, found, n_paths - 1, 1.3 * limit)
         found = min(found, n_paths - 1)
 
         earlier, current = diagonal * (n_paths + 1), (diagonal + 1) * (n_paths + 1)

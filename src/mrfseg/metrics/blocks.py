@@ -77,19 +77,11 @@ def bootstrap(
     errors. Left out, the image is cut into about 16 blocks.
     """
     resampled = _resample(truth, {"labels": labels}, match, unscored, block_size, rng)
-    estimates = []
-    for scores, floor in zip(resampled.scores[0], (0.0, -1.0), strict=True):
-        value, margin = float(scores[0, 0]), resampled.margin(scores, confidence)
-        # Rare errors are skewed, so the interval is symmetric in the logit and not in the score.
-        shortfall, surplus = 1 - value, value - floor
-        logit_margin = margin * (1 - floor) / (shortfall * surplus) if shortfall * surplus else 0
-        odds_factor = math.exp(min(logit_margin, 50))
-        low, high = (
-            1 - (1 - floor) * shortfall / (shortfall + surplus * factor)
-            for factor in (1 / odds_factor, odds_factor)
-        )
-        estimates.append(Estimate(value, min(low, value), max(high, value)))
-    return Bootstrap(estimates[0], estimates[1], resampled.blocks)
+    accuracy, kappa = (
+        _skewed(float(scores[0, 0]), resampled.margin(scores, confidence), lowest)
+        for scores, lowest in zip(resampled.scores[0], (0.0, -1.0), strict=True)
+    )
+    return Bootstrap(accuracy, kappa, resampled.blocks)
 
 
 def compare(
@@ -117,6 +109,25 @@ def compare(
     p_value = 2 * float(stdtr(resampled.freedom, -distance))
     improvement = relative_improvement(*resampled.scores[:, 0, 0, 0].tolist())
     return Comparison(accuracy, kappa, improvement, p_value, resampled.blocks)
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Holm's correction: of fifteen uncorrected tests, one would often pass by chance."""
+    order = np.argsort(p_values)
+    rising = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(rising, 1)[np.argsort(order)].tolist()
+
+
+def _skewed(value: float, margin: float, lowest: float) -> Estimate:
+    """Rare errors are skewed, so the interval is symmetric in the logit and not in the score."""
+    shortfall, surplus = 1 - value, value - lowest
+    logit_margin = margin * (1 - lowest) / (shortfall * surplus) if shortfall * surplus else 0
+    odds_factor = math.exp(min(logit_margin, 50))
+    low, high = (
+        1 - (1 - lowest) * shortfall / (shortfall + surplus * factor)
+        for factor in (1 / odds_factor, odds_factor)
+    )
+    return Estimate(value, min(low, value), max(high, value))
 
 
 def _resample(

@@ -43,6 +43,8 @@ def edge_weights(
     """Each offset's `full` weight times `exp(-step / softness)`, levelling out at `floor`."""
     weights = {}
     for offset, step in steps.items():
-        weight = np.exp(np.maximum(step / -softness, -_STEEPEST))
-        weights[offset] = (weight * (1 - floor) + floor) * full[offset]
+        weights[offset] = weight = step / -softness
+        np.exp(np.maximum(weight, -_STEEPEST, out=weight), out=weight)
+        weight *= (1 - floor) * full[offset]
+        weight += floor * full[offset]
     return weights

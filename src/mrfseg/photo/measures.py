@@ -1,5 +1,6 @@
 """Sums over regions and along their boundaries, from which the merging cues are computed."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +35,10 @@ class Appearance(NamedTuple):
 def appearance(lab: np.ndarray, mask: np.ndarray) -> Appearance:
     codes, places = textons(lab[0]), colour_coordinates(lab, mask)
     cells, grid = _cells(mask.shape, _TEXTURE_CELL)
-    textures = _root_shares(code_histograms(codes, N_TEXTONS, cells, cells.max() + 1), grid)
+    textures = _root_shares(code_histograms(codes, N_TEXTONS, cells, prod(grid)), grid)
     sample = np.ascontiguousarray(places[:, ::2, ::2])
     cells, grid = _cells(sample.shape[1:], _HUE_CELL // 2)
-    hues = _root_shares(colour_histograms(sample, cells, cells.max() + 1).sum(1), grid)
+    hues = _root_shares(colour_histograms(sample, cells, prod(grid)).sum(1), grid)
     edges = [
         (second_moments(blur(lab[:1], 0.7)), 1),
         (second_moments(blur(lab[1:], 1.2)), 1),

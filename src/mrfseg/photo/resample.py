@@ -5,6 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from mrfseg.compiled import kernel
 from mrfseg.resources import in_parallel
 
 Shape = tuple[int, ...]
@@ -59,18 +60,27 @@ def shrunk_seeds(seeds: np.ndarray, shape: Shape) -> np.ndarray:
     """No stroke is too thin to survive. Where labels meet, the one with fewer pixels wins."""
     if seeds.shape == shape:
         return seeds
-    places = np.flatnonzero(seeds >= 0)
-    labels = seeds.ravel()[places]
-    cells = [
-        (2 * place + 1) * new // (2 * old)
-        for place, new, old in zip(
-            np.divmod(places, seeds.shape[1]), shape, seeds.shape, strict=True
-        )
-    ]
-    small, sizes = np.full(shape, -1, seeds.dtype), np.bincount(labels)
-    for label in np.argsort(-sizes, kind="stable"):
-        small[tuple(cell[labels == label] for cell in cells)] = label
+    small = np.full(shape, -1, np.int8)
+    rows, columns = (
+        (2 * np.arange(old) + 1) * new // (2 * old)
+        for old, new in zip(seeds.shape, shape, strict=True)
+    )
+    _shrink_seeds(np.ascontiguousarray(seeds), rows, columns, np.zeros(seeds.max() + 1, int), small)
     return small
+
+
+@kernel
+def _shrink_seeds(
+    seeds: np.ndarray, rows: np.ndarray, columns: np.ndarray, sizes: np.ndarray, small: np.ndarray
+) -> None:
+    for seed in seeds.flat:
+        if seed >= 0:
+            sizes[seed] += 1
+    for y in range(len(rows)):
+        for x in range(len(columns)):
+            label, holder = seeds[y, x], small[rows[y], columns[x]]
+            if label >= 0 and (holder < 0 or sizes[label] < sizes[holder]):
+                small[rows[y], columns[x]] = label
 
 
 def _resized(plane: np.ndarray, shape: Shape, how: Image.Resampling) -> np.ndarray:

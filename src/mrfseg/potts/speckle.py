@@ -77,15 +77,15 @@ def roughness(blocks: np.ndarray) -> float:
     return float(near * far_pairs / (far * near_pairs)) if near and far else 0.0
 
 
-def island_share(blocks: np.ndarray) -> float:
+def island_share(blocks: np.ndarray, connectivity: int) -> float:
     """The share of the boundaries that belongs to regions small enough to lie inside a block.
 
-    Correlated errors make such islands, where thin structures run on, if only by their corners.
+    Correlated errors make such islands, where thin structures run on.
     """
     from scipy import ndimage
 
     links = np.zeros((3,) * blocks.ndim, bool)
-    links[..., 1] = True
+    links[..., 1] = ndimage.generate_binary_structure(blocks.ndim - 1, connectivity)
     rim = np.pad(np.zeros((len(blocks) - 2,) * (blocks.ndim - 1), bool), 1, constant_values=True)
     on_island = np.zeros(blocks.shape, bool)
     for label in np.flatnonzero(np.bincount(blocks[blocks >= 0])):

@@ -25,10 +25,12 @@ def noise_level(speckle: Speckle, labels: np.ndarray) -> float:
     speckled = _ramp(speckle.specks, 0.045, 0.1)
     if white >= speckled:
         return white
-    # Correlated errors form islands in a plane, but in a volume they join up.
+    # Correlated errors form islands. In a volume, those join up by their corners.
     if labels.ndim - 1 < 3:
-        return max(white, min(speckled, _ramp(island_share(labels), 0.35, 0.5)))
-    return max(white, min(speckled, _ramp(roughness(labels), 0.56, 0.67)))
+        islands = _ramp(island_share(labels, connectivity=2), 0.35, 0.5)
+    else:
+        islands = _ramp(island_share(labels, connectivity=1), 0.22, 0.28)
+    return max(white, min(speckled, islands))
 
 
 def bearable_strength(speckle: Speckle, misfit: float) -> float:
@@ -40,11 +42,13 @@ def bearable_strength(speckle: Speckle, misfit: float) -> float:
 
 def needed_strength(speckle: Speckle, labels: np.ndarray, lead: float) -> float:
     """With noise: enough for the neighbours to outvote a pixel of the usual confidence."""
+    ndim = labels.ndim - 1
     # Unless the noise is heavy, some roughness is thin structure, and volumes have more of that.
-    relief = 0.19 * (labels.ndim - 2) * _ramp(speckle.specks, 0.7, 0.45)
-    # Roughness that specks do not explain is errors in clumps, which back each other up.
-    clumping = 1 + 0.35 * _ramp(roughness(labels) - speckle.specks, 0.34, 0.39)
-    return (1.2 - relief) * clumping * math.sqrt(lead)
+    relief = 0.19 * (ndim - 1) * _ramp(speckle.specks, 0.7, 0.45)
+    # Roughness beyond that, with few specks, is errors in clumps, which back each other up.
+    unexplained = _ramp(roughness(labels) - speckle.specks, 0.34 if ndim < 3 else 0.37, 0.39)
+    clumping = min(unexplained, _ramp(speckle.specks, 0.47, 0.42))
+    return (1.2 - relief) * (1 + 0.35 * clumping) * math.sqrt(lead)
 
 
 def offsets_and_lead(

@@ -15,6 +15,7 @@ from mrfseg.report.view import View
 
 _MOST_ROWS = 30
 _MOST_MEANS = 3
+_LEVELS = 16  # Of each of red, green and blue, between which colours count as unlike.
 
 
 class Doubt(NamedTuple):
@@ -23,6 +24,13 @@ class Doubt(NamedTuple):
     at: Callable[[View, int], np.ndarray]
     meaning: str
     ends: tuple[str, str]
+
+
+class Row(NamedTuple):
+    code: int
+    colour: str
+    name: str
+    cells: dict[str, str]
 
 
 @dataclass
@@ -63,7 +71,7 @@ class Findings:
             if (means := self.means.get(code)) is not None:
                 shown = ", ".join(_number(mean).replace(",", "") for mean in means[:_MOST_MEANS])
                 cells["Mean"] = shown + ", ..." * (len(means) > _MOST_MEANS)
-            rows.append((code, colour(code), self.names.get(code, ""), cells))
+            rows.append(Row(code, colour(code), self.names.get(code, ""), cells))
         return {"rows": rows, "hidden": len(self.counts) - len(rows)}
 
 
@@ -151,8 +159,9 @@ def _regions(result: Any) -> Findings:
 def _cutout(result: Any) -> Findings:
     def ambiguity(view: View, place: int) -> np.ndarray:
         codes = view.cut(result.labels, place)
-        shades = np.asarray(view.image(place).convert("RGB")) // 16 @ [256, 16, 1] * (codes > 0)
-        pairs = result.classes.searchsorted(codes) * 4096 + shades
+        levels = np.asarray(view.image(place).convert("RGB")) // (256 // _LEVELS)
+        shades = levels @ [_LEVELS**2, _LEVELS, 1] * (codes > 0)
+        pairs = result.classes.searchsorted(codes) * _LEVELS**3 + shades
         return 1 - np.bincount(pairs.ravel())[pairs] / np.bincount(shades.ravel())[shades]
 
     return Findings(

@@ -17,10 +17,8 @@ _SIDES = {2: 1024, 3: 384}
 def overview(result: Any, axes: str) -> Findings:
     source = result.work.source
     pixels = source.arrays.get("image", source.arrays.get("probabilities"))
-    lengths, room = (
-        dict(zip(axes, source.grid, strict=True)),
-        _MOST_VALUES // (pixels.shape[-1] + 2),
-    )
+    lengths = dict(zip(axes, source.grid, strict=True))
+    room = _MOST_VALUES // (pixels.shape[-1] + 2)  # The bands, the labels and the doubt.
     across = ceil(max(lengths["X"], lengths["Y"]) / min(_SIDES[len(axes)], isqrt(room)))
     deep = ceil(prod(source.grid) / across**2 / room) if "Z" in axes else 1
     strides = [deep if axis == "Z" else across for axis in axes]
