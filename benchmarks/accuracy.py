@@ -1,6 +1,7 @@
 """The accuracy of `segment` on real images, with nothing tuned, beside the peers."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from scipy import ndimage
 
 import mrfseg
 from benchmarks import phantoms
+from benchmarks.problems import blobs
 from mrfseg.io import read
 
 Scores = dict[str, float]
@@ -83,11 +85,7 @@ def simulated_brains(data: Path) -> Rows:
     closed = ndimage.binary_fill_holes(ndimage.binary_closing(mask, iterations=6))
     deep = ndimage.distance_transform_edt(closed) > 26
     rng, cases = np.random.default_rng(2027), []
-
-    def noise(blur: float) -> np.ndarray:
-        field = ndimage.gaussian_filter(rng.normal(size=mask.shape), blur)
-        return field / field.std()
-
+    noise = partial(phantoms.smooth_field, mask.shape, rng=rng)
     for _ in range(6):
         truth = np.where(shares[2] > rng.uniform(0.55, 0.75), 3, 2 - (deep & (shares[0] > 0.5)))
         inside = mask & (deep | (shares[0] < rng.uniform(0.55, 0.9)))
@@ -164,9 +162,40 @@ def circles(data: Path) -> Rows:
     yield "two circles, worst of ten", {n: min(case[n] for case in cases) for n in cases[0]}
 
 
+def noises(data: Path) -> Rows:
+    """Noise that is not white, or not Gaussian."""
+    rng, enlarged, blurred = np.random.default_rng(2027), [], []
+
+    def scores(image: np.ndarray, truth: np.ndarray, **options: str) -> Scores:
+        k = int(truth.max())
+        found = {"mrfseg": mrfseg.segment(image, k, **options).labels}
+        found |= {"Gaussian classes": mrfseg.segment(image, k).labels} if options else {}
+        found |= by_value(image, truth > 0, k)
+        return {name: accuracy(each, truth) for name, each in found.items()}
+
+    for setting in phantoms.SETTINGS:
+        truth = phantoms.two_circles(phantoms.random_discs(rng))
+        image = phantoms.noisy(truth, setting, rng)
+        tripled = ndimage.zoom(image, 3, order=1, mode="nearest", grid_mode=True)
+        enlarged.append(scores(tripled, truth.repeat(3, axis=0).repeat(3, axis=1)))
+        means, deviations = (np.take(values, truth - 1) for values in setting)
+        blurred.append(
+            scores(means + deviations * phantoms.smooth_field(truth.shape, 1, rng), truth)
+        )
+    yield "two circles enlarged 3 times, mean of ten", mean_of(enlarged)
+    yield "two circles, noise blurred by 1 pixel, mean of ten", mean_of(blurred)
+
+    heavy = []
+    for k in (2, 3, 4) * 3:
+        truth = blobs((128, 128), k, 6, rng) + 1
+        image = 2.5 * truth + rng.standard_t(3, truth.shape)
+        heavy.append(scores(image, truth, class_model="student"))
+    yield '9 blob images under t noise of 3 degrees, `class_model="student"`', mean_of(heavy)
+
+
 SETS: dict[str, Callable[[Path], Rows]] = {
     each.__name__: each
-    for each in (brainweb, simulated_brains, sandstone, nuclei, land_cover, circles)
+    for each in (brainweb, simulated_brains, sandstone, nuclei, land_cover, circles, noises)
 }
 
 

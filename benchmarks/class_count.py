@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 import typer
 from scipy import ndimage
 
+from benchmarks.phantoms import smooth_field
 from benchmarks.timing import describe_machine, fastest
 from mrfseg import io
-from mrfseg.jobs.count import find_classes
+from mrfseg.models.count import find_classes
 
 Shape = tuple[int, ...]
 LAYOUTS = ("voronoi", "argmax", "bands", "stripes", "discs", "unequal")
@@ -27,11 +29,6 @@ FAMILIES: dict[str, dict[str, tuple[float, ...]]] = {
 }
 
 app = typer.Typer(add_completion=False)
-
-
-def smooth_field(shape: Shape, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), sigma, mode="wrap")
-    return (field - field.mean()) / field.std()
 
 
 def layout(name: str, shape: Shape, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -149,7 +146,7 @@ def speed() -> None:
         labels = (np.indices(shape) // 40).sum(axis=0) % 4
         usable = labels >= 0
         features = standardised(phantom(labels, rng, channels=channels), usable)
-        seconds, centres = fastest(lambda f=features, u=usable: find_classes(f, u), 3)  # type: ignore[misc]
+        seconds, centres = fastest(partial(find_classes, features, usable), 3)
         print(f"{shape} x {channels}: {1000 * seconds:.0f} ms, {len(centres)} classes of 4")
 
 

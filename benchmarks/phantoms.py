@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage, special
 
 SIZE = 241
 Disc = tuple[float, float, float]
@@ -77,12 +78,16 @@ def noisy(truth: np.ndarray, setting: Setting, rng: int | np.random.Generator = 
     return np.random.default_rng(rng).normal(means, deviations)
 
 
+def smooth_field(shape: tuple[int, ...], sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """White noise blurred by `sigma` pixels, with mean 0 and deviation 1."""
+    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), sigma, mode="wrap")
+    return (field - field.mean()) / field.std()
+
+
 def with_clustered_errors(
     truth: np.ndarray, rate: float, blur: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Swap the classes in patches. Each pixel is wrong with probability `rate`."""
-    from scipy import ndimage, special
-
     impulse = np.zeros(truth.shape)
     impulse.flat[0] = 1
     deviation = np.linalg.norm(ndimage.gaussian_filter(impulse, blur, mode="wrap"))

@@ -55,6 +55,15 @@ def test_mean_field_reaches_its_fixed_point(shape, connectivity):
     assert np.array_equal(found.labels, np.where(labels >= 0, posteriors.argmax(axis=0), -1))
 
 
+def test_a_grain_divides_the_energy_that_mean_field_sees():
+    costs, labels, fine = problem((23, 30), 1, MeanField, 1.5)
+    coarse = MeanField(couplings(2, 1, None), (23, 30), 6.0, np.ones(3), grain=4)
+    assert coarse.label(4 * costs, labels).energy == pytest.approx(
+        4 * fine.label(costs, labels).energy
+    )
+    assert np.allclose(coarse.posteriors(), fine.posteriors(), atol=1e-4)
+
+
 @pytest.mark.parametrize("kind", [PottsPrior, IteratedModes, MeanField, Cuts])
 @pytest.mark.parametrize(("shape", "connectivity"), GRIDS[1:3])
 def test_energy_and_conditionals(kind, shape, connectivity):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mrfseg.jobs.count import find_classes
-from mrfseg.models import patches
+from mrfseg.models.count import find_classes, patches
 
 
 def noise(shape, sigma, rng):

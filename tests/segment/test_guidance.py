@@ -118,6 +118,7 @@ def test_a_model_resaved_on_windows(tmp_path, encoding):
         ({"means": [[1], [2, 3]]}, "damaged"),
         ({"covariances": [[-1, 0, 0]] * 3}, "positive definite"),
         ({"classes": [1, 1]}, "distinct"),
+        ({"grain": 0}, "grain must be 1 or more"),
         ({"surprise": 1}, "'surprise'"),
         ({"class_model": "os:system"}, "class_model must be one of gaussian"),
         ({"parameters": {"skew": 1}}, "no parameter 'skew'"),

@@ -95,8 +95,9 @@ def test_padding_stays_out_of_the_fit_and_takes_the_nearest_class(value):
     assert (result.labels[:50] == 1 + np.abs(result.model.means - value).argmin()).all()
 
 
-def test_padding_is_a_class_when_one_more_is_asked_for():
-    image, truth = phantom((128, 128), sigma=0.2)
+@pytest.mark.parametrize("seed", range(8))
+def test_padding_is_a_class_when_one_more_is_asked_for(seed):
+    image, truth = phantom((128, 128), sigma=0.2, seed=seed)
     image[:50], truth[:50] = -1, 0
     assert accuracy(mrfseg.segment(image, 4).labels, truth + 1) > 0.99
 

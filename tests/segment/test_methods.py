@@ -9,7 +9,9 @@ from scipy import ndimage, stats
 import mrfseg
 from benchmarks import phantoms
 from mrfseg.jobs.methods import METHODS
+from mrfseg.models.grain import measure_grain
 from mrfseg.models.moments import Moments
+from mrfseg.models.sites import Sites
 
 POTTS = ["meanfield", "graphcut", "icm"]
 
@@ -111,6 +113,40 @@ def test_correlated_noise_keeps_a_tiny_class_and_thin_structure():
     assert "correlated" in result.variance and result.beta < 0.6
     assert accuracy(result.labels, truth) > 0.9
     assert accuracy(result.labels, truth * (truth == 1)) > 0.7
+
+
+@pytest.mark.parametrize("method", POTTS)
+@pytest.mark.parametrize(("zoom", "order"), [(2, 0), (3, 1), (3, 3)])
+def test_an_enlarged_image_is_segmented_nearly_as_well_as_the_original(method, zoom, order):
+    truth = phantoms.two_circles()[::2, ::2]
+    image = phantoms.noisy(truth, phantoms.UNIMODAL[3], 5)
+    image = ndimage.zoom(image, zoom, order=order, mode="nearest", grid_mode=True)
+    result = mrfseg.segment(image, 2, method=method)
+    assert accuracy(result.labels, truth.repeat(zoom, axis=0).repeat(zoom, axis=1)) > 0.98
+    assert result.model.grain > 2
+    if method == "meanfield":
+        saved = mrfseg.Model.from_json(result.model.to_json())
+        assert np.array_equal(mrfseg.segment(image, model=saved).labels, result.labels)
+
+
+@pytest.mark.parametrize(
+    ("width", "blur", "coarse"), [(2, 1, False), (20, 0, False), (20, 1, True)]
+)
+def test_only_correlated_noise_on_thick_structure_has_a_grain(width, blur, coarse):
+    _, truth = phantom((256, 256), k=2, width=width)
+    image = truth + 0.5 * correlated_noise(truth.shape, blur, np.random.default_rng(0))
+    grain = measure_grain([image], truth > 0)
+    assert (grain.width > 1) == (grain.lag > 1) == coarse
+
+
+def test_sites_never_look_across_a_gap():
+    usable = np.random.default_rng(0).random((20, 30)) > 0.1
+    sites = Sites(usable, np.random.default_rng(1))
+    for lag in (-3, 1, 4):
+        here, there = (np.column_stack(np.divmod(at, 30)) for at in (sites.at, sites.along(lag)))
+        assert set((there - here).sum(axis=1)) == {0, lag}
+        for low, high in zip(np.minimum(here, there), np.maximum(here, there), strict=True):
+            assert usable[low[0] : high[0] + 1, low[1] : high[1] + 1].all()
 
 
 def test_a_large_image_is_fitted_on_windows_and_a_corner_class_is_found():

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import inputs
-from mrfseg.jobs.fit import ClassCount
-from mrfseg.jobs.inputs import Scene
+from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.settings import MOST_CLASSES
 from mrfseg.models import screening
 from mrfseg.models.frame import Frame
 from mrfseg.models.model import Model
+from mrfseg.models.sites import spread_out
 
 Names = Mapping[int, str] | Sequence[str]
 
@@ -115,7 +115,7 @@ class Bands(NamedTuple):
 
     @classmethod
     def of(cls, scene: Scene, model: Model | None) -> "Bands":
-        points = scene.values(screening.spread_out(scene.mask, 1 << 13))
+        points = scene.values(spread_out(scene.mask, 1 << 13))
         if model is None:
             used = screening.independent_bands(points)
             return cls(np.array(used), used, points, scene.band_names)

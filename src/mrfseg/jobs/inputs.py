@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import EllipsisType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +12,16 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.io.scan import Scan
+from mrfseg.models.sites import values_at
 from mrfseg.resources import check_memory
 from mrfseg.rounding import whole_numbers
 
 ChannelAxis = int | EllipsisType | None
 """An axis, None for "no channels", or `...` where the caller has not said."""
+
+ClassCount = int | Literal["auto"]
+USUAL_CLASSES = 3
+"""Stands in for "auto" until the classes are counted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +58,7 @@ class Scene:
 
     def values(self, where: np.ndarray) -> np.ndarray:
         """The pixels at these flat indices, as float64 of shape `(C, n)`."""
-        at = np.unravel_index(where, self.mask.shape)
-        return np.array([band[at] for band in self.bands], float)
+        return values_at(self.bands, where)
 
 
 def checked_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:

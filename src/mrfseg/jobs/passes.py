@@ -10,21 +10,26 @@ import numpy as np
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.loop import ClassModel, alternate
 from mrfseg.jobs.methods import METHODS
+from mrfseg.jobs.sampling import Sample
 from mrfseg.jobs.settings import Settings
 from mrfseg.jobs.starts import Training
 from mrfseg.labelling import Labelling, cheapest
 from mrfseg.models import screening
 from mrfseg.models.densities import Densities
-from mrfseg.models.fitting import FittedClasses, Sites
+from mrfseg.models.fitting import FittedClasses
 from mrfseg.models.frame import Frame
 from mrfseg.models.gain import Corrected, Gain
+from mrfseg.models.grain import Grain
 from mrfseg.models.model import Model
-from mrfseg.potts.prior import Tuning, couplings
+from mrfseg.models.sites import Sites
+from mrfseg.potts.prior import couplings
+from mrfseg.potts.tuning import Tuning
 
-_SETTLED_SHARE = 2e-4
+_SETTLED_SHARE = 2e-4  # Of the labels, changed by an iteration.
 _RESUMED_MOVE = 0.4  # Of the way from a class to the next.
 _STARTING_PULL = 3.0
-_CONSTANT_PENALTY = 30.0
+_CONSTANT_PENALTY = 30.0  # Nats.
+_FLOOR_SITES = 8192
 
 
 class Learning(NamedTuple):
@@ -32,9 +37,13 @@ class Learning(NamedTuple):
 
     usable: np.ndarray
     training: Training | None = None
-    gain: tuple[Gain, np.ndarray] | None = None
-    """A gain to fit, and the places of the pixels in its box."""
+    gain: Gain | None = None
+    sample: Sample | None = None
+    """It says where in the gain's box each pixel lies."""
     weights: bool = True
+    whiteness: float = 1.0
+    """Until the first refit measures it."""
+    grain: Grain = Grain()
 
 
 @dataclass(eq=False)
@@ -85,8 +94,8 @@ class Pass:
         features = frame.features(self.scene.bands, self.scene.mask)
         return features, frame.inward(self.model.densities())
 
-    def start_for(self, scene: Scene, model: Model) -> Labelling | None:
-        """This labelling, unless the classes have moved so far that it would hold them back."""
+    def start_for(self, scene: Scene, model: Model) -> np.ndarray | None:
+        """These labels, unless the classes have moved so far that they would hold them back."""
         old, new = self.model.means, model.means
         if old.shape != new.shape or not np.array_equal(self.scene.mask, scene.mask):
             return None
@@ -98,7 +107,7 @@ class Pass:
         moves = np.diag(gaps).copy()
         np.fill_diagonal(gaps, np.inf)
         near = np.all(moves <= _RESUMED_MOVE * gaps.min(axis=1))
-        return self.labelling if near else None
+        return self.labelling.labels if near else None
 
     def probabilities(self) -> np.ndarray:
         if METHODS[str(self.model.method)].posteriors:
@@ -114,10 +123,12 @@ def run_pass(
     settings: Settings,
     learning: Learning | None = None,
     labels: np.ndarray | None = None,
-    whiteness: float | None = None,
-    resume: Labelling | None = None,
+    resumes: bool = False,
 ) -> Pass:
-    """Without `learning`, nothing is estimated: the model's beta and weights stand."""
+    """Without `learning`, nothing is estimated: the model's beta and weights stand.
+
+    If it `resumes`, the `labels` come from much the same costs.
+    """
     frame = Frame.of_classes(model.densities())
     if learning and learning.gain:
         frame = frame._replace(origin=np.zeros_like(frame.origin))
@@ -125,14 +136,13 @@ def run_pass(
     classes: ClassModel = frame.inward(model.densities())
     fit, tuning = None, None
     if learning:
+        model = replace(model, grain=learning.grain.width)
         classes = fit = _fitted(features, frame, model, settings, learning)
-        fit.whiteness = fit.whiteness if whiteness is None else whiteness
         tuning = _tuning(fit, scene, settings, learning)
-        if learning.gain:
-            classes = Corrected(fit, *learning.gain)
+        if learning.gain and learning.sample:
+            classes = Corrected(fit, learning.gain, learning.sample.places)
     prior = _prior(scene, model, settings, tuning)
-    if resume:
-        prior.resumes, labels = True, resume.labels
+    prior.resumes = resumes
     steered = _steered(classes, scene, model)
     if labels is None:
         labels = np.where(scene.mask, np.int32(0), np.int32(-1))
@@ -152,16 +162,13 @@ def run_pass(
     )
     if fit and settings.refit:
         model = model.fitted(frame.outward(fit.densities))
-    if is_potts := settings.solver.potts:
+    model = replace(model, method=settings.method, connectivity=None, beta=None)
+    if settings.solver.potts:
         prior.release()
-    model = replace(
-        model,
-        method=settings.method,
-        connectivity=settings.connectivity if is_potts else None,
-        beta=float(prior.beta) if is_potts else None,
-        weights=prior.weights if is_potts else model.weights,
-    )
-    return Pass(scene, model, *outcome[1:], fit.whiteness if fit else 1.0, prior)
+        model.connectivity, model.beta = settings.connectivity, float(prior.beta)
+        model.weights = prior.weights
+    _, labelling, energies, converged = outcome
+    return Pass(scene, model, labelling, energies, converged, fit.whiteness if fit else 1.0, prior)
 
 
 def _steered(classes: ClassModel, scene: Scene, model: Model) -> Steered:
@@ -172,23 +179,25 @@ def _steered(classes: ClassModel, scene: Scene, model: Model) -> Steered:
 def _fitted(
     features: np.ndarray, frame: Frame, model: Model, settings: Settings, learning: Learning
 ) -> FittedClasses:
-    sites, training = Sites.among(learning.usable, settings.rng), learning.training
-    points = features.reshape(len(features), -1)[:, sites.at[:: len(sites.at) // 8192 | 1]]
+    sites, training = Sites(learning.usable, settings.rng), learning.training
+    points = features.reshape(len(features), -1)[:, sites.at[:: len(sites.at) // _FLOOR_SITES | 1]]
     return FittedClasses(
         frame.inward(model.densities()),
         sites,
         frame.spread(settings.variance, points, training.noise(frame) if training else None),
         frozen=not settings.refit,
         anchors=training.moments(frame, len(model.means)) if training else None,
-        always_white=settings.as_published,
+        lag=None if settings.as_published else learning.grain.lag,
+        whiteness=learning.whiteness,
     )
 
 
 def _tuning(fit: FittedClasses, scene: Scene, settings: Settings, learning: Learning) -> Tuning:
+    guided = scene.priors or scene.seeds is not None
     return Tuning(
         fit.sites.at,
         beta=settings.beta is None,
-        weights=settings.refit and learning.weights and not scene.priors and scene.seeds is None,
+        weights=learning.weights and settings.refit and not (guided or settings.as_published),
         whiteness=None if settings.as_published else partial(getattr, fit, "whiteness"),
         once=settings.solver.beta_once and settings.as_published,
     )
@@ -202,4 +211,4 @@ def _prior(scene: Scene, model: Model, settings: Settings, tuning: Tuning | None
     beta = settings.beta
     if beta is None:
         beta = _STARTING_PULL / (2 * sum(shares.values()))
-    return prior(shares, scene.mask.shape, beta, model.weights, tuning)
+    return prior(shares, scene.mask.shape, beta, model.weights, tuning, model.grain)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.jobs.inputs import Scene
+from mrfseg.models.sites import even_ranks
 
 SAMPLE_PIXELS = 1 << 18
 MOST_SAMPLE_PIXELS = 4 * SAMPLE_PIXELS
 """With the masked ones."""
 _WINDOW_PIXELS = 1000
 _EXTREME_WINDOWS = 4
-# The roots of x^(d+1) = x + 1. Multiples of their powers never fall into rows or columns.
-_IRRATIONALS = {2: 1.324717957244746, 3: 1.2207440846057596}
+_BANDS_LOOKED_AT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +52,11 @@ class Windows(NamedTuple):
         counts = _window_sums(scene.mask, sides, np.int32)
         sums = sum(
             _window_sums(np.where(scene.mask, band, 0), sides, np.float64)
-            for band in scene.bands[:: -(-len(scene.bands) // 3)]
+            for band in scene.bands[:: math.ceil(len(scene.bands) / _BANDS_LOOKED_AT)]
         )
         occupied = counts > 0
         corners = np.argwhere(occupied) * sides + origin
-        steps = _IRRATIONALS[len(sides)] ** -np.arange(1, len(sides) + 1)
-        ranks = ((corners // sides * steps).sum(axis=1) + shift) % 1
+        ranks = even_ranks(corners // sides, shift)
         return cls(ranks, counts[occupied], (sums / np.maximum(counts, 1))[occupied], corners)
 
     def chosen(self, sides: tuple[int, ...], pixels: int = SAMPLE_PIXELS) -> np.ndarray:

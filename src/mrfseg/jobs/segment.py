@@ -12,8 +12,9 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import guidance, inputs
-from mrfseg.jobs.fit import ClassCount, Fit, corrected, fit_model, usable_pixels
-from mrfseg.jobs.inputs import ChannelAxis, Scene
+from mrfseg.jobs.aside import SetAside
+from mrfseg.jobs.fit import Fit, corrected, fit_model
+from mrfseg.jobs.inputs import USUAL_CLASSES, ChannelAxis, ClassCount, Scene
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.passes import Learning, Pass, run_pass
 from mrfseg.jobs.result import Segmentation
@@ -23,8 +24,8 @@ from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 
 NOTHING_LEFT = "no pixel is left to segment: all are masked, NaN or infinite"
-_BYTES_PER_CLASS = 12
-_ALIKE_BELOW = 0.1
+_BYTES_PER_CLASS, _BYTES_PER_BAND, _OTHER_BYTES = 12, 4, 24  # For each pixel.
+_RERUN_PIXELS = SAMPLE_PIXELS // 8
 
 
 def segment(
@@ -112,11 +113,12 @@ def segment(
     if not whole.mask.any():
         raise InputError(NOTHING_LEFT)
     whole, guide = guidance.guided(whole, n_classes, seeds, priors, model, class_names)
-    planes = 3 if guide.n_classes == "auto" else guide.n_classes
+    planes = USUAL_CLASSES if guide.n_classes == "auto" else guide.n_classes
     if settings.solver.check:
         resolve_name(settings.solver.check)(whole.mask.shape, planes)
     check_memory(
-        whole.mask.size * (_BYTES_PER_CLASS * planes + 4 * len(whole.bands) + 24),
+        whole.mask.size
+        * (_BYTES_PER_CLASS * planes + _BYTES_PER_BAND * len(whole.bands) + _OTHER_BYTES),
         f"segmenting an image of shape {whole.mask.shape} into {guide.n_classes} classes",
     )
     result = segmented(whole, guide, model, settings, last=init._pass if init else None)
@@ -140,40 +142,29 @@ def segmented(
     box = whole.box()
     scene = whole.each(lambda plane: plane[box])
     bands = guidance.Bands.of(scene, given)
-    scene = bands.picked(scene)
-    narrow = given and bands.narrowed(given)
+    scene, narrow = bands.picked(scene), given and bands.narrowed(given)
 
     if narrow and nothing_to_fit(narrow, settings):
         fit = Fit(narrow)
     elif teaching:
-        fit = fit_model(
-            bands.picked(teaching), Sample.whole(scene), guide.n_classes, narrow, settings
-        )
+        sample = Sample.whole(scene)
+        fit = fit_model(bands.picked(teaching), sample, guide.n_classes, narrow, settings)
     else:
-        sample = sample_of(scene, settings.rng, SAMPLE_PIXELS // (8 if last else 1))
+        sample = sample_of(scene, settings.rng, _RERUN_PIXELS if last else SAMPLE_PIXELS)
         fit = fit_model(scene, sample, guide.n_classes, narrow, settings)
     gain = None
     if fit.gain:
         gain = fit.gain.field()
         scene = corrected(scene, gain, fit.model.constants)
-        gain = np.pad(
-            gain,
-            [(s.start, n - s.stop) for s, n in zip(box, whole.mask.shape, strict=True)],
-            "edge",
-        )
+        margins = [(at.start, n - at.stop) for at, n in zip(box, whole.mask.shape, strict=True)]
+        gain = np.pad(gain, margins, "edge")
     done = _labelled(scene, fit, settings, last)
 
     order = np.arange(len(done.model.means))
     if guide.codes is None:
         order = np.argsort(done.model.means.sum(axis=1), kind="stable")
     model = guide.named(bands.widened(done.model.reordered(order), given, settings.refit))
-    indices = done.labelling.labels
-    if settings.min_size > 1:
-        from mrfseg.components import absorb_small
-
-        indices = absorb_small(indices, settings.min_size)
-        if scene.seeds is not None:
-            indices = np.where((scene.seeds > 0) & scene.mask, scene.seeds - 1, indices)
+    indices = _without_specks(done.labelling.labels, scene, settings.min_size)
     codes = np.r_[model.classes[np.argsort(order)], 0]  # Masked pixels index the last.
     labels = np.zeros(whole.mask.shape, np.min_scalar_type(codes.max()))
     labels[box] = codes.astype(labels.dtype)[indices]
@@ -197,15 +188,32 @@ def _labelled(scene: Scene, fit: Fit, settings: Settings, last: Pass | None) -> 
     model, labels = fit.model, None
     if fit.whiteness is not None and not settings.as_published:
         fixed = replace(settings.for_fitting(), beta=model.beta)
-        done = run_pass(scene, model, fixed, resume=last.start_for(scene, model) if last else None)
+        earlier = last.start_for(scene, model) if last else None
+        done = run_pass(scene, model, fixed, labels=earlier, resumes=earlier is not None)
         if settings.method == fixed.method:
             return done
         labels = done.labelling.labels
-        del done
+        del done  # So that two priors never stand side by side.
     if settings.beta is not None and not settings.refit:
         return run_pass(scene, model, settings, labels=labels)
-    learning = Learning(usable_pixels(scene, model.constants)[0], fit.training)
-    return run_pass(scene, model, settings, learning, labels, fit.whiteness)
+    learning = Learning(
+        SetAside.of(scene, model.constants).usable,
+        fit.training,
+        whiteness=1.0 if fit.whiteness is None else fit.whiteness,
+        grain=fit.grain,
+    )
+    return run_pass(scene, model, settings, learning, labels)
+
+
+def _without_specks(indices: np.ndarray, scene: Scene, min_size: int) -> np.ndarray:
+    if min_size <= 1:
+        return indices
+    from mrfseg.components import absorb_small
+
+    indices = absorb_small(indices, min_size)
+    if scene.seeds is None:
+        return indices
+    return np.where((scene.seeds > 0) & scene.mask, scene.seeds - 1, indices)
 
 
 def _variance_in_words(settings: Settings, fit: Fit, given: Model | None) -> str:
@@ -213,29 +221,24 @@ def _variance_in_words(settings: Settings, fit: Fit, given: Model | None) -> str
         return "from the model"
     if settings.variance != "auto":
         return {"class": "per class", "shared": "shared"}.get(str(settings.variance), "fixed")
-    whiteness = 1.0 if fit.whiteness is None else fit.whiteness
+    if (whiteness := fit.whiteness) is None:
+        return "per class"
     if whiteness == 1:
-        return "per class" if fit.whiteness is None else "per class, as the noise is white"
+        scale = "" if fit.grain.lag == 1 else f" at {fit.grain.lag} pixels"
+        return f"per class, as the noise is white{scale}"
     return f"{'partly' if whiteness else 'nearly'} shared, as the noise is correlated"
 
 
 def warn_of_needless_classes(result: Segmentation, supervised: bool) -> None:
     if supervised:
         return
-    model, codes = result.model, result.classes
-    problem = None
-    if (empty := codes[result.counts == 0]).size:
-        problem = f"class {empty[0]} has no pixels"
-    for k in range(len(codes) - 1):
-        (first, second), gap = (
-            model.used_covariances[k : k + 2],
-            np.diff(model.means[k : k + 2, model.bands], axis=0)[0],
-        )
-        mean = (first + second) / 2
-        log_sizes = np.linalg.slogdet([first, second, mean])[1]
-        bhattacharyya = gap @ np.linalg.solve(mean, gap) / 8 + log_sizes @ [-0.25, -0.25, 0.5]
-        if bhattacharyya < _ALIKE_BELOW and not problem:
-            problem = f"classes {codes[k]} and {codes[k + 1]} are nearly alike"
-    if problem:
-        message = f"{problem}: the image may hold fewer than {len(codes)} classes"
+    codes, classes = result.classes, result.model.densities()
+    problems = [f"class {code} has no pixels" for code in codes[result.counts == 0]]
+    problems += [
+        f"classes {codes[k]} and {codes[k + 1]} are nearly alike"
+        for k in range(len(codes) - 1)
+        if classes.alike(k, k + 1)
+    ]
+    if problems:
+        message = f"{problems[0]}: the image may hold fewer than {len(codes)} classes"
         warnings.warn(message, SegmentationWarning, stacklevel=4)

@@ -7,8 +7,9 @@ import numpy as np
 
 from mrfseg.resources import in_parallel
 
-_VALUES_PER_TASK = 1 << 16
+_VALUES_PER_TASK = 1 << 17
 _FEWEST_PIXELS_PER_TASK = 256
+_ALIKE_BELOW = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,10 @@ class Densities:
         return cls(centres, np.tile(variance * np.eye(centres.shape[1]), (len(centres), 1, 1)))
 
     def falloff(self, squares: np.ndarray) -> np.ndarray:
-        """Minus the log density, under a unit covariance, at these squared distances."""
+        """Minus the log density, under a unit covariance, at these squared distances.
+
+        It may overwrite them.
+        """
         raise NotImplementedError
 
     def influence(self, points: np.ndarray) -> np.ndarray | float:
@@ -70,6 +74,13 @@ class Densities:
         """The class nearest to each of the points `(n, C)`, whatever the classes' own widths."""
         shared = replace(self, covariances=self.covariances.mean(axis=0, keepdims=True))
         return shared.squares(points.T).argmin(axis=0)
+
+    def alike(self, one: int, other: int) -> bool:
+        """Whether two classes are nearly the same, by Bhattacharyya's distance for Gaussians."""
+        pair, gap = self.covariances[[one, other]], self.means[one] - self.means[other]
+        mean = pair.mean(axis=0)
+        unlike_sizes = np.linalg.slogdet(mean)[1] - np.linalg.slogdet(pair)[1].mean()
+        return bool(gap @ np.linalg.solve(mean, gap) / 8 + unlike_sizes / 2 < _ALIKE_BELOW)
 
     def _whiteners(self) -> np.ndarray:
         if self.means.shape[1] == 1:

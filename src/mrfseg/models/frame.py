@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.models.densities import Densities
-from mrfseg.models.variances import Spread, Variance
+from mrfseg.models.variances import Spread, Variance, variance_floor
 from mrfseg.resources import in_parallel
 
 _FARTHEST = 1e5  # Beyond this, float32 could not tell which class is nearer.
-_FLOOR = 1e-9
 _PIXELS_PER_TASK = 1 << 17
-_FEW_LEVELS = 12
 
 
 class Frame(NamedTuple):
@@ -69,11 +67,7 @@ class Frame(NamedTuple):
         self, variance: str | float, points: np.ndarray, noise: np.ndarray | None = None
     ) -> Spread:
         """The rule for covariances, with floors to suit these points, given in working units."""
-        floor = np.full(len(points), _FLOOR)
-        for band, gaps in enumerate(np.diff(np.sort(points, axis=1), axis=1)):
-            # Rounding is noise too. Without this, a class could shrink onto one grey level.
-            if np.count_nonzero(gaps) > _FEW_LEVELS:
-                floor[band] += float(gaps[gaps > 0].min()) ** 2 / 12
+        floor = variance_floor(points)
         rule: Variance = (
             variance if isinstance(variance, str) else np.diag(variance / self.scale**2)
         )

@@ -63,7 +63,7 @@ class Corrected:
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
         means, covariances = self.classes.densities.means, self.classes.densities.covariances
-        (members,) = memberships(labelling, len(means), self._sites)
+        members = memberships(labelling, len(means), self._sites)
         points = features.reshape(len(features), -1).take(self._sites, axis=1)
         directions = np.linalg.solve(covariances, means[..., None])[..., 0]
         weights = np.einsum("kc,kc,kn->n", directions, means, members)

@@ -9,4 +9,6 @@ from mrfseg.models.densities import Densities
 
 class Gaussians(Densities):
     def falloff(self, squares: np.ndarray) -> np.ndarray:
-        return 0.5 * (squares + self.means.shape[1] * math.log(2 * math.pi))
+        squares *= 0.5
+        squares += self.means.shape[1] / 2 * math.log(2 * math.pi)
+        return squares

@@ -1,6 +1,5 @@
 """Unsupervised starts, and EM for a mixture (Algorithm 1 of Flesia et al.)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,17 +9,17 @@ from mrfseg.labelling import softmax
 from mrfseg.models.densities import Densities
 from mrfseg.models.kmeans import kmeans, squared_distances
 from mrfseg.models.moments import Moments
-from mrfseg.models.screening import spread_out
+from mrfseg.models.sites import spread_out
 from mrfseg.models.variances import Spread
 
 _BINS = 192
 _MOST_POINTS = 4096
 _CLEAR_LEAD = 0.01  # Nats a pixel.
+_MODE_BINS, _MODE_WINDOW = 96, 13
 _LOWEST_MODE = 0.02  # Of the highest. Lower bumps are chance, in a tail.
 _STRAY_SHARE = 0.002
 _MOST_MOVES = 8
 _SAME_START_WITHIN = 0.2  # Of the image's standard deviation.
-_TOLERANCE = 1e-7
 
 
 class Cloud(NamedTuple):
@@ -47,9 +46,8 @@ class Cloud(NamedTuple):
     def beyond(self, scores: np.ndarray, share: float) -> np.ndarray:
         """The point whose score only this share of the weight exceeds."""
         order = np.argsort(-scores)
-        return self.points[
-            :, order[np.cumsum(self.weights[order]).searchsorted(share * self.weights.sum())]
-        ]
+        passed = np.cumsum(self.weights[order])
+        return self.points[:, order[passed.searchsorted(share * passed[-1])]]
 
 
 class Mixture(NamedTuple):
@@ -76,8 +74,8 @@ def from_modes(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
     """
     centred = cloud.points - np.average(cloud.points, axis=1, weights=cloud.weights)[:, None]
     values = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred
-    counts, edges = np.histogram(values, 96, weights=cloud.weights)
-    density = np.convolve(counts, np.hanning(13), "same")
+    counts, edges = np.histogram(values, _MODE_BINS, weights=cloud.weights)
+    density = np.convolve(counts, np.hanning(_MODE_WINDOW), "same")
     framed = np.r_[0, density, 0]
     peaks = np.flatnonzero((density > framed[:-2]) & (density >= framed[2:]))
     peaks = peaks[np.argsort(-density[peaks])][:k]
@@ -86,8 +84,7 @@ def from_modes(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
     return np.r_[cloud.points.T[closest], from_random(cloud, k - len(peaks), rng)]
 
 
-Start = Callable[[Cloud, int, np.random.Generator], np.ndarray]
-STARTS: dict[str, Start] = {"kmeans": from_kmeans, "modes": from_modes, "random": from_random}
+STARTS = {"kmeans": from_kmeans, "modes": from_modes, "random": from_random}
 
 
 @dataclass(frozen=True)
@@ -98,6 +95,8 @@ class Search:
     kind: type[Densities]
     spread: Spread
     max_iter: int
+    tolerance: float = 0.0
+    """In nats a pixel."""
 
     def run(self, centres: np.ndarray) -> Mixture:
         points, weights = self.cloud
@@ -111,7 +110,7 @@ class Search:
             posteriors = softmax(logits)
             members, previous = posteriors * weights, log_likelihood
             log_likelihood = (logits.max(0) - np.log(posteriors.max(0))) @ weights / weights.sum()
-            if done == self.max_iter or abs(log_likelihood - previous) < _TOLERANCE:
+            if done == self.max_iter or abs(log_likelihood - previous) < self.tolerance:
                 break
             classes = classes.learnt(points, members)
             moments = Moments.of(points, members * classes.influence(points))
@@ -119,8 +118,8 @@ class Search:
         kept = (posteriors * members).sum(axis=1) / (members.sum(axis=1) + 1e-30)
         return Mixture(classes, proportions, float(log_likelihood), float(1 - kept.min()))
 
-    def best(self, starts: list[np.ndarray]) -> Mixture:
-        """The mixture that EM reaches from the first centres, unless others do clearly better.
+    def best(self, starts: list[np.ndarray], so_far: Mixture | None = None) -> Mixture:
+        """The mixture so far, or else from the first centres, unless others do clearly better.
 
         Real classes fit no model exactly, so a slight lead in likelihood means nothing.
         """
@@ -128,7 +127,7 @@ class Search:
         for centres in starts:
             rounded = np.rint(centres / _SAME_START_WITHIN).astype(int)
             distinct.setdefault(np.sort(rounded, axis=0).tobytes(), centres)
-        first, *others = map(self.run, distinct.values())
+        first, *others = ([so_far] if so_far else []) + [self.run(c) for c in distinct.values()]
         best = max(others, key=lambda mixture: mixture.log_likelihood, default=first)
         return best if best.log_likelihood > first.log_likelihood + _CLEAR_LEAD else first
 
@@ -138,18 +137,20 @@ class Search:
         K-means tends to split a large class, and so to join small ones or pass them over.
         """
         for _ in range(min(len(mixture.proportions) - 2, _MOST_MOVES)):
-            moved = self.best(_moves(self.cloud, mixture))
-            if moved.log_likelihood < mixture.log_likelihood + _CLEAR_LEAD:
+            means = mixture.classes.means
+            gaps = squared_distances(means, means) + np.diag(np.full(len(means), np.inf))
+            kept, freed = divmod(int(gaps.argmin()), len(means))
+            moved = self.best(_moves(self.cloud, mixture, kept, freed))
+            lead = 0 if mixture.classes.alike(kept, freed) else _CLEAR_LEAD
+            if moved.log_likelihood <= mixture.log_likelihood + lead:
                 break
             mixture = moved
         return mixture
 
 
-def _moves(cloud: Cloud, mixture: Mixture) -> list[np.ndarray]:
-    """Centres with the closest two joined: the freed one splits the widest, or takes strays."""
+def _moves(cloud: Cloud, mixture: Mixture, kept: int, freed: int) -> list[np.ndarray]:
+    """Centres with two classes joined: the freed one splits the widest, or takes the strays."""
     means, k = mixture.classes.means.copy(), len(mixture.proportions)
-    gaps = squared_distances(means, means) + np.diag(np.full(k, np.inf))
-    kept, freed = np.unravel_index(gaps.argmin(), gaps.shape)
     means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
     costs = mixture.classes.costs(cloud.points)
     at_stray, at_widest = means, means.copy()

@@ -50,6 +50,8 @@ class Model:
     connectivity: int | None = None
     beta: float | None = None
     """For that method and connectivity."""
+    grain: float = 1.0
+    """How many pixels wide the noise is, where the structure is wider still."""
 
     def __post_init__(self) -> None:
         means = _numbers("means", self.means)
@@ -82,11 +84,10 @@ class Model:
             raise InputError(f"there are {c} bands, but {len(self.band_names)} band names")
         if self.beta is not None and not 0 <= self.beta < np.inf:
             raise InputError(f"beta must be zero or more, not {self.beta}")
-        for code, covariance in zip(self.classes, self.used_covariances, strict=True):
-            scale = np.sqrt(np.abs(np.diag(covariance))) + 1e-300
-            unit = covariance / scale / scale[:, None]
-            if not np.allclose(unit, unit.T, atol=1e-5) or np.linalg.eigvalsh(unit)[0] <= 1e-13:
-                raise InputError(f"the covariance of class {code} is not positive definite")
+        if not 1 <= self.grain < np.inf:
+            raise InputError(f"grain must be 1 or more, not {self.grain}")
+        if (bad := self.classes[~_positive_definite(self.used_covariances)]).size:
+            raise InputError(f"the covariance of class {bad[0]} is not positive definite")
         defaults = _parameters(class_model_named(self.class_model).around(self.means))
         given = {name: float(value) for name, value in (self.parameters or {}).items()}
         if unknown := given.keys() - defaults.keys():
@@ -96,8 +97,9 @@ class Model:
         self.densities()  # The class model checks their ranges.
 
     @classmethod
-    def of(cls, class_model: str, classes: Densities) -> "Model":
-        return cls(classes.means, classes.covariances, class_model=class_model).fitted(classes)
+    def of(cls, class_model: str, classes: Densities, **others: Any) -> "Model":
+        others |= {"class_model": class_model, "parameters": _parameters(classes)}
+        return cls(classes.means, classes.covariances, **others)
 
     def fitted(self, classes: Densities) -> "Model":
         """The same model, with the numbers of these classes."""
@@ -117,12 +119,8 @@ class Model:
 
     def reordered(self, order: np.ndarray) -> "Model":
         """The same labels, given to the classes in another order."""
-        means, covariances, weights = (
-            self.means[order],
-            self.covariances[order],
-            self.weights[order],
-        )
-        return replace(self, means=means, covariances=covariances, weights=weights)
+        means, covariances = self.means[order], self.covariances[order]
+        return replace(self, means=means, covariances=covariances, weights=self.weights[order])
 
     def band_order(self, names: Sequence[str] | None, count: int) -> list[int]:
         """Where each of the model's bands lies in an image: by name if both have names."""
@@ -189,6 +187,14 @@ def class_model_named(name: str) -> type[Densities]:
 def _parameters(classes: Densities) -> dict[str, float]:
     shared = {field.name for field in fields(Densities)}
     return {name: value for name, value in vars(classes).items() if name not in shared}
+
+
+def _positive_definite(covariances: np.ndarray) -> np.ndarray:
+    """Judged by their correlations, so that the bands' units do not matter."""
+    scales = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))) + 1e-300
+    unit = covariances / scales[:, None] / scales[:, :, None]
+    symmetric = np.abs(unit - unit.transpose(0, 2, 1)).max(axis=(1, 2)) < 1e-5
+    return symmetric & (np.linalg.eigvalsh(unit)[:, 0] > 1e-13)
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

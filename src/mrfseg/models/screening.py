@@ -4,22 +4,19 @@ import numpy as np
 
 from mrfseg.grid import local_mean, neighbour_offsets, pair_slices
 
-_SAMPLE = 1 << 15
-_DEPENDENT_BELOW = 1e-11
-_SPIKE_SHARE, _SPIKE_AT_END, _SPIKE_INSIDE = 0.001, 15, 40
+_DEPENDENT_BELOW = 1e-11  # The share of a band's variance that the others leave unexplained.
+
+# A constant is this many times as common as the values beside it; fewer suffice at either end.
+_SPIKE_INSIDE, _SPIKE_AT_END = 40, 15
+_SPIKE_SHARE, _SPIKE_PIXELS = 0.001, 16
+_MOST_CONSTANTS = 4
+_FEW_VALUES = 12  # With no more than these, every value towers.
 _COHERENT = 0.6
-_GAP_WIDTH, _GAP_SHARE = 0.25, 0.02
-_FEW_VALUES = 12
-_STRAY_PIXELS, _FAR, _VERY_FAR = 32, 1, 20
+_GAP_WIDTH = 0.25  # In standard deviations.
+_GAP_SHARE = 0.02
 
-
-def spread_out(inside: np.ndarray, most: int = _SAMPLE) -> np.ndarray:
-    """Flat indices of up to `most` pixels, evenly spread, with no regular stride."""
-    at = np.flatnonzero(inside)
-    if len(at) <= most:
-        return at
-    jitter = np.random.default_rng(0).random(most)
-    return at[((np.arange(most) + jitter) * (len(at) / most)).astype(np.intp)]
+_FAR, _VERY_FAR = 1, 20  # In ranges of nearly all pixels.
+_STRAY_PIXELS = 32
 
 
 def independent_bands(points: np.ndarray) -> list[int]:
@@ -49,14 +46,17 @@ def constants(
     bands: list[np.ndarray], inside: np.ndarray, points: np.ndarray, n_classes: int
 ) -> np.ndarray:
     """Values `(n, C)` that tower over the histogram of `points` and fill whole areas."""
-    _, first, counts = np.unique(points.sum(axis=0), return_index=True, return_counts=True)
+    brightness = points.sum(axis=0)
+    levels, counts = np.unique(brightness, return_counts=True)
     found = []
     if len(counts) > max(_FEW_VALUES, 2 * n_classes):
-        framed = np.r_[0, 0, counts, 0, 0]
+        framed = np.pad(counts, 2)
         beside = np.max([framed[:-4], framed[1:-3], framed[3:-1], framed[4:]], axis=0)
-        needed = np.r_[_SPIKE_AT_END, np.full(len(counts) - 2, _SPIKE_INSIDE), _SPIKE_AT_END]
-        spikes = (counts > needed * beside) & (counts > max(_SPIKE_SHARE * counts.sum(), 16))
-        for value in points[:, first[spikes][np.argsort(-counts[spikes])][:4]].T:
+        needed = np.pad(np.full(len(counts) - 2, _SPIKE_INSIDE), 1, constant_values=_SPIKE_AT_END)
+        fewest = max(_SPIKE_SHARE * counts.sum(), _SPIKE_PIXELS)
+        spikes = counts > np.maximum(needed * beside, fewest)
+        for level in levels[spikes][np.argsort(-counts[spikes])][:_MOST_CONSTANTS]:
+            value = points[:, np.argmax(brightness == level)]
             if _coherence(equal_to(bands, value) & inside, inside) > _COHERENT:
                 found.append(value)
     return np.reshape(found, (-1, len(bands)))
@@ -76,6 +76,7 @@ def outliers(bands: list[np.ndarray], inside: np.ndarray, points: np.ndarray) ->
     """Pixels far beyond nearly all of `points`, unless they form sizeable patches within reach."""
     far, very_far = np.zeros((2, *inside.shape), bool)
     ranked = np.sort(points, axis=1)
+    # Two thirds of a percent at either end; in a small image, up to five pixels.
     margin = max(points.shape[1] // 150, min(points.shape[1] // 50, 5))
     for band, low, high in zip(bands, ranked[:, margin], ranked[:, -1 - margin], strict=True):
         if high > low:

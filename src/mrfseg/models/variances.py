@@ -14,6 +14,18 @@ RULES = ("auto", "class", "shared")
 _BRIGHTNESS_POWER = 0.42
 _SEEDED_SHRINKAGE = 0.1
 _FEWEST_PIXELS = 0.5
+_FLOOR = 1e-9
+_RELATIVE_FLOOR = 1e-5  # It outweighs the rounding of sums in float32.
+_FEW_LEVELS = 12
+
+
+def variance_floor(points: np.ndarray) -> np.ndarray:
+    """For each channel of `(C, n)`. Rounding is noise too: no class may shrink onto one level."""
+    floor = np.full(len(points), _FLOOR)
+    for band, gaps in enumerate(np.diff(np.sort(points, axis=1), axis=1)):
+        if np.count_nonzero(gaps) > _FEW_LEVELS:
+            floor[band] += float(gaps[gaps > 0].min()) ** 2 / 12
+    return floor
 
 
 @dataclass(frozen=True)
@@ -32,38 +44,37 @@ class Spread:
 
     def fitted(self, previous: Densities, moments: Moments, whiteness: float = 0.0) -> Densities:
         """Classes for these moments. One that has no pixels stays as it was."""
+        means, covariances = moments.means, np.empty_like(moments.scatters)
+        if isinstance(self.rule, np.ndarray):
+            covariances[:] = self.rule
+        else:
+            covariances[:] = self._estimated(moments, whiteness)
+            variances = np.einsum("kcc->kc", covariances)  # A view of the diagonals.
+            variances += _RELATIVE_FLOOR * variances + self.floor
+        if (empty := moments.counts < _FEWEST_PIXELS).any():
+            means = np.where(empty[:, None], previous.means, means)
+            covariances[empty] = previous.covariances[empty]
+        return replace(previous, means=means, covariances=covariances)
+
+    def _estimated(self, moments: Moments, whiteness: float) -> np.ndarray:
         counts, means, scatters = moments
-        n_classes, n_channels = means.shape
         # A covariance of C channels needs more than C pixels; the shortfall is borrowed.
-        borrowed = n_channels + 1
+        borrowed = means.shape[1] + 1
         freedom = np.maximum(counts - 1, 0)
         assumed = 0 if self.noise is None else borrowed * self.noise
         pooled = (scatters.sum(axis=0) + assumed) / (freedom.sum() + borrowed)
+        if self.rule == "shared":
+            return pooled
         own = (scatters + borrowed * pooled) / (freedom + borrowed)[:, None, None]
-        if isinstance(self.rule, np.ndarray):
-            covariances = self.rule
-        elif self.is_auto:
-            if self.band_variances is None:
-                tied = _widths_by_brightness(own, pooled, means, counts)[:, None, None] * pooled
-            else:
-                # A few patches, however many pixels they hold, understate how a class can vary.
-                ridge = np.diag(
-                    self.band_variances * np.mean(np.diag(pooled) / self.band_variances)
-                )
-                tied = (1 - 2 * _SEEDED_SHRINKAGE) * pooled + _SEEDED_SHRINKAGE * (own + ridge)
-            covariances = whiteness * own + (1 - whiteness) * tied
+        if self.rule == "class" or whiteness == 1:
+            return own
+        if self.band_variances is None:
+            tied = _widths_by_brightness(own, pooled, means, counts)[:, None, None] * pooled
         else:
-            covariances = own if self.rule == "class" else pooled
-        covariances = np.broadcast_to(covariances, (n_classes, n_channels, n_channels))
-        if not isinstance(self.rule, np.ndarray):
-            # The relative part outweighs the rounding of sums in float32.
-            covariances = covariances * (1 + 1e-5 * np.eye(n_channels)) + np.diag(self.floor)
-        empty = counts < _FEWEST_PIXELS
-        return replace(
-            previous,
-            means=np.where(empty[:, None], previous.means, means),
-            covariances=np.where(empty[:, None, None], previous.covariances, covariances),
-        )
+            # A few patches, however many pixels they hold, understate how a class can vary.
+            ridge = np.diag(self.band_variances * np.mean(np.diag(pooled) / self.band_variances))
+            tied = (1 - 2 * _SEEDED_SHRINKAGE) * pooled + _SEEDED_SHRINKAGE * (own + ridge)
+        return whiteness * own + (1 - whiteness) * tied
 
 
 def _widths_by_brightness(

@@ -1,18 +1,23 @@
 """Mean-field inference on the Potts model (Celeux, Forbes and Peyrard 2003)."""
 
+import math
+
 import numpy as np
 
 from mrfseg.labelling import Labelling
 from mrfseg.potts.beta import improved_beta
-from mrfseg.potts.prior import PottsPrior, Tuning
+from mrfseg.potts.prior import PottsPrior
 from mrfseg.potts.sweeps import RUN, sweep
+from mrfseg.potts.tuning import PULL_IF_WHITE, Tuning
 from mrfseg.resources import in_parallel, thread_count
 
 _SWEEPS_WHILE_TUNING, _SWEEPS = 2, 24
-_SETTLED_THOUSANDTHS, _SETTLED_AGAIN = 10, 250
-_BETA_SITES = 8192
+_SETTLED, _SETTLED_IF_RESUMED = 30, 250
+"""In thousandths: a run rests until some pixel's probabilities nearby move by more than this."""
+_FEW_SITES = 2048
 _STRIP_RUNS = 256
-_ANNEALING_PULLS = 2.5 * 1.09 ** np.arange(11)
+_LARGEST_BETA = 1e30  # Its sums must be finite in float32.
+_ANNEALING_PULLS = np.geomspace(2.5, 5.7, 7)
 """Started cold, a strong prior would freeze the noise into islands."""
 
 
@@ -22,6 +27,14 @@ def _fold(nodes: np.ndarray, out: np.ndarray) -> None:
 
 def _unfold(folded: np.ndarray, out: np.ndarray) -> None:
     out[0::2], out[1::2] = folded
+
+
+def _shared_out(runs: np.ndarray, strips: np.ndarray) -> list[np.ndarray]:
+    """About as many runs for each thread, cut only between strips."""
+    each = max(math.ceil(len(runs) / thread_count()), 1)
+    return [
+        share for share in np.split(runs, strips.searchsorted(strips[each::each])) if len(share)
+    ]
 
 
 class MeanField(PottsPrior):
@@ -51,21 +64,26 @@ class MeanField(PottsPrior):
     def release(self) -> None:
         self._costs_source = None
 
+    @property
+    def _temperature(self) -> float:
+        """It divides the whole energy. The beta that coarse noise needs would freeze borders."""
+        return min(max(self.beta * self._total_coupling / PULL_IF_WHITE, 1.0), float(self.grain))
+
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         first_call = not self._posteriors.size
         if first_call:
             self._begin(len(costs), nodes)
         if self.tuning or costs is not self._costs_source:
             self._take(costs)
+        pull = self.beta * self._total_coupling / self._temperature
         if first_call and not (self.tuning or self.resumes):
-            for beta in _ANNEALING_PULLS / self._total_coupling:
-                if beta < self.beta:
-                    self._sweep(beta, self._occupied)
-        settled = _SETTLED_AGAIN if self.resumes else _SETTLED_THOUSANDTHS
+            for weaker in _ANNEALING_PULLS[pull > _ANNEALING_PULLS]:
+                self._sweep(weaker, self._occupied)
+        settled = _SETTLED_IF_RESUMED if self.resumes else _SETTLED
         for _ in range(_SWEEPS_WHILE_TUNING if self.tuning else _SWEEPS):
             if not self._unsettled.any():
                 break
-            moved = self._sweep(self.beta, self._unsettled) > settled
+            moved = self._sweep(pull, self._unsettled) > settled
             self._unsettled = self._with_neighbours(moved) & self._occupied
         _unfold(self._labels, nodes)
         labelling = self._labelling(costs, nodes)
@@ -81,6 +99,7 @@ class MeanField(PottsPrior):
         if self.tuning or self.resumes:
             self._posteriors[:] = np.equal.outer(np.arange(n_classes), self._labels)
         self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
+        # Of each run: whether it holds any unmasked pixel.
         self._occupied = np.maximum.reduceat(nodes, 2 * self._firsts) >= 0
         colours = np.arange(2)[:, None, None]
         self._neighbours = self._folded(colours + np.outer(grid.steps, [1, -1])) - colours * half
@@ -97,28 +116,29 @@ class MeanField(PottsPrior):
             _fold(nodes, self._costs[k])
 
         in_parallel(fold, range(len(costs)))
-        self._costs_source, self._unsettled = None if self.tuning else costs, self._occupied
+        self._costs_source = None if self.tuning else costs
+        self._unsettled = self._occupied
 
-    def _sweep(self, beta: float, chosen: np.ndarray) -> np.ndarray:
+    def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
         """Update the chosen runs, and return how far each run moved."""
         changes = np.zeros(len(self._firsts), np.int32)
-        pulls = np.float32(min(beta, 1e30)) * self._couplings
-        state = (self._neighbours, pulls, self._costs, self._posteriors, self._labels)
+        betas = np.float32(min(pull / self._total_coupling, _LARGEST_BETA)) * self._couplings
+        stop, cost_weight = (self.grid.stop + 1) // 2, 1 / self._temperature
         length = max(_STRIP_RUNS, self.grid.start // (2 * RUN) + 1)
 
         def update(runs: np.ndarray) -> None:
             moved = np.empty(len(runs), np.int32)
             scratch = np.empty((len(self._costs), RUN), np.float32)
-            sweep(*state, self._firsts[runs], (self.grid.stop + 1) // 2, moved, scratch)
+            state = self._costs, self._posteriors, self._labels
+            firsts = self._firsts[runs]
+            sweep(self._neighbours, betas, cost_weight, *state, firsts, stop, moved, scratch)
             changes[runs] = moved
 
         # Strips that touch never run together, so the number of threads makes no difference.
         runs = np.flatnonzero(chosen)
-        for parity in (0, 1):
-            turn = runs[runs // length % 2 == parity]
-            targets = turn[:: -(-len(turn) // thread_count()) or 1]
-            cuts = turn.searchsorted(targets[1:] // length * length)
-            in_parallel(update, [share for share in np.split(turn, cuts) if len(share)])
+        strips = runs // length
+        for turn in (strips % 2 == 0, strips % 2 == 1):
+            in_parallel(update, _shared_out(runs[turn], strips[turn]))
         return changes
 
     def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:
@@ -136,7 +156,11 @@ class MeanField(PottsPrior):
     def _estimate_beta(
         self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
     ) -> float:
-        few = slice(None, None, len(tuning.sites) // _BETA_SITES | 1)
-        votes = self._votes(nodes, self._site_nodes[few], len(costs))
-        site_costs = costs.reshape(len(costs), -1).take(tuning.sites[few], axis=1)
-        return improved_beta(min(self.beta, most), votes, -self._rarities(), site_costs, most)
+        # Most images reach the limit, which a few sites show. Below it, beta needs them all.
+        for stride in (len(tuning.sites) // _FEW_SITES | 1, 1):
+            votes = self._votes(nodes, self._site_nodes[::stride], len(costs))
+            site_costs = costs.reshape(len(costs), -1).take(tuning.sites[::stride], axis=1)
+            beta = improved_beta(min(self.beta, most), votes, -self._rarities(), site_costs, most)
+            if beta == most or stride == 1:
+                break
+        return beta

@@ -1,43 +1,22 @@
 """What the Potts solvers share: neighbours, beta, class weights and the energy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Grid, Offset, neighbour_offsets
 from mrfseg.labelling import Labelling, cheapest, softmax
 from mrfseg.potts.beta import pseudo_likelihood_beta
-
-# Limits on beta times the total weight of a pixel's neighbours. See docs/defaults.md.
-_PULL_IF_CORRELATED, _PULL_IF_WHITE, _PULL_AS_PUBLISHED = 3.2, 6.0, 40.0
-_WEIGHT_POWER_IF_CORRELATED, _WEIGHT_ROUNDS_IF_CORRELATED = 0.7, 4
+from mrfseg.potts.tuning import Tuning
 
 
 def couplings(
     ndim: int, connectivity: int, spacing: tuple[float, ...] | None
 ) -> dict[Offset, float]:
     """Each neighbour's share of beta: 1, or with a spacing, the shortest distance over its own."""
-    return {
-        offset: float(min(spacing) / np.linalg.norm(np.multiply(offset, spacing)))
-        if spacing
-        else 1.0
-        for offset in neighbour_offsets(ndim, connectivity)
-    }
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """Which parameters a prior estimates at each iteration, and from which pixels."""
-
-    sites: np.ndarray
-    """Flat indices of pixels."""
-    beta: bool
-    weights: bool
-    whiteness: Callable[[], float] | None
-    """From 0 for correlated noise to 1 for white. None leaves beta as the first paper has it."""
-    once: bool = False
+    offsets = neighbour_offsets(ndim, connectivity)
+    if spacing is None:
+        return dict.fromkeys(offsets, 1.0)
+    return {o: float(min(spacing) / np.linalg.norm(np.multiply(o, spacing))) for o in offsets}
 
 
 class PottsPrior:
@@ -50,12 +29,13 @@ class PottsPrior:
         beta: float,
         weights: np.ndarray,
         tuning: Tuning | None = None,
+        grain: float = 1.0,
     ) -> None:
+        """Where the noise is `grain` pixels wide, the costs count its evidence that many times."""
         self.grid = Grid(shape, couplings)
-        self.beta, self.weights, self.tuning = beta, weights, tuning
+        self.beta, self.weights, self.tuning, self.grain = beta, weights, tuning, grain
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
         self._total_coupling = max(2 * float(self._couplings.sum()), 1.0)
-        self._rounds = 0
         if tuning:
             row, column = np.divmod(tuning.sites, shape[-1])
             self._site_nodes = self.grid.row_starts[row] + column
@@ -100,31 +80,18 @@ class PottsPrior:
     def _labelling(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         grid = self.grid
         labels = np.ascontiguousarray(grid.pixels(nodes))
-        energy = _chosen_total(costs.ravel(), self._rarities(), labels.ravel())
-        inside = nodes >= 0
-        for step, coupling in zip(grid.steps, self._couplings.tolist(), strict=True):
-            unlike = (nodes[step:] != nodes[:-step]) & inside[step:] & inside[:-step]
-            energy += self.beta * coupling * int(np.count_nonzero(unlike))
-        return Labelling(labels, energy)
+        unlike = np.zeros(len(grid.steps), np.int64)
+        chosen = _tally(costs.ravel(), self._rarities(), labels.ravel(), nodes, grid.steps, unlike)
+        return Labelling(labels, chosen + self.beta * float(unlike @ self._couplings))
 
     def _tune(self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray) -> None:
-        whiteness = tuning.whiteness() if tuning.whiteness else None
         if tuning.beta:
-            most = _PULL_AS_PUBLISHED
-            if whiteness is not None:
-                most = _PULL_IF_CORRELATED + whiteness * (_PULL_IF_WHITE - _PULL_IF_CORRELATED)
-            self.beta = self._estimate_beta(tuning, costs, nodes, most / self._total_coupling)
-        if tuning.weights and whiteness is not None:
-            # Where neighbours pull hard, they already say which class is common here.
-            unexplained = max(1 - self.beta * self._total_coupling / _PULL_IF_CORRELATED, 0)
-            power = whiteness * unexplained + (1 - whiteness) * _WEIGHT_POWER_IF_CORRELATED
-            # Smooth noise looks like structure: weights that kept following the labels would let
-            # the largest class swallow the rest.
-            self._rounds += 1
-            if whiteness == 1 or self._rounds <= _WEIGHT_ROUNDS_IF_CORRELATED:
-                members = self._memberships(nodes, self._site_nodes, len(costs))
-                self._counts = members.sum(axis=1, dtype=float) + 1
-            self.weights = self._counts**power / (self._counts**power).sum()
+            most = tuning.most_pull() / self._total_coupling
+            estimate = self._estimate_beta(tuning, costs, nodes, most)
+            self.beta = estimate * tuning.widening(self.grain)
+        if tuning.weights:
+            counts = self._memberships(nodes, self._site_nodes, len(costs)).sum(axis=1, dtype=float)
+            self.weights = tuning.class_weights(counts, self.beta * self._total_coupling)
 
     def _estimate_beta(
         self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
@@ -145,8 +112,21 @@ class PottsPrior:
 
 
 @kernel
-def _chosen_total(costs: np.ndarray, rarities: np.ndarray, labels: np.ndarray) -> float:
-    cost, rarity, label = flat(costs), flat(rarities), flat(labels)
+def _tally(
+    costs: np.ndarray,
+    rarities: np.ndarray,
+    labels: np.ndarray,
+    nodes: np.ndarray,
+    steps: np.ndarray,
+    unlike: np.ndarray,
+) -> float:
+    """Count the unlike pairs at each step, and return the sum of the chosen costs."""
+    cost, rarity, label, node = flat(costs), flat(rarities), flat(labels), flat(nodes)
+    for edge in range(steps.size):
+        step, count = steps[edge], 0
+        for at in range(nodes.size - step):
+            count += (node[at] != node[at + step]) & (min(node[at], node[at + step]) >= 0)
+        unlike[edge] = count
     total = 0.0
     for pixel in range(labels.size):
         if label[pixel] >= 0:

@@ -11,12 +11,13 @@ from mrfseg.compiled import flat, inlined, kernel, on_stack
 RUN = 128
 """Nodes are updated, and found to be settled, in runs of this many of each colour."""
 _NEGLIGIBLE = -40.0  # Log-odds below this give 0, well before slow denormal numbers would arise.
+_LOWEST = np.finfo(np.float32).min
 
 
 @inlined
 def _exp(x: np.float32) -> np.float32:
     """For x from `_NEGLIGIBLE` to 0, within 1e-4 of its value. The library's does not vectorise."""
-    octaves = x * np.float32(1.442695)
+    octaves = x * np.float32(np.log2(np.e))
     whole = np.rint(octaves)
     rest = octaves - whole
     # A least-squares cubic for 2**rest, times the float whose exponent bits are `whole`.
@@ -28,7 +29,8 @@ def _exp(x: np.float32) -> np.float32:
 @kernel
 def sweep(
     neighbours: np.ndarray,
-    pulls: np.ndarray,
+    betas: np.ndarray,
+    cost_weight: float,
     costs: np.ndarray,
     posteriors: np.ndarray,
     labels: np.ndarray,
@@ -42,7 +44,7 @@ def sweep(
     Arrays are folded, and `neighbours` is `(2 colours, edges, 2 ends)`: steps within such an array.
     """
     cost, posterior, label = flat(costs), flat(posteriors), flat(labels)
-    step_of, pull, by_class = flat(neighbours), flat(pulls), flat(scratch)
+    step_of, beta, by_class = flat(neighbours), flat(betas), flat(scratch)
     row, best = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
     total, change = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
     winner = on_stack(np.int32, RUN)
@@ -54,13 +56,13 @@ def sweep(
         for colour in range(2):
             first = firsts[run] + colour * (size // 2)
             for i in range(RUN):
-                best[i], total[i], change[i], winner[i] = np.float32(-3e38), zero, zero, 0
+                best[i], total[i], change[i], winner[i] = _LOWEST, zero, zero, 0
             for k in range(n_classes):
                 at = k * size + first
                 for i in range(count):
-                    row[i] = -cost[at + i]
-                for edge in range(pulls.size):
-                    ends, weight = 2 * (colour * pulls.size + edge), pull[edge]
+                    row[i] = np.float32(-cost_weight) * cost[at + i]
+                for edge in range(betas.size):
+                    ends, weight = 2 * (colour * betas.size + edge), beta[edge]
                     ahead, behind = at + step_of[ends], at + step_of[ends + 1]
                     for i in range(count):
                         row[i] += weight * (posterior[ahead + i] + posterior[behind + i])
@@ -72,9 +74,8 @@ def sweep(
             for k in range(n_classes):
                 for i in range(count):
                     lag = by_class[k * RUN + i] - best[i]
-                    odds = _exp(lag if lag > negligible else negligible) * np.float32(
-                        lag > negligible
-                    )
+                    matters = lag > negligible
+                    odds = _exp(lag if matters else negligible) * np.float32(matters)
                     by_class[k * RUN + i] = odds
                     total[i] += odds
             for i in range(count):

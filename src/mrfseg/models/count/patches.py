@@ -13,9 +13,25 @@ import numpy as np
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import neighbour_offsets, pair_slices
 
-_LARGEST = 120
+# Measuring the noise.
+_MOST_STEPS = 8000
+_USUAL_STEP = 0.6  # A quantile that edges do not reach.
+_CALM_WITHIN = 3  # Usual steps.
 _LAGS = np.arange(-19, 20)
 _CORRELATIONS = np.linspace(0, 0.95, 96)
+
+# Merging.
+_STEP_WEIGHT = 0.35  # Times the noise's correlation.
+_AREA_POWER = 0.6  # How fast a gap between means loses worth as the noise gets smoother.
+_LIMIT_PER_CHANNEL = 0.25  # Each further channel adds its own noise to the evidence.
+_FIRST_LIMIT, _RISING_ROUNDS, _ROUNDS_PER_LIMIT = 0.3, 6, 8
+_USUAL_PIXELS = 8  # A patch's roughness is averaged with this many pixels of the usual one.
+
+# Describing.
+_LARGEST = 120
+_BORDER_WEIGHT = 0.05  # Border pixels may be mixed, so they count for little.
+_BORROWED_SAMPLES = 2
+_LEAST_SHARPNESS = 0.2
 
 
 class Noise(NamedTuple):
@@ -42,13 +58,13 @@ class Patches(NamedTuple):
 
 def measure_noise(values: np.ndarray, usable: np.ndarray) -> Noise:
     """From pixels `(n, C)` laid out as `usable`, `(windows, *window)`. Quantiles ignore edges."""
-    near, far = (_steps(values, _pairs(usable, lag, 8000)) for lag in (1, 2))
+    near, far = (_steps(values, _pairs(usable, lag, _MOST_STEPS)) for lag in (1, 2))
     if not (len(near) and len(far)):
         return Noise(np.eye(values.shape[1], dtype=np.float32), 0.0, 1.0)
     calm = near[_is_calm(np.square(near).sum(axis=1))]
     variances, axes = np.linalg.eigh(calm.T @ calm / (2 * len(calm)))
     whitening = axes / np.sqrt(np.maximum(variances, 1e-4))
-    one, two = (np.quantile(np.square(s @ whitening).sum(axis=1), 0.6) for s in (near, far))
+    one, two = (_usual(np.square(steps @ whitening).sum(axis=1)) for steps in (near, far))
     # Blurred white noise has correlation r ** (lag ** 2), so two / one = (1 - r ** 4) / (1 - r).
     ratios = (1 - _CORRELATIONS**4) / (1 - _CORRELATIONS)
     correlation = float(np.interp(two / (one + 1e-9), ratios, _CORRELATIONS))
@@ -65,14 +81,14 @@ def flat_patches(
     totals = np.column_stack([usable.ravel(), _roughness(values, usable), values])
     borders = np.column_stack([np.ones(len(pairs), np.float32), _steps(values, pairs)])
     ends, patch = pairs.copy(), np.arange(usable.size, dtype=np.int32)
-    weights = (1 - noise.correlation) / noise.area**0.6, 0.35 * noise.correlation
-    # Each further channel adds its own noise to the evidence.
-    limits = tuple(limit + 0.25 * (values.shape[1] - 1) for limit in limits)
-    schedule = np.geomspace(0.3, limits[0], 6)
+    gap_weight = (1 - noise.correlation) / noise.area**_AREA_POWER
+    step_weight = _STEP_WEIGHT * noise.correlation
     for limit in limits:
-        schedule = np.r_[schedule, [limit] * 8]
-        left = _merge(totals, ends, borders, patch, *weights, schedule)
-        ends, borders, schedule = ends[:left], borders[:left], np.array([])
+        raised = limit + _LIMIT_PER_CHANNEL * (values.shape[1] - 1)
+        rising = np.geomspace(_FIRST_LIMIT, raised, _RISING_ROUNDS if limit == limits[0] else 0)
+        rounds = np.r_[rising, [raised] * _ROUNDS_PER_LIMIT]
+        left = _merge(totals, ends, borders, patch, gap_weight, step_weight, rounds)
+        ends, borders = ends[:left], borders[:left]
         yield _describe(values, usable, patch, pairs, ends, borders, noise)
 
 
@@ -95,8 +111,12 @@ def _steps(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return values.take(pairs[:, 1], axis=0) - values.take(pairs[:, 0], axis=0)
 
 
+def _usual(squares: np.ndarray) -> float:
+    return float(np.quantile(squares, _USUAL_STEP))
+
+
 def _is_calm(squares: np.ndarray) -> np.ndarray:
-    return squares <= 9 * np.quantile(squares[:: len(squares) // 8000 | 1], 0.6)
+    return squares <= _CALM_WITHIN**2 * _usual(squares[:: len(squares) // _MOST_STEPS | 1])
 
 
 def _roughness(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -124,8 +144,7 @@ def _describe(
 ) -> Patches:
     interior = usable.flatten()
     interior[pairs.compress(patch.take(pairs[:, 0]) != patch.take(pairs[:, 1]), axis=0)] = False
-    # Border pixels may be mixed, so they count for little.
-    weight = interior + 0.05 * usable.ravel()
+    weight = interior + _BORDER_WEIGHT * usable.ravel()
     totals = np.bincount(patch, weight)
     largest = np.flatnonzero(totals)
     largest = largest[np.argsort(-totals[largest], kind="stable")[:_LARGEST]]
@@ -139,15 +158,16 @@ def _describe(
     variances = (squares[:count] / totals - np.square(means).sum(axis=1)).clip(0) / values.shape[1]
     pooled = np.average(variances, weights=totals)
     samples = sizes / noise.area
-    variances = (variances * samples + 2 * pooled) / (samples + 2)
+    variances = (variances * samples + _BORROWED_SAMPLES * pooled) / (samples + _BORROWED_SAMPLES)
 
     # Least squares on means and steps together. A blurred edge shows only part of its step.
     kept = (rank[ends] < count).all(axis=1)
     lengths, steps = borders[kept, 0], borders[kept, 1:]
     crossing = np.eye(count)[rank[ends[kept, 1]]] - np.eye(count)[rank[ends[kept, 0]]]
     gaps = crossing @ means
-    sharpness = np.clip(np.sum(steps * gaps) / (lengths @ np.square(gaps).sum(1) + 1e-9), 0.2, 1)
-    trust = 0.35 * noise.correlation * pooled / noise.area ** (1 / (usable.ndim - 1))
+    sharpness = np.sum(steps * gaps) / (lengths @ np.square(gaps).sum(axis=1) + 1e-9)
+    sharpness = np.clip(sharpness, _LEAST_SHARPNESS, 1)
+    trust = _STEP_WEIGHT * noise.correlation * pooled / noise.area ** (1 / (usable.ndim - 1))
     samples = (1 + samples) * np.minimum(samples, 1)
     precision = np.diag(samples) + trust * sharpness**2 * (crossing.T * lengths) @ crossing
     levels = np.linalg.solve(
@@ -187,6 +207,7 @@ def _merge(
             lowest[one], choice[one], first[one], seen[one] = limit, -1, -1, -1
             kept += parent[one] == one
         count = kept
+        # Each patch chooses the neighbour that it differs from least.
         for edge in range(left):
             one, two = end[2 * edge], end[2 * edge + 1]
             n_one, n_two, length = total[one * row], total[two * row], border[edge * span]
@@ -195,12 +216,14 @@ def _merge(
                 gap = total[two * row + c] * n_one - total[one * row + c] * n_two
                 evidence = share * gap + step_weight * border[edge * span + c - 1]
                 score += evidence * evidence
-            roughness = (total[one * row + 1] + total[two * row + 1] + 8) / (n_one + n_two + 8)
+            roughness = total[one * row + 1] + total[two * row + 1] + _USUAL_PIXELS
+            roughness /= n_one + n_two + _USUAL_PIXELS
             cost = score / ((share * n_one * n_two + step_weight * length) * length * roughness)
             if cost < lowest[one]:
                 lowest[one], choice[one] = cost, two
             if cost < lowest[two]:
                 lowest[two], choice[two] = cost, one
+        # It joins that one if the choice is mutual, or the other is the larger.
         for index in range(count):
             one = alive[index]
             two = choice[one]
