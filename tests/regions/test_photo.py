@@ -156,7 +156,7 @@ def test_a_background_takes_its_specks_in_a_few_rounds():
         return np.arange(current.ends.shape[1])
 
     assert not graph.merge(graph_of(regions, noise(90, 90)), score).any()
-    assert len(rounds) <= np.log2(900)
+    assert len(rounds) < 8
 
 
 def test_superpixels_are_connected_and_stay_inside_the_mask():

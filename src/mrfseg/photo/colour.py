@@ -14,7 +14,7 @@ _LEVELS = np.arange(_STEPS + 2) / _STEPS
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 _CURVED = np.where(_LEVELS > 0.008856, np.cbrt(_LEVELS), 7.787 * _LEVELS + 16 / 116)
 _CLIPPED_SHARE = 0.001
-_MOST_SAMPLES = 200_000
+_MOST_SAMPLES = 50_000
 
 
 def exposed(planes: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:

@@ -8,22 +8,22 @@ from mrfseg.photo.measures import AREA, COLOURS, LAB, LAB_SQUARES, TEXTONS
 
 # Printed by `python -m benchmarks.regions_fit`, from the training split of BSDS500.
 WEIGHTS = {
-    "colour_distance": 2.79,
-    "texture_distance": 0.54,
+    "colour_distance": 2.83,
+    "texture_distance": 0.55,
     "lightness_gap": -0.35,
-    "lightness_edge": 0.52,
-    "colour_edge": 0.37,
-    "hue_edge": 1.05,
-    "texture_edge": 0.94,
-    "smaller_area": 0.27,
-    "larger_area": 0.22,
-    "enclosure": -1.78,
+    "lightness_edge": 0.54,
+    "colour_edge": 0.35,
+    "hue_edge": 1.06,
+    "texture_edge": 0.91,
+    "smaller_area": 0.28,
+    "larger_area": 0.23,
+    "enclosure": -1.84,
     "hue_clutter": -0.92,
-    "texture_clutter": -1.22,
+    "texture_clutter": -1.19,
     "flat_step": 5.00,
     "sliver": -5.00,
     "dominance": 1.00,
-    "constant": -4.66,
+    "constant": -4.78,
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from mrfseg.compiled import flat, kernel
 
 _DWARFED = 20  # A region this many times larger may take several others in one round.
-_CANDIDATES_PER_REGION = 0.5  # More would make fewer rounds, and less repeatable results.
+_CANDIDATES_PER_REGION = 0.8  # More would make fewer rounds, and a less greedy order.
 
 
 class RegionGraph(NamedTuple):

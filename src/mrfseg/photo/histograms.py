@@ -49,8 +49,8 @@ def code_histograms(codes: np.ndarray, n_codes: int, groups: np.ndarray, count: 
 
 def hellinger(histograms: np.ndarray, areas: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """For each pair of rows in `ends`, a distance from 0 (alike) to 1 (no bin in common)."""
-    roots = np.sqrt(histograms / areas[:, None], order="C")
-    return np.sqrt(_squared_distances(roots, ends) / 2)
+    shares = np.divide(histograms, areas[:, None], order="C")
+    return np.sqrt(_squared_distances(np.sqrt(shares, out=shares), ends) / 2)
 
 
 @kernel

@@ -1,6 +1,9 @@
 """Sums over regions and along their boundaries, from which the merging cues are computed."""
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +17,7 @@ from mrfseg.photo.histograms import (
     hellinger,
 )
 from mrfseg.photo.texture import N_TEXTONS, textons
+from mrfseg.resources import in_parallel
 
 # The columns of a graph's region sums.
 AREA, LAB, LAB_SQUARES = 0, slice(1, 4), 4
@@ -55,15 +59,18 @@ def measure(picture: Appearance, regions: np.ndarray) -> RegionGraph:
     textures across it; and the picture's typical hue and texture distances, times its length.
     """
     count = int(regions.max()) + 1
-    textures = code_histograms(picture.textons, N_TEXTONS, regions, count)
+    tasks: list[Callable] = [
+        partial(_edge_sums, regions, count, picture.edges),
+        partial(colour_histograms, picture.colour_places, regions, count),
+        partial(code_histograms, picture.textons, N_TEXTONS, regions, count),
+        partial(add_pixels, picture.lab, regions, count),
+    ]
+    (ends, edges), colours, textures, lab_sums = in_parallel(call, tasks)
     areas = textures.sum(1)
-    lab_sums = add_pixels(picture.lab, regions, count)
     # Squares of the means, not of the pixels, so that noise does not count as spread.
     squares = (lab_sums**2).sum(1) / areas
-    colours = colour_histograms(picture.colour_places, regions, count)
     hues, colours = colours.sum(1).reshape(count, -1), colours.reshape(count, -1)
 
-    ends, edges = _edge_sums(regions, count, picture.edges)
     # Where all neighbours differ, a difference means less.
     lengths = edges[:, 0]
     clutter = [

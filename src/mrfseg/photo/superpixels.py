@@ -11,7 +11,7 @@ from mrfseg.photo.graph import RegionGraph, add_pixels, add_rows, cracks, distin
 _COLOUR_BALANCE = np.array([1, 2.5, 2.5], np.float32)[:, None, None]
 
 
-def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1800) -> np.ndarray:
+def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1500) -> np.ndarray:
     """About `count` connected regions, numbered from 0, with -1 where `mask` is false."""
     colour = lab * _COLOUR_BALANCE
     down, _, across = second_moments(blur(colour, 1.2))

@@ -2,28 +2,41 @@
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
-from mrfseg.photo.filters import blur, gradients
+from mrfseg.compiled import Pointer, flat, inlined, kernel
+from mrfseg.photo.filters import blur, gradients, second_moments
 from mrfseg.resources import in_parallel
 
-_DIRECTIONS = 6
-_STRENGTH_STEPS = (0.4, 1, 2.5, 6)
-N_TEXTONS = 1 + _DIRECTIONS * len(_STRENGTH_STEPS)
+
+def _unit_vectors(count: int) -> np.ndarray:
+    angles = np.arange(count) * np.pi / count
+    return np.stack([np.cos(angles), np.sin(angles)], 1, dtype=np.float32)
+
+
+_TEXTON_AXES, _POLARITY_AXES = _unit_vectors(6), _unit_vectors(8)
+_ENERGY_STEPS = np.square([0.4, 1, 2.5, 6], dtype=np.float32)
+N_TEXTONS = 1 + len(_TEXTON_AXES) * len(_ENERGY_STEPS)
 
 _WINDOWS = [step / 2 for step in range(1, 8)]
-_ANGLES = np.arange(8) * np.pi / 8
-_AXES = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1, dtype=np.float32)
 _STEADY_POLARITY = 0.02
 
 
 def textons(lightness: np.ndarray) -> np.ndarray:
     """A code for the direction and strength of each pixel's gradient: 0 where it is flat."""
-    down, across = gradients(blur(lightness, 0.5))
-    energy = down * down + across * across
-    strength = sum((energy > step**2).view(np.uint8) for step in _STRENGTH_STEPS)
-    turns = np.arctan2(down, across) * (_DIRECTIONS / np.pi) + (_DIRECTIONS + 0.5)
-    direction = turns.astype(np.uint8) % _DIRECTIONS
-    return (strength * np.uint8(_DIRECTIONS) - direction) * (strength > 0)
+    codes = np.empty(lightness.shape, np.uint8)
+    _encode(second_moments(blur(lightness[None], 0.5)), codes)
+    return codes
+
+
+@kernel
+def _encode(moments: np.ndarray, codes: np.ndarray) -> None:
+    moment, code, size = flat(moments), flat(codes), codes.size
+    for pixel in range(size):
+        energy = moment[pixel] + moment[2 * size + pixel]
+        strength = 0
+        for step in range(len(_ENERGY_STEPS)):
+            strength += energy > _ENERGY_STEPS[step]
+        direction = _dominant(moment, pixel, size, _TEXTON_AXES)
+        code[pixel] = strength * len(_TEXTON_AXES) - direction if strength else 0
 
 
 def texture_contrast(lightness: np.ndarray) -> np.ndarray:
@@ -34,7 +47,7 @@ def texture_contrast(lightness: np.ndarray) -> np.ndarray:
     """
     down, across = gradients(lightness / 100)
     # Polarity needs sums of |gradient . direction|, which are kept for a few fixed directions.
-    along = [abs(cosine * down + sine * across) for cosine, sine in _AXES]
+    along = [abs(cosine * down + sine * across) for cosine, sine in _POLARITY_AXES]
     layers = np.stack([down * down, down * across, across * across, down, across, *along])
 
     def in_window(sigma: float) -> tuple[np.ndarray, np.ndarray]:
@@ -57,26 +70,25 @@ def _polarity(layers: np.ndarray, polarities: np.ndarray) -> None:
     """How far the gradients along the dominant direction agree in sign, from 0 to 1."""
     layer, polarity, size = flat(layers), flat(polarities), polarities.size
     for pixel in range(size):
-        down_down, down_across, across_across = (
-            layer[pixel],
-            layer[size + pixel],
-            layer[2 * size + pixel],
+        axis = _dominant(layer, pixel, size, _POLARITY_AXES)
+        down, across = _POLARITY_AXES[axis, 0], _POLARITY_AXES[axis, 1]
+        signed = down * layer[3 * size + pixel] + across * layer[4 * size + pixel]
+        polarity[pixel] = abs(signed) / (layer[(5 + axis) * size + pixel] + np.float32(1e-9))
+
+
+@inlined
+def _dominant(moment: Pointer, pixel: int, size: int, axes: np.ndarray) -> int:
+    """The axis along which a pixel's `second_moments` hold most."""
+    best, most = np.int32(0), np.float32(-1)
+    for axis in range(len(axes)):
+        down, across = axes[axis, 0], axes[axis, 1]
+        along = (
+            down * down * moment[pixel]
+            + (down + down) * across * moment[size + pixel]
+            + across * across * moment[2 * size + pixel]
         )
-        down, across = layer[3 * size + pixel], layer[4 * size + pixel]
-        strongest = signed = unsigned = np.float32(-1)
-        for axis in range(len(_AXES)):
-            cosine, sine = _AXES[axis, 0], _AXES[axis, 1]
-            strength = (
-                cosine * cosine * down_down
-                + (cosine + cosine) * sine * down_across
-                + sine * sine * across_across
-            )
-            wins = strength > strongest
-            strongest = strength if wins else strongest
-            signed = cosine * down + sine * across if wins else signed
-            total = layer[(5 + axis) * size + pixel]
-            unsigned = total if wins else unsigned
-        polarity[pixel] = abs(signed) / (unsigned + np.float32(1e-9))
+        best, most = (np.int32(axis), along) if along > most else (best, most)
+    return best
 
 
 def local_deviation(lightness: np.ndarray, sigma: float) -> np.ndarray:
