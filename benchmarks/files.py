@@ -22,10 +22,11 @@ from tests.io.makers import UTM, dicom_series, raster
 Call = Callable[[], object]
 
 
-def fastest(ours: Call, theirs: Call, repeats: int) -> tuple[float, float]:
+def fastest(ours: Call, theirs: Call, repeats: int, tidy: Call) -> tuple[float, float]:
     """The best time of each, taken in turns; quick calls are repeated for a second."""
     times: list[list[float]] = []
     while len(times) < repeats or np.sum(times) < 1:
+        tidy()
         times.append([timeit(call, number=1) for call in (ours, theirs)])
     return tuple(np.min(times, axis=0))
 
@@ -104,7 +105,7 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
         if writable:
             scan = io.read(path)
             labels = (scan.channels_last[..., 0] // 8 % 3 + 1).astype(np.uint8)
-            ours, theirs = folder / f"ours_{name}", folder / f"theirs_{name}"
+            ours, theirs = folder / f"out_ours_{name}", folder / f"out_theirs_{name}"
             yield (
                 f"write {name}",
                 partial(io.write, ours, labels, scan),
@@ -114,12 +115,18 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
 
 def main(
     only: Annotated[str, typer.Option(help="Run the files whose name holds this.")] = "",
-    repeats: int = 3,
+    repeats: int = 5,
+    replace: Annotated[bool, typer.Option(help="Write over the last output.")] = False,
 ) -> None:
     print(f"{'':22}{'mrfseg':>9}{'library':>10}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as folder:
+
+        def tidy() -> None:
+            for output in [] if replace else Path(folder).glob("out_*"):
+                output.unlink()
+
         for name, ours, theirs in races(Path(folder), only):
-            our_time, their_time = fastest(ours, theirs, repeats)
+            our_time, their_time = fastest(ours, theirs, repeats, tidy)
             milliseconds = f"{our_time * 1e3:6.0f} ms{their_time * 1e3:7.0f} ms"
             print(f"{name:22}{milliseconds}{our_time / their_time:7.2f}")
 

@@ -137,11 +137,12 @@ def test_bands_from_files_with_training_polygons():
 def test_sizes_in_longitude_and_latitude_are_in_square_metres():
     globe = {"crs": "EPSG:4326", "transform": rasterio.Affine(9, 0, -180, 0, -3.75, 90)}
     raster("globe.tif", IMAGE.T[None], **globe)
-    record = json.loads(call("segment globe.tif -k 3 -o l.tif --json").stdout)
+    record = json.loads(call("segment globe.tif -k 3 -o l.tif --json --report r.html").stdout)
     sizes = np.array([each["size"] for each in record["classes"]])
     assert record["size_unit"] == "m^2"
     assert sizes.sum() == pytest.approx(5.10066e14, rel=1e-3)
     assert sizes / sizes.sum() == pytest.approx([0.25, 0.5, 0.25], abs=0.005)
+    assert f"{sizes[0]:,.0f}" in Path("r.html").read_text("utf-8")
 
 
 def test_a_degree_of_longitude_is_shorter_in_the_north():

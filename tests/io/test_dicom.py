@@ -145,3 +145,11 @@ def test_no_patient_field_reaches_an_output(tmp_path, name):
     io.write(tmp_path / name, scan.data > 100, like=scan)
     assert b"Zzyzx" not in (tmp_path / name).read_bytes()
     assert "Zzyzx" not in repr(scan)
+
+
+def test_a_disc_with_its_viewers_pictures(tmp_path):
+    volume = noise(4, 8, 9, dtype=np.int16)
+    dicom_series(tmp_path / "DICOM" / "ST0", volume)
+    (tmp_path / "DICOMDIR").write_bytes(bytes(128) + b"DICM")
+    io.write(tmp_path / "logo.bmp", noise(5, 5))
+    assert np.array_equal(io.read(tmp_path).data, volume)

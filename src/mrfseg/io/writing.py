@@ -31,7 +31,7 @@ def write(
     was read from it.
     """
     path = Path(path)
-    check_target(path, identities(like.sources if like else ()))
+    check_target(path, identities(like.sources if like and path.exists() else ()))
     array, geometry = _on_grid(path, array if isinstance(array, Lazy) else np.asarray(array), like)
     planes = array.ndim > len(geometry.shape)
     form = formats.for_output(path, geometry, floats=array.dtype.kind == "f")

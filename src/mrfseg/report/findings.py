@@ -54,6 +54,8 @@ class Findings:
     geometry: Geometry = field(default_factory=Geometry)
     strides: tuple[int, int] = (1, 1)
     """How far the arrays are already thinned: between slices, and within one."""
+    areas: dict[int, float] = field(default_factory=dict)
+    """By label, where pixels differ in size."""
 
     def view(self, side: int) -> View:
         return View(self.bands, self.labels, self.geometry, side, self.band_names, self.strides)
@@ -67,7 +69,7 @@ class Findings:
         for code, pixels in list(self.counts.items())[:most]:
             cells = {"Pixels": f"{pixels:,}", "Share": f"{pixels / total:.1%}"}
             if spacing:
-                cells[size] = _number(pixels * math.prod(spacing))
+                cells[size] = _number(self.areas.get(code, pixels * math.prod(spacing)))
             if (means := self.means.get(code)) is not None:
                 shown = ", ".join(_number(mean).replace(",", "") for mean in means[:_MOST_MEANS])
                 cells["Mean"] = shown + ", ..." * (len(means) > _MOST_MEANS)
@@ -91,6 +93,9 @@ def findings(
     axes = "ZYX"[-found.labels.ndim :]
     steps = dict(zip(axes, found.spacing or (), strict=False))
     found.geometry = scan.geometry if scan else Geometry(found.labels.shape, axes, steps=steps)
+    if found.geometry.pixel_area:
+        shown = list(found.counts)[:_MOST_ROWS]
+        found.areas = dict(zip(shown, found.geometry.sizes(result.labels, shown), strict=True))
     if scan and len(scan.band_names or ()) == len(found.bands):
         found.band_names = scan.band_names
     if masked := math.prod(found.geometry.shape) - sum(found.counts.values()):

@@ -192,15 +192,17 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def dicom_files(folder: Path) -> Iterator[Path]:
-    """Those in the folder; or all below it, as on a scanner's disc, if it has no images itself."""
-    found = False
+    """Those in the folder; or all below it, if it is a scanner's disc or has no images itself."""
+    has_dicom = has_others = is_disc = False
     for file in files_in(folder):
-        named = by_suffix(file)
-        if (named or _by_content(file)) == FORMATS["DICOM"] and "DICOMDIR" not in file.name.upper():
-            found = True
+        if "DICOMDIR" in file.name.upper():
+            is_disc = True
+        elif ((named := by_suffix(file)) or _by_content(file)) == FORMATS["DICOM"]:
+            has_dicom = True
             yield file
-        found = found or named is not None
-    if not found:
+        elif named:
+            has_others = True
+    if not has_dicom and (is_disc or not has_others):
         for inner in sorted(folder.iterdir()):
             if inner.is_dir() and not inner.is_symlink() and not inner.name.startswith("."):
                 yield from dicom_files(inner)
