@@ -37,7 +37,7 @@ class Limits:
                 reading = COPIES_WHILE_DECODING * header.channels * header.stored.dtype.itemsize
                 job.bytes_needed = prod(header.geometry.shape) * (pixel_bytes(header) + reading)
                 if self.scheduler or not self._fits(job.bytes_needed):
-                    job.tiled = Tiled(job, overwrite)
+                    job.tiled = Tiled(job, len(header.geometry.shape), overwrite)
 
     @contextmanager
     def applied(self, plan: Plan) -> Iterator[None]:
@@ -62,9 +62,9 @@ class Limits:
 class Tiled:
     """One job's way through its work folder, which lies beside its labels."""
 
-    def __init__(self, job: Job, overwrite: bool) -> None:
+    def __init__(self, job: Job, ndim: int, overwrite: bool) -> None:
         labels = job.outputs["labels"].absolute()
-        self.job, self.overwrite = job, overwrite
+        self.job, self.ndim, self.overwrite = job, ndim, overwrite
         self.folder = labels.with_name(f"{labels.name}.unfinished")
         self.store = Store(self.folder)
 
@@ -76,7 +76,6 @@ class Tiled:
         try:
             self.job.phase = "Reading"
             scan = header.lazy()
-            self._ndim = len(header.geometry.shape)
             scan = replace(scan, data=self.unpacked(scan.data))
             self.job.phase = "Sampling"
             yield scan
@@ -88,7 +87,7 @@ class Tiled:
         self.store.tidy(finished=True)
 
     def unpacked(self, array: Any) -> Any:
-        return self.store.unpacked(array, self._ndim)
+        return self.store.unpacked(array, self.ndim)
 
     def finish(self, work: Work, kinds: Sequence[str]) -> tuple[dict[str, Any], list[Tally]]:
         """Label what is left. The arrays read the finished tiles."""

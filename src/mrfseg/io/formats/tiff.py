@@ -150,8 +150,7 @@ def _series_values(series: Any, window: Window) -> np.ndarray:
 
 def write(path: Path, result: formats.Result) -> None:
     geometry = result.geometry
-    rgb = result.axes.endswith("C") and result.array.dtype == np.uint8
-    rgb = rgb and result.array.shape[-1] == 3
+    rgb = "C" in result.axes and (result.array.dtype, result.array.shape[-1]) == (np.uint8, 3)
     have = result.axes.replace("C", "S") if rgb else result.axes
     axes = "".join(axis for axis in "ZCYXS" if axis in have)
     array = arrange(result.array, have, axes)
