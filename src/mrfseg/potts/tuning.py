@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 PULL_IF_WHITE = 6.0
-_PULL_IF_CORRELATED = 3.0
+_PULL_IF_CORRELATED = 3.2
 _PULL_AS_PUBLISHED = 40.0
 _MOST_GRAIN_IF_CORRELATED = 2.5
 _WEIGHT_POWER_IF_CORRELATED = 0.7
