@@ -79,6 +79,14 @@ def test_clean_labels_on_a_gradual_border_are_left_alone(guided):
     assert found.changed == 0
 
 
+def test_thin_lines_under_white_noise_are_not_taken_for_clumps():
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(256, 256)), 8)
+    truth = 1 + (abs(field) < 0.005)
+    probabilities = votes(noisy(truth, 0.3), truth)
+    before = errors(probabilities.argmax(-1) + 1, truth)
+    assert errors(refine(probabilities).labels, truth) < 0.6 * before
+
+
 def test_a_rare_class_survives_a_doubtful_classifier():
     truth = 1 + (np.hypot(*np.indices((128, 128)) - 64) < 40)
     log_odds = noisy(truth, 1) - 1.5 + special.logit(np.mean(truth == 2))

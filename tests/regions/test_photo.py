@@ -7,7 +7,7 @@ from mrfseg.components import connected
 from mrfseg.photo import filters, graph, histograms
 from mrfseg.photo.colour import to_lab
 from mrfseg.photo.contrast import edge_weights, over_mean, squared_steps
-from mrfseg.photo.numbering import gapless, one_for_each_region
+from mrfseg.photo.numbering import gapless, nearby, one_for_each_region
 from mrfseg.photo.superpixels import superpixels
 from mrfseg.photo.texture import N_TEXTONS, textons, texture_contrast
 
@@ -95,6 +95,14 @@ def test_new_labels_keep_what_numbers_they_can():
     split = one_for_each_region(labels, previous)
     assert split.tolist() == [[5, 5, 2, 4, 4, 4, -1]]
     assert gapless(split).tolist() == [[1, 1, 2, 0, 0, 0, -1]]
+
+
+def test_nearby_reaches_one_cell_beyond_a_label():
+    labels = np.zeros((30, 50), np.int32)
+    labels[9, 20], labels[:, 32:] = 1, -1
+    expected = np.zeros((3, 30, 50), bool)
+    expected[0, :, :40] = expected[1, :24, 8:32] = True
+    assert np.array_equal(nearby(labels, 3), expected)
 
 
 def test_colour_histograms_are_sums_of_tents():

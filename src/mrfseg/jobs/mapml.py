@@ -4,7 +4,6 @@ The modified algorithm is Karande and Kshirsagar's, and the original is Chen et 
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,10 @@ import numpy as np
 from mrfseg.components import absorb_small
 from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.loop import Outcome, Progress, alternate
-from mrfseg.labelling import Labelling
+from mrfseg.labelling import Labelling, Prior
 from mrfseg.models.means import Means
-from mrfseg.photo.contrast import edge_weights, over_mean, squared_steps
-from mrfseg.photo.numbering import gapless, one_for_each_region
+from mrfseg.photo.contrast import Pairs, edge_weights, over_mean, squared_steps
+from mrfseg.photo.numbering import gapless, nearby, one_for_each_region
 from mrfseg.photo.resample import enlarged, filled, fitted, resized
 from mrfseg.photo.texture import texture_contrast
 from mrfseg.potts.graphcut import GraphCut
@@ -45,6 +44,8 @@ CONSTANTS = {
 }
 _DRAFT_SMOOTHING = 0.7  # A little less, since a label that the draft loses never returns.
 
+_PriorKind = Callable[[tuple[int, ...], Pairs, np.ndarray], Prior]
+
 
 def map_ml(
     lab: np.ndarray,
@@ -67,11 +68,12 @@ def map_ml(
     features = np.stack([chosen.lightness * lab[0], lab[1], lab[2], texture]) * inside
     classes = Means.from_kmeans(features[:, inside], n_labels, np.random.default_rng(rng))
     labels = np.where(inside, np.int32(0), -1)
+    prior: _PriorKind = _Afresh if original else GraphCut
     if chosen.draft_pixels and inside.size > 2 * chosen.draft_pixels and not original:
         draft = _draft(features, classes, inside, chosen, min_size, max_iter)
-        labels = gapless(np.where(inside, draft, -1))
+        labels, prior = gapless(np.where(inside, draft, -1)), _Nearby
         classes = classes.refit(features, Labelling(labels, 0))
-    return _iterate(features, classes, labels, chosen, min_size, max_iter, original, progress)
+    return _iterate(features, classes, labels, prior, chosen, min_size, max_iter, progress)
 
 
 def _draft(
@@ -88,7 +90,7 @@ def _draft(
     # Areas shrink faster than boundaries do.
     scaled = constants._replace(smoothness=_DRAFT_SMOOTHING * constants.smoothness * share**0.5)
     start = np.where(within, np.int32(0), -1)
-    settled = _iterate(small, classes, start, scaled, round(min_size * share), max_iter)
+    settled = _iterate(small, classes, start, GraphCut, scaled, round(min_size * share), max_iter)
     return enlarged(filled(settled.labelling.labels, within), inside.shape)
 
 
@@ -96,28 +98,27 @@ def _iterate(
     features: np.ndarray,
     classes: Means,
     labels: np.ndarray,
+    prior: _PriorKind,
     constants: Constants,
     min_size: int,
     max_iter: int,
-    original: bool = False,
     progress: Progress | None = None,
 ) -> Outcome[Means]:
     inside, offsets = labels >= 0, neighbour_offsets(2, 1)
     steps = {at: np.sqrt(step) for at, step in squared_steps(features[:1], offsets).items()}
     full = dict.fromkeys(offsets, 2 * constants.smoothness)  # The paper counts each pair twice.
     weights = edge_weights(over_mean(steps, inside), full, constants.softness)
-    cuts = partial(GraphCut, inside.shape, weights, inside)
 
     def relabel(labelling: Labelling) -> Labelling:
         nonlocal labels
         kept = absorb_small(labelling.labels, min_size)
-        labels = gapless(one_for_each_region(kept, labels) if original else kept)
+        labels = gapless(one_for_each_region(kept, labels) if prior is _Afresh else kept)
         return labelling._replace(labels=labels)
 
     return alternate(
         features,
         classes,
-        _Afresh(cuts) if original else cuts(),
+        prior(inside.shape, weights, inside),
         labels,
         max_iter=max_iter,
         tolerance=constants.tolerance,
@@ -127,9 +128,19 @@ def _iterate(
 
 
 class _Afresh(NamedTuple):
-    """Cuts that carry no flow from one iteration to the next, as the original's do not."""
+    """The original's cuts, which carry no flow from one iteration to the next."""
 
-    build: Callable[[], GraphCut]
+    shape: tuple[int, ...]
+    weights: Pairs
+    inside: np.ndarray
 
     def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
-        return self.build().label(costs, labels)
+        return GraphCut(*self).label(costs, labels)
+
+
+class _Nearby(GraphCut):
+    """After a draft, a label only spreads from where it is, so no flow has far to go."""
+
+    def label(self, costs: np.ndarray, labels: np.ndarray, beta: float = 1.0) -> Labelling:
+        allowed = nearby(labels, len(costs))
+        return super().label(np.where(allowed, costs, np.float32("inf")), labels, beta)

@@ -1,12 +1,16 @@
-"""New labels between iterations, which keep what numbers they can.
+"""Labels between the iterations of MAP-ML.
 
-The loop takes a new number for a changed pixel, and the solver keeps a flow for each number.
+They keep what numbers they can: the loop takes a new number for a changed pixel, and the solver
+keeps a flow for each number.
 """
 
 import numpy as np
 
 from mrfseg.components import connected, renumbered
 from mrfseg.metrics.table import contingency
+from mrfseg.photo.filters import blur
+
+_CELL = 8
 
 
 def one_for_each_region(labels: np.ndarray, previous: np.ndarray) -> np.ndarray:
@@ -28,3 +32,11 @@ def gapless(labels: np.ndarray) -> np.ndarray:
     numbers = np.arange(used[-1] + 1)
     numbers[used[used >= len(used)]] = np.setdiff1d(np.arange(len(used)), used)
     return renumbered(labels, numbers)
+
+
+def nearby(labels: np.ndarray, count: int) -> np.ndarray:
+    """Shape `(count, *grid)`: whether a label occurs in a pixel's cell, or in one beside it."""
+    rows, columns = (np.arange(length) // _CELL for length in labels.shape)
+    present = np.zeros((count + 1, rows[-1] + 1, columns[-1] + 1), bool)  # The last takes -1.
+    present[labels, rows[:, None], columns] = True
+    return (blur(present[:-1], sigma=0.3) > 0).take(columns, 2).take(rows, 1)

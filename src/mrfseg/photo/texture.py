@@ -77,7 +77,7 @@ def _polarity(layers: np.ndarray, polarities: np.ndarray) -> None:
 
 
 @inlined
-def _dominant(moment: Pointer, pixel: int, size: int, axes: np.ndarray) -> int:
+def _dominant(moment: Pointer, pixel: int, size: int, axes: np.ndarray) -> np.int32:
     """The axis along which a pixel's `second_moments` hold most."""
     best, most = np.int32(0), np.float32(-1)
     for axis in range(len(axes)):

@@ -45,9 +45,11 @@ def needed_strength(speckle: Speckle, labels: np.ndarray, lead: float) -> float:
     ndim = labels.ndim - 1
     # Unless the noise is heavy, some roughness is thin structure, and volumes have more of that.
     relief = 0.19 * (ndim - 1) * _ramp(speckle.specks, 0.7, 0.45)
-    # Roughness beyond that, with few specks, is errors in clumps, which back each other up.
+    # Dense roughness that specks do not explain is errors in clumps, which back each other up.
     unexplained = _ramp(roughness(labels) - speckle.specks, 0.34 if ndim < 3 else 0.37, 0.39)
-    clumping = min(unexplained, _ramp(speckle.specks, 0.47, 0.42))
+    clumping = min(
+        unexplained, _ramp(speckle.specks, 0.47, 0.42), _ramp(speckle.density, 0.28, 0.35)
+    )
     return (1.2 - relief) * (1 + 0.35 * clumping) * math.sqrt(lead)
 
 
