@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 
 Offset = tuple[int, ...]
+PERIOD = 6
+"""Solvers visit pixels in patterns that repeat this often. Crops and tiles start at multiples."""
 
 
 def neighbour_offsets(ndim: int, connectivity: int) -> list[Offset]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
-from mrfseg.grid import checked_mask
+from mrfseg.grid import PERIOD, checked_mask
 from mrfseg.io.scan import Scan
 from mrfseg.models.sites import values_at
 from mrfseg.resources import check_memory
@@ -51,10 +51,10 @@ class Scene:
         )
 
     def box(self) -> tuple[slice, ...]:
-        """Around the mask. It starts at multiples of 3, so that ICM keeps its order in tiles."""
+        """Around the mask."""
         axes = range(self.mask.ndim)
         used = [np.flatnonzero(self.mask.any(axis=tuple({*axes} - {axis}))) for axis in axes]
-        return tuple(slice(int(along[0]) // 3 * 3, int(along[-1]) + 1) for along in used)
+        return tuple(slice(int(along[0]) // PERIOD * PERIOD, int(along[-1]) + 1) for along in used)
 
     def values(self, where: np.ndarray) -> np.ndarray:
         """The pixels at these flat indices, as float64 of shape `(C, n)`."""

@@ -16,6 +16,5 @@ class Cuts(PottsPrior):
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         labels = self.grid.pixels(nodes)
         if self._solver is None:
-            weights = dict(zip(self.grid.offsets, self._couplings, strict=True))
-            self._solver = GraphCut(self.grid.shape, weights, labels >= 0)
+            self._solver = GraphCut(self.grid.shape, self._shares, labels >= 0)
         return self._solver.label(self._weighted(costs), labels, self.beta)

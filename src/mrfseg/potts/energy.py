@@ -9,14 +9,20 @@ from mrfseg.grid import Offset, pair_slices
 
 
 def energy(
-    costs: np.ndarray, weights: Mapping[Offset, np.ndarray], labels: np.ndarray, beta: float = 1
+    costs: np.ndarray,
+    weights: Mapping[Offset, np.ndarray],
+    labels: np.ndarray,
+    beta: float = 1,
+    tolls: np.ndarray | None = None,
 ) -> float:
     """The chosen costs, plus beta times the weights of unlike pairs. Whole numbers stay exact.
 
     `costs` is as `flattened` takes it, and `labels` is C-contiguous, with -1 where masked.
+    `tolls` adds to the cost of each label.
     """
     chosen = np.zeros(labels.size, costs.dtype)
-    _gather(*flattened(costs), labels.ravel(), chosen)
+    tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
+    _gather(*flattened(costs), tolls, labels.ravel(), chosen)
     inside = labels >= 0
     smoothness: float = 0
     for offset, weight in weights.items():
@@ -50,9 +56,15 @@ def _total(values: np.ndarray) -> float:
 
 @kernel
 def _gather(
-    costs: np.ndarray, pixel_stride: int, label_stride: int, labels: np.ndarray, chosen: np.ndarray
+    costs: np.ndarray,
+    pixel_stride: int,
+    label_stride: int,
+    tolls: np.ndarray,
+    labels: np.ndarray,
+    chosen: np.ndarray,
 ) -> None:
-    cost, label, paid = flat(costs), flat(labels), flat(chosen)
+    cost, toll, label, paid = flat(costs), flat(tolls), flat(labels), flat(chosen)
     for pixel in range(labels.size):
-        if label[pixel] >= 0:
-            paid[pixel] = cost[pixel * pixel_stride + label[pixel] * label_stride]
+        own = label[pixel]
+        if own >= 0:
+            paid[pixel] = cost[pixel * pixel_stride + own * label_stride] + toll[own]

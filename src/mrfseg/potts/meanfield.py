@@ -1,6 +1,8 @@
 """Mean-field inference on the Potts model (Celeux, Forbes and Peyrard 2003)."""
 
+import itertools
 import math
+from functools import partial
 
 import numpy as np
 
@@ -101,6 +103,7 @@ class MeanField(PottsPrior):
         self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
         # Of each run: whether it holds any unmasked pixel.
         self._occupied = np.maximum.reduceat(nodes, 2 * self._firsts) >= 0
+        self._colours_touch = bool((grid.steps % 2 == 0).any())
         colours = np.arange(2)[:, None, None]
         self._neighbours = self._folded(colours + np.outer(grid.steps, [1, -1])) - colours * half
 
@@ -126,19 +129,24 @@ class MeanField(PottsPrior):
         stop, cost_weight = (self.grid.stop + 1) // 2, 1 / self._temperature
         length = max(_STRIP_RUNS, self.grid.start // (2 * RUN) + 1)
 
-        def update(runs: np.ndarray) -> None:
+        def update(colour: int, runs: np.ndarray) -> None:
             moved = np.empty(len(runs), np.int32)
             scratch = np.empty((len(self._costs), RUN), np.float32)
             state = self._costs, self._posteriors, self._labels
             firsts = self._firsts[runs]
-            sweep(self._neighbours, betas, cost_weight, *state, firsts, stop, moved, scratch)
-            changes[runs] = moved
+            sweep(
+                self._neighbours, betas, cost_weight, *state, colour, firsts, stop, moved, scratch
+            )
+            changes[runs] = np.maximum(changes[runs], moved)
 
         # Strips that touch never run together, so the number of threads makes no difference.
         runs = np.flatnonzero(chosen)
         strips = runs // length
-        for turn in (strips % 2 == 0, strips % 2 == 1):
-            in_parallel(update, _shared_out(runs[turn], strips[turn]))
+        turns = [strips % 2 == 0, strips % 2 == 1] if self._colours_touch else [strips >= 0]
+        shares = [_shared_out(runs[turn], strips[turn]) for turn in turns]
+        # One whole colour after the other, so that a tile is swept as the whole image would be.
+        for colour, share in itertools.product(range(2), shares):
+            in_parallel(partial(update, colour), share)
         return changes
 
     def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""What the Potts solvers share: neighbours, beta, class weights and the energy."""
+"""What the Potts solvers share: neighbours, beta and class weights."""
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Grid, Offset, neighbour_offsets
 from mrfseg.labelling import Labelling, cheapest, softmax
 from mrfseg.potts.beta import pseudo_likelihood_beta
+from mrfseg.potts.energy import energy
 from mrfseg.potts.tuning import Tuning
 
 
@@ -35,6 +35,7 @@ class PottsPrior:
         self.grid = Grid(shape, couplings)
         self.beta, self.weights, self.tuning, self.grain = beta, weights, tuning, grain
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
+        self._shares = dict(zip(self.grid.offsets, self._couplings, strict=True))
         self._total_coupling = max(2 * float(self._couplings.sum()), 1.0)
         if tuning:
             row, column = np.divmod(tuning.sites, shape[-1])
@@ -78,11 +79,10 @@ class PottsPrior:
         return costs + rarities if rarities.any() else costs
 
     def _labelling(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        grid = self.grid
-        labels = np.ascontiguousarray(grid.pixels(nodes))
-        unlike = np.zeros(len(grid.steps), np.int64)
-        chosen = _tally(costs.ravel(), self._rarities(), labels.ravel(), nodes, grid.steps, unlike)
-        return Labelling(labels, chosen + self.beta * float(unlike @ self._couplings))
+        labels, by_pixel = np.ascontiguousarray(self.grid.pixels(nodes)), np.moveaxis(costs, 0, -1)
+        return Labelling(
+            labels, energy(by_pixel, self._shares, labels, self.beta, self._rarities())
+        )
 
     def _tune(self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray) -> None:
         if tuning.beta:
@@ -109,26 +109,3 @@ class PottsPrior:
             for near in (at + step, at - step):
                 votes += coupling * self._memberships(nodes, near, n_classes)
         return votes
-
-
-@kernel
-def _tally(
-    costs: np.ndarray,
-    rarities: np.ndarray,
-    labels: np.ndarray,
-    nodes: np.ndarray,
-    steps: np.ndarray,
-    unlike: np.ndarray,
-) -> float:
-    """Count the unlike pairs at each step, and return the sum of the chosen costs."""
-    cost, rarity, label, node = flat(costs), flat(rarities), flat(labels), flat(nodes)
-    for edge in range(steps.size):
-        step, count = steps[edge], 0
-        for at in range(nodes.size - step):
-            count += (node[at] != node[at + step]) & (min(node[at], node[at + step]) >= 0)
-        unlike[edge] = count
-    total = 0.0
-    for pixel in range(labels.size):
-        if label[pixel] >= 0:
-            total += cost[label[pixel] * labels.size + pixel] + rarity[label[pixel]]
-    return total

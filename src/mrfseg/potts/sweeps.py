@@ -34,12 +34,13 @@ def sweep(
     costs: np.ndarray,
     posteriors: np.ndarray,
     labels: np.ndarray,
+    colour: int,
     firsts: np.ndarray,
     stop: int,
     changes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Update the runs that begin at `firsts`, and note each one's largest change, in 1000ths.
+    """Update one colour of the runs at `firsts`, and note each run's largest change, in 1000ths.
 
     Arrays are folded, and `neighbours` is `(2 colours, edges, 2 ends)`: steps within such an array.
     """
@@ -53,41 +54,40 @@ def sweep(
     for run in range(firsts.size):
         count = min(RUN, stop - firsts[run])
         most = np.int32(0)
-        for colour in range(2):
-            first = firsts[run] + colour * (size // 2)
-            for i in range(RUN):
-                best[i], total[i], change[i], winner[i] = _LOWEST, zero, zero, 0
-            for k in range(n_classes):
-                at = k * size + first
-                for i in range(count):
-                    row[i] = np.float32(-cost_weight) * cost[at + i]
-                for edge in range(betas.size):
-                    ends, weight = 2 * (colour * betas.size + edge), beta[edge]
-                    ahead, behind = at + step_of[ends], at + step_of[ends + 1]
-                    for i in range(count):
-                        row[i] += weight * (posterior[ahead + i] + posterior[behind + i])
-                for i in range(count):
-                    # As arithmetic, or these would become conditional stores, which are slow.
-                    winner[i] = max(winner[i], np.int32(k * (row[i] > best[i])))
-                    best[i] = max(best[i], row[i]) + zero
-                    by_class[k * RUN + i] = row[i]
-            for k in range(n_classes):
-                for i in range(count):
-                    lag = by_class[k * RUN + i] - best[i]
-                    matters = lag > negligible
-                    odds = _exp(lag if matters else negligible) * np.float32(matters)
-                    by_class[k * RUN + i] = odds
-                    total[i] += odds
+        first = firsts[run] + colour * (size // 2)
+        for i in range(RUN):
+            best[i], total[i], change[i], winner[i] = _LOWEST, zero, zero, 0
+        for k in range(n_classes):
+            at = k * size + first
             for i in range(count):
-                total[i] = np.float32(label[first + i] >= 0) / total[i]
-                label[first + i] = winner[i] | label[first + i] >> 31  # Masked nodes stay at -1.
-            for k in range(n_classes):
-                at = k * size + first
+                row[i] = np.float32(-cost_weight) * cost[at + i]
+            for edge in range(betas.size):
+                ends, weight = 2 * (colour * betas.size + edge), beta[edge]
+                ahead, behind = at + step_of[ends], at + step_of[ends + 1]
                 for i in range(count):
-                    row[i] = by_class[k * RUN + i] * total[i]
-                for i in range(count):
-                    change[i] += abs(row[i] - posterior[at + i])
-                    posterior[at + i] = row[i]
+                    row[i] += weight * (posterior[ahead + i] + posterior[behind + i])
             for i in range(count):
-                most = max(most, np.int32(change[i] * np.float32(1000)))
+                # As arithmetic, or these would become conditional stores, which are slow.
+                winner[i] = max(winner[i], np.int32(k * (row[i] > best[i])))
+                best[i] = max(best[i], row[i]) + zero
+                by_class[k * RUN + i] = row[i]
+        for k in range(n_classes):
+            for i in range(count):
+                lag = by_class[k * RUN + i] - best[i]
+                matters = lag > negligible
+                odds = _exp(lag if matters else negligible) * np.float32(matters)
+                by_class[k * RUN + i] = odds
+                total[i] += odds
+        for i in range(count):
+            total[i] = np.float32(label[first + i] >= 0) / total[i]
+            label[first + i] = winner[i] | label[first + i] >> 31  # Masked nodes stay at -1.
+        for k in range(n_classes):
+            at = k * size + first
+            for i in range(count):
+                row[i] = by_class[k * RUN + i] * total[i]
+            for i in range(count):
+                change[i] += abs(row[i] - posterior[at + i])
+                posterior[at + i] = row[i]
+        for i in range(count):
+            most = max(most, np.int32(change[i] * np.float32(1000)))
         changes[run] = most

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.errors import TooLargeError
+from mrfseg.grid import PERIOD
 from mrfseg.io.windows import Window
 from mrfseg.jobs.sampling import window_shape
 from mrfseg.resources import available_memory, machine_memory, memory_cap, thread_count
 from mrfseg.tiled.needs import PROGRAM_BYTES
 
 TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
-HALOS = {2: 24, 3: 6}
+HALOS = {2: 4 * PERIOD, 3: PERIOD}
 _MOST_TILE_BYTES = 1 << 30
 _SURVEY_BYTES = 48 << 20
 _FEWEST_PIXELS = 1 << 14
@@ -40,9 +41,9 @@ class Tile(NamedTuple):
 
 
 def _even_split(length: int, most: int) -> tuple[int, ...]:
-    """At multiples of 3, like the halos, so that ICM visits pixels as in the whole image."""
+    """At multiples of the period, like the halos, so that tiles are swept as the whole would be."""
     count = -(-length // most)
-    return tuple(np.diff([*np.arange(count) * length // count // 3 * 3, length]).tolist())
+    return tuple(np.diff([*np.arange(count) * length // count // PERIOD * PERIOD, length]).tolist())
 
 
 class Tiling(NamedTuple):
