@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from mrfseg.checks import rounded_labels
 from mrfseg.errors import InputError
 from mrfseg.io.colours import is_grey
 from mrfseg.io.header import Header
 from mrfseg.io.scan import Scan
-from mrfseg.rounding import whole_numbers
 
 _MOST_COLOURS = 64
 _FEW_COLOURS, _SAME_TO_THE_EYE = 6, 4
@@ -54,7 +54,7 @@ def plain_codes(values: np.ndarray) -> np.ndarray:
     if values.dtype == bool:
         return values.astype(np.uint8)
     advice = "; class probabilities belong in --priors (priors=)"
-    return whole_numbers(values, "its values", np.int32, advice)
+    return rounded_labels(values, "its values", np.int32, advice)
 
 
 def holds_plain_codes(header: Header) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import inputs
@@ -47,7 +48,7 @@ def guided(
     """The scene with its seeds and priors, and the classes on which all that was given agrees."""
     counts, notes = {}, []
     if n_classes is not None and not (isinstance(n_classes, str) and n_classes == "auto"):
-        inputs.whole_number('n_classes, unless "auto",', n_classes, 1)
+        checks.whole_number('n_classes, unless "auto",', n_classes, 1)
         counts["n_classes is {}"] = int(n_classes)
     codes = model.classes if model else None
     if model:

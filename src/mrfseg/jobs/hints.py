@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg.checks import whole_number
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.inputs import whole_codes, whole_number
+from mrfseg.jobs.inputs import whole_codes
 from mrfseg.photo.pyramid import Window
 
 OBJECT, BACKGROUND = 1, 2

@@ -1,20 +1,20 @@
 """Users' arrays, checked and brought to one form."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import EllipsisType
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg.checks import rounded_labels
 from mrfseg.errors import InputError
 from mrfseg.grid import PERIOD, checked_mask
 from mrfseg.io.scan import Scan
 from mrfseg.models.sites import values_at
 from mrfseg.resources import check_memory
-from mrfseg.rounding import whole_numbers
 
 ChannelAxis = int | EllipsisType | None
 """An axis, None for "no channels", or `...` where the caller has not said."""
@@ -136,7 +136,7 @@ def whole_codes(seeds: ArrayLike | Scan, shape: tuple[int, ...]) -> np.ndarray:
     if codes.shape != shape:
         hint = "; does the image need channel_axis?" if codes.ndim < len(shape) else ""
         raise InputError(f"the seeds have shape {codes.shape}, but the image has {shape}{hint}")
-    codes = whole_numbers(codes, "seeds")
+    codes = rounded_labels(codes, "seeds")
     for extreme in (int(codes.min()), int(codes.max())):
         if not 0 <= extreme < 2**32:
             raise InputError(f"seeds must be 0 (unmarked) or a positive code, but hold {extreme}")
@@ -151,16 +151,6 @@ def prior_planes(priors: ArrayLike | Scan, shape: tuple[int, ...]) -> list[np.nd
         if extreme < -1e-3 or extreme == np.inf:
             raise InputError(f"priors must be finite and not negative, but hold {extreme}")
     return list(np.moveaxis(array, -1, 0))
-
-
-def one_of(name: str, value: Any, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
-
-
-def whole_number(name: str, value: Any, lowest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < lowest:
-        raise InputError(f"{name} must be a whole number from {lowest} up, not {value!r}")
 
 
 def _array_of(values: ArrayLike | Scan) -> np.ndarray:

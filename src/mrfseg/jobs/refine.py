@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.display import Displayed
@@ -78,7 +78,7 @@ def refine(
     >>> refine(probabilities, beta=1).labels[1].tolist()
     [1, 1, 1]
     """
-    check_beta(beta)
+    checks.strength("beta", beta)
     pixels = image.data if isinstance(image, Scan) else image
     values = values_of(probabilities, pixels if mask is None else mask)
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
@@ -119,8 +119,3 @@ def smoothed(
 def working_bytes(count: int) -> int:
     """For each pixel."""
     return _BYTES_PER_PIXEL + _BYTES_PER_VALUE * count
-
-
-def check_beta(beta: float | None) -> None:
-    if beta is not None and not (isinstance(beta, Real) and 0 <= beta < math.inf):
-        raise InputError(f"beta must be zero or more, not {beta!r}")

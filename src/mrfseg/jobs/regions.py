@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg import checks
 from mrfseg.components import absorb_small, connected
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.display import Displayed
-from mrfseg.jobs.inputs import one_of, whole_number
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.photograph import planes_and_mask
 from mrfseg.photo.pictures import displayed, outlined
@@ -158,18 +156,18 @@ def _by_map_ml(
 
 def check_settings(method: str, min_size: int, **settings: object) -> dict:
     """The settings that were given, once each is known to suit the method."""
-    one_of("method", method, list(_SETTINGS))
-    whole_number("min_size", min_size, 0)
+    checks.one_of("method", method, _SETTINGS)
+    checks.whole_number("min_size", min_size, 0)
     given = {name: value for name, value in settings.items() if value is not None}
     for name, value in given.items():
         if name not in _SETTINGS[method]:
             raise InputError(f"{name} is not a setting of the method {method}")
         if name in ("n_labels", "max_iter"):
-            whole_number(name, value, 1)
+            checks.whole_number(name, value, 1)
         if name == "constants":
-            one_of(name, value, ("calibrated", "paper"))
-        if name == "scale" and not (isinstance(value, Real) and 0 < float(value) < inf):
+            checks.one_of(name, value, ("calibrated", "paper"))
+        if name == "scale" and not checks.is_positive(value):
             raise InputError(f"scale must be a positive number, not {value!r}")
-        if name == "smoothness" and not (isinstance(value, Real) and 0 <= float(value) < inf):
-            raise InputError(f"smoothness must be 0 or more, not {value!r}")
+        if name == "smoothness":
+            checks.strength(name, value)
     return given

@@ -1,14 +1,12 @@
 """The options of `segment`, checked."""
 
-import math
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from mrfseg import checks
 from mrfseg.errors import InputError
-from mrfseg.jobs.inputs import one_of, whole_number
 from mrfseg.jobs.loop import Progress
 from mrfseg.jobs.methods import DEFAULT_METHOD, METHODS, Method
 from mrfseg.models import DEFAULT_CLASS_MODEL
@@ -40,15 +38,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         class_model_named(self.class_model)
-        one_of("start", self.start, ("auto", *STARTS))
+        checks.one_of("start", self.start, ("auto", *STARTS))
         for name, lowest in (("max_iter", 1), ("n_paths", 1), ("min_size", 0)):
-            whole_number(name, getattr(self, name), lowest)
-        if self.beta is not None and not (
-            isinstance(self.beta, Real) and 0 <= self.beta < math.inf
-        ):
-            raise InputError(f"beta must be a finite number, zero or more; not {self.beta!r}")
-        if not (isinstance(self.variance, Real) and 0 < self.variance < math.inf):
-            one_of("variance, unless a positive number,", self.variance, RULES)
+            checks.whole_number(name, getattr(self, name), lowest)
+        checks.strength("beta", self.beta)
+        if not checks.is_positive(self.variance):
+            checks.one_of("variance, unless a positive number,", self.variance, RULES)
 
     @property
     def solver(self) -> Method:
@@ -80,7 +75,7 @@ def settings_for(
         raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
     if method is None:
         method = (model and model.method) or DEFAULT_METHOD
-    one_of("method", method, list(METHODS))
+    checks.one_of("method", method, METHODS)
     if class_model is None:
         class_model = model.class_model if model else DEFAULT_CLASS_MODEL
     if model and model.class_model != class_model:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg.checks import rounded_labels
 from mrfseg.errors import InputError
-from mrfseg.rounding import whole_numbers
 
 _CHUNK_PIXELS = 1 << 18
 
@@ -47,7 +47,7 @@ def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) ->
             begins_run[1:-1] |= chunk[1:] != chunk[:-1]
         bounds = np.flatnonzero(begins_run)
         codes = [
-            whole_numbers(chunk[bounds[:-1]], f"the values of {name}").astype(np.int64)
+            rounded_labels(chunk[bounds[:-1]], f"the values of {name}").astype(np.int64)
             for name, chunk in zip(arrays, chunks, strict=True)
         ]
         lengths = np.diff(bounds)

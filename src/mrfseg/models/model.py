@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.models import CLASS_MODELS, DEFAULT_CLASS_MODEL
 from mrfseg.models.densities import Densities
@@ -82,8 +83,7 @@ class Model:
         self.band_names = tuple(map(str, self.band_names)) if self.band_names else None
         if self.band_names and len(self.band_names) != c:
             raise InputError(f"there are {c} bands, but {len(self.band_names)} band names")
-        if self.beta is not None and not 0 <= self.beta < np.inf:
-            raise InputError(f"beta must be zero or more, not {self.beta}")
+        checks.strength("beta", self.beta)
         if not 1 <= self.grain < np.inf:
             raise InputError(f"grain must be 1 or more, not {self.grain}")
         if (bad := self.classes[~_positive_definite(self.used_covariances)]).size:
@@ -179,8 +179,7 @@ class Model:
 
 
 def class_model_named(name: str) -> type[Densities]:
-    if not isinstance(name, str) or name not in CLASS_MODELS:
-        raise InputError(f"class_model must be one of {', '.join(CLASS_MODELS)}; not {name!r}")
+    checks.one_of("class_model", name, CLASS_MODELS)
     return resolve_name(CLASS_MODELS[name])
 
 

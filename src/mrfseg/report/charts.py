@@ -64,9 +64,8 @@ def histogram(axes: Axes, found: Findings) -> None:
         own = np.histogram(values[codes == code], edges)[0] / len(values)
         axes.stairs(own, edges, fill=True, color=colour(code), alpha=0.4)
         if model:
-            variance, share = variances[k, band], pixels / labelled * (edges[1] - edges[0])
-            bell = np.exp(-((line - model.means[k, band]) ** 2) / (2 * variance))
-            axes.plot(line, share * bell / np.sqrt(2 * np.pi * variance), color=colour(code))
+            density = np.exp(-model.densities([band]).costs(line[None])[k])
+            axes.plot(line, density * pixels / labelled * (edges[1] - edges[0]), color=colour(code))
     # A spike of padding or saturation must not flatten the rest.
     top = min(total.max(), 2 * np.sort(total)[-3:][0] or 1) * 1.15
     axes.set(xlabel=name, ylabel="share of pixels", xlim=edges[[0, -1]], ylim=(0, top))

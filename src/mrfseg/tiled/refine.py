@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs import inputs
+from mrfseg.jobs import inputs, refine_inputs
 from mrfseg.jobs import refine as job
 from mrfseg.jobs.probabilities import checked_scale, class_planes, finite_planes
 from mrfseg.jobs.smoothing import Smoothing, telling_axes
@@ -52,17 +53,17 @@ def _by_tiles(
     classes: Any,
 ) -> job.Refinement:
     """`refusal` says why an array in memory could not be refined whole. It gets plain labels."""
-    job.check_beta(beta)
+    checks.strength("beta", beta)
     values = _classes_last(probabilities, image if mask is None else mask)
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
-    codes = job.checked_classes(classes, count)
+    codes = refine_inputs.checked_classes(classes, count)
     if refusal:
         check_memory(8 * prod(grid), f"holding the labels of a grid of shape {grid}")
     source = Source(grid, {"probabilities": values})
     source.add("mask", mask)
     if image is not None:
-        pixels, axis = channels_last(image, job.image_axis(image, channel_axis, grid))
-        job.check_grid(pixels.shape[:-1], axis, grid)
+        pixels, axis = channels_last(image, refine_inputs.image_axis(image, channel_axis, grid))
+        refine_inputs.check_grid(pixels.shape[:-1], axis, grid)
         source.arrays["image"] = pixels
     for name, scan in (("image valid", image), ("valid", probabilities)):
         if isinstance(scan, Scan):
@@ -97,7 +98,9 @@ def _classes_last(probabilities: Any, on_grid: Any) -> Any:
     probe = np.asanyarray(array[middle])
     other = None if on_grid is None else array_of(on_grid).shape
     like = None if other is None else np.broadcast_to(0, probe.shape if other == array.shape else 1)
-    judged = job.values_of(Scan(probe) if isinstance(probabilities, Scan) else probe, like)
+    judged = refine_inputs.values_of(
+        Scan(probe) if isinstance(probabilities, Scan) else probe, like
+    )
     return with_last_axis(array) if judged.ndim > array.ndim else array
 
 
@@ -133,7 +136,7 @@ def _read(parts: Parts) -> tuple[np.ndarray, np.ndarray | None, list[np.ndarray]
     values, scene = parts["probabilities"], None
     if parts["image"] is not None:
         scene = inputs.checked_scene(parts["image"], -1, parts["image valid"])
-    mask = job.joined_mask(values, scene, [parts["mask"], parts["valid"]])
+    mask = refine_inputs.joined_mask(values, scene, [parts["mask"], parts["valid"]])
     return np.asarray(values), mask, scene.bands if scene else None
 
 
