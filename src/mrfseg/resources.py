@@ -127,8 +127,10 @@ def available_memory() -> int:
     """The same, within the cap too."""
     import psutil
 
+    if not _memory_caps:
+        return machine_memory()
     held = psutil.Process().memory_info().rss
-    return max(min([machine_memory(), *(limit - held for limit in _memory_caps)]), 0)
+    return max(min(machine_memory(), min(_memory_caps) - held), 0)
 
 
 def check_memory(needed: int, job: str) -> None:

@@ -12,7 +12,7 @@ import pytest
 import mrfseg
 from mrfseg import maxflow, resources
 from mrfseg.maxflow import diffusion
-from mrfseg.potts import graphcut
+from mrfseg.potts import expansion, graphcut
 from mrfseg.potts.graphcut import GraphCut
 
 NEIGHBOURHOODS = [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)]
@@ -39,6 +39,7 @@ def many_strips(monkeypatch, request):
     monkeypatch.setattr(maxflow, "_SMALLEST_STRIP", 128)
     monkeypatch.setattr(maxflow, "_STRIP_PER_REACH", 1)
     monkeypatch.setattr(diffusion, "_FEWEST_BLOCKS", 0)
+    monkeypatch.setattr(expansion, "_BLOCKS_PER_TASK", 8)
     with resources.threads(3):
         yield
 

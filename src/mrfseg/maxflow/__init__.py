@@ -16,7 +16,7 @@ from mrfseg.maxflow.blocks import BLOCK_BITS
 from mrfseg.maxflow.network import Network
 from mrfseg.resources import in_parallel, thread_count
 
-_SMALLEST_STRIP = 1 << 15
+_SMALLEST_STRIP = 1 << 17  # Smaller ones gain less than it takes to wake a thread.
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has walked this many steps a node, in paths this long.
@@ -29,10 +29,10 @@ class MinCut:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self.parents = np.zeros(grid.size, np.uint8)
-        self._forest = np.zeros((4, grid.size), np.int32)
+        self._actives, self._orphans = np.zeros((2, grid.size), np.int32)
+        self._depths, self._stamps = np.empty((2, grid.size), np.int32)  # Set as nodes join trees.
         self._directions = trees.direction_table(grid.steps, grid.size)
-        self._clock = 0
-        self._abandoned = False
+        self._has_cut = self._abandoned = False
 
     def cut(
         self, network: Network, marks: np.ndarray, prepare: Callable[[np.ndarray], None]
@@ -44,10 +44,9 @@ class MinCut:
         source lie in blocks that are marked by then, and the caller sets their parents back to 0.
         """
         start, stop = self.grid.start, self.grid.stop
-        if self._clock > trees.LAST_TICK:
-            self._forest[:] = self._clock = 0
-        if not self._clock:  # Compiled with the rest, or the first hard problem would seem slow.
+        if not self._has_cut:  # Compiled with the rest, or the first hard problem would seem slow.
             self._drain(network, marks, start, start)
+            self._has_cut = True
 
         def cut_strip(strip: tuple[int, int]) -> int:
             runs = blocks.runs(marks, *strip)
@@ -56,11 +55,11 @@ class MinCut:
                 if self._abandoned:
                     break
             blocks.keep_positive(network.excesses, network.tied, marks, *strip)
-            return self._search(network, marks, blocks.runs(marks, *strip), *strip)
+            return self._search(network, marks, blocks.runs(marks, *strip), *strip, clock=0)
 
         seams = self._seams(marks)
         try:
-            self._clock = max(in_parallel(cut_strip, [*itertools.pairwise([start, *seams, stop])]))
+            clock = max(in_parallel(cut_strip, [*itertools.pairwise([start, *seams, stop])]))
         except BaseException:
             self._abandoned = True
             raise
@@ -70,7 +69,7 @@ class MinCut:
             for seam in seams:
                 near_seams[seam - reach >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
             runs = blocks.runs(near_seams & marks, start, stop)
-            self._clock = self._search(network, marks, runs, start, stop)
+            self._search(network, marks, runs, start, stop, clock)
 
     def _seams(self, marks: np.ndarray) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
@@ -83,33 +82,41 @@ class MinCut:
         return [int(marked[len(marked) * i // count]) << BLOCK_BITS for i in range(1, count)]
 
     def _search(
-        self, network: Network, marks: np.ndarray, runs: np.ndarray, start: int, stop: int
+        self,
+        network: Network,
+        marks: np.ndarray,
+        runs: np.ndarray,
+        start: int,
+        stop: int,
+        clock: int,
     ) -> int:
-        """Finish the flow among the nodes from `start` to `stop`, and return the clock."""
-        state = self._activated(network, runs)
+        """Finish the flow among the nodes from `start` to `stop`, and return the clock.
+
+        `clock` is no earlier than any stamp in the trees that stand.
+        """
+        state = self._activated(network, runs, clock)
         marked = int(np.count_nonzero(marks[start >> BLOCK_BITS : stop >> BLOCK_BITS]))
         patience = _STEPS_PER_NODE * (marked << BLOCK_BITS) + _LEAST_PATIENCE
-        arrays = (self._directions, *network[1:], self.parents, *self._forest, marks)
+        forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
+        arrays = (self._directions, *network[1:], *forest, marks)
         drained = False
         while state[trees.HEAD] and not self._abandoned:
             trees.search(*arrays, start, stop, state, min(patience, _WORK_PER_CALL))
             long_paths = state[trees.STEPS] > max(patience, _LONG_PATH * state[trees.PATHS])
             if long_paths and state[trees.HEAD] and not drained:
                 self._drain(network, marks, start, stop)
-                clock, drained = state[trees.CLOCK], True
-                state = self._activated(network, blocks.runs(marks, start, stop))
-                state[trees.CLOCK] = clock
+                state, drained = self._activated(network, blocks.runs(marks, start, stop)), True
         return int(state[trees.CLOCK])
 
-    def _activated(self, network: Network, runs: np.ndarray) -> np.ndarray:
+    def _activated(self, network: Network, runs: np.ndarray, clock: int = 0) -> np.ndarray:
         state = np.zeros(5, np.int64)
-        state[trees.CLOCK] = self._clock + 1
-        trees.activate(*network, self.parents, self._forest[0], runs, state)
+        state[trees.CLOCK] = clock + 1
+        trees.activate(*network, self.parents, self._actives, runs, state)
         return state
 
     def _drain(self, network: Network, marks: np.ndarray, start: int, stop: int) -> None:
         """Fell the trees, and move the remaining flow in waves, in the arrays that they used."""
-        alive, queue, heights = self._forest[:3]
+        alive, queue, heights = self._actives, self._orphans, self._depths
         self.parents[start:stop] = alive[start:stop] = heights[start:stop] = 0
         self._activated(network, blocks.runs(marks, start, stop))
         roots = np.flatnonzero(alive[start:stop]) + start

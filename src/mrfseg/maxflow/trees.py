@@ -13,8 +13,6 @@ from mrfseg.maxflow.blocks import BLOCK_BITS
 
 MAX_EDGES = 126
 """Per node, because a parent's direction is one byte."""
-LAST_TICK = 1 << 30
-"""Past this, the stamps are wiped before the next cut, so that they stay within 32 bits."""
 
 _FREE, _ORPHAN = 0, 255
 _NONE = 0

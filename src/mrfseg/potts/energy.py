@@ -23,11 +23,13 @@ def energy(
     chosen = np.zeros(labels.size, costs.dtype)
     tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
     _gather(*flattened(costs), tolls, labels.ravel(), chosen)
-    inside = labels >= 0
+    inside = labels >= 0 if labels.min() < 0 else None
     smoothness: float = 0
     for offset, weight in weights.items():
         first, second = pair_slices(labels.shape, offset)
-        unlike = (labels[first] != labels[second]) & inside[first] & inside[second]
+        unlike = labels[first] != labels[second]
+        if inside is not None:
+            unlike &= inside[first] & inside[second]
         if weight.ndim:
             smoothness += _total(weight[unlike])
         else:

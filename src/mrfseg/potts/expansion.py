@@ -19,7 +19,7 @@ from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import Network
 from mrfseg.resources import in_parallel
 
-_RUNS_PER_TASK = 256
+_BLOCKS_PER_TASK = 1 << 12
 
 
 class _Move(NamedTuple):
@@ -45,13 +45,13 @@ class Expansion:
         """Improve `labels` in place until no expansion does. `leads` is from `Precision.leads`."""
         costs, paid = leads[:-1], leads[-1]
         n_labels = len(costs)
-        slots = min(n_labels, self._kept_flows)
+        all_first = bool(labels.max() <= 0)
+        slots = 1 if all_first and n_labels == 2 else min(n_labels, self._kept_flows)
         if slots > len(self._states):  # One allocation, which gets huge pages and so few faults.
             self._states = aligned_zeros((slots, *self._states.shape[1:]), costs.dtype)
         changed_at = np.zeros(self.grid.size >> BLOCK_BITS, np.int32)
         expanded_at = [0] * n_labels
         slot_owners: dict[int, int] = {}
-        all_first = bool(labels.max() <= 0)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
         bonuses = [int(all_first and n_labels > 2)] * n_labels
         clock = itertools.count(1)
@@ -84,7 +84,7 @@ class Expansion:
         self._min_cut.cut(network, marks, lambda runs: _rebuild(*given, runs))
         sides = (network.steps, network.excesses, self._min_cut.parents)
         runs = blocks.runs(marks, self.grid.start, self.grid.stop)
-        tasks = [runs[at : at + _RUNS_PER_TASK] for at in range(0, len(runs), _RUNS_PER_TASK)]
+        tasks = np.array_split(runs, np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1)
         return any(in_parallel(lambda task: _make(*sides, *move, changed_at, now, task), tasks))
 
 
