@@ -19,10 +19,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
+from mrfseg.resources import in_parallel
+
 LANES = 8
 Lanes = Any
 
 _CACHE_LINE = 64
+_BYTES_PER_TASK = 4 << 20
 _Instruction = Callable[..., Any]
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
@@ -30,7 +33,9 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An array that begins at a cache line, so that few loads straddle two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + _CACHE_LINE, np.uint8)
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    # Touching new memory is a good part of an easy cut, so the threads share it.
+    in_parallel(lambda part: part.fill(0), np.array_split(room, size // _BYTES_PER_TASK + 1))
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 

@@ -1,11 +1,16 @@
 """The Potts energy of a labelling."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from operator import call
 
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Offset, pair_slices
+from mrfseg.resources import in_parallel
+
+_FEW_PIXELS = 1 << 19
 
 
 def energy(
@@ -20,21 +25,32 @@ def energy(
     `costs` is as `flattened` takes it, and `labels` is C-contiguous, with -1 where masked.
     `tolls` adds to the cost of each label.
     """
+    parts = partial(_chosen_costs, costs, labels, tolls), partial(_unlike_pairs, weights, labels)
+    mapped: Callable[..., Iterable[float]] = in_parallel if labels.size > _FEW_PIXELS else map
+    chosen, unlike = mapped(call, parts)
+    return chosen + beta * unlike
+
+
+def _chosen_costs(costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | None) -> float:
     chosen = np.zeros(labels.size, costs.dtype)
     tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
     _gather(*flattened(costs), tolls, labels.ravel(), chosen)
+    return _total(chosen)
+
+
+def _unlike_pairs(weights: Mapping[Offset, np.ndarray], labels: np.ndarray) -> float:
     inside = labels >= 0 if labels.min() < 0 else None
-    smoothness: float = 0
+    total: float = 0
     for offset, weight in weights.items():
         first, second = pair_slices(labels.shape, offset)
         unlike = labels[first] != labels[second]
         if inside is not None:
             unlike &= inside[first] & inside[second]
         if weight.ndim:
-            smoothness += _total(weight[unlike])
+            total += _total(weight[unlike])
         else:
-            smoothness += weight.item() * int(np.count_nonzero(unlike))
-    return _total(chosen) + beta * smoothness
+            total += weight.item() * int(np.count_nonzero(unlike))
+    return total
 
 
 def flattened(costs: np.ndarray) -> tuple[np.ndarray, int, int]:
