@@ -76,6 +76,21 @@ def test_no_expansion_improves(ndim, connectivity, k, many_strips):
             assert np.array_equal(mrfseg.minimize(costs, weights, mask, 1, init)[0], result.labels)
 
 
+@pytest.mark.parametrize("shape", [(900,), (400, 1), (300, 2), (1, 500), (60, 7, 3), (40, 30, 1)])
+def test_thin_grids_and_odd_offsets(shape, many_strips):
+    rng = np.random.default_rng(shape)
+    for k, scale in [(2, 1), (3, 1), (3, 2**30)]:
+        steps = rng.integers(-1, 3, (4, len(shape))) * rng.choice([1, 1, 5], (4, len(shape)))
+        offsets = [max(tuple(step), tuple(-step)) for step in steps if step.any()]
+        offsets += reference.offsets(len(shape), 1)
+        weights = {offset: int(rng.integers(1, 9)) for offset in offsets}
+        costs, edges = rng.integers(0, 40, (*shape, k)), reference.pairs(shape, weights)
+        result = mrfseg.minimize(costs * scale, {o: w * scale for o, w in weights.items()})
+        for alpha in range(k):
+            best = reference.best_expansion(costs, edges, result.labels, alpha)
+            assert best * scale == result.energy
+
+
 def test_winning_ties_leads_to_a_lower_minimum():
     costs = np.random.default_rng(12).integers(0, 4, (100, 100, 3))
     given_start = mrfseg.minimize(costs, 1, init=np.ones((100, 100), int))
@@ -223,7 +238,7 @@ def test_ctrl_c_ends_a_long_solve():
 
 def test_with_bounds_checks(tmp_path):
     checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "brute_force or no_expansion or far_neighbours"
+    chosen = "brute_force or no_expansion or far_neighbours or thin_grids"
     command = [
         sys.executable,
         "-m",

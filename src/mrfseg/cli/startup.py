@@ -35,7 +35,7 @@ def load_numba() -> None:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                tell("Compiling for this computer. That happens once; later runs start at once.")
+                tell("Compiling for this computer. That happens once for each method.")
 
         def on_end(self, _: Any) -> None:
             pass
