@@ -8,9 +8,9 @@ import typer
 
 from benchmarks.bsds import photographs
 from mrfseg.components import connected
-from mrfseg.jobs.mapml import CONSTANTS, map_ml
+from mrfseg.jobs.regions.mapml import CONSTANTS, map_ml
+from mrfseg.jobs.regions.working_copy import WorkingCopy
 from mrfseg.metrics import region_scores
-from mrfseg.photo.working_copy import WorkingCopy
 
 TRIALS = [
     (700, 0.4, 0.2, 3),

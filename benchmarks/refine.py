@@ -19,7 +19,7 @@ import mrfseg
 from benchmarks import solver
 from benchmarks.problems import UNITS_PER_NAT, Problem
 from benchmarks.timing import describe_machine, fastest
-from mrfseg.potts.strength import DOUBT
+from mrfseg.jobs.refine.strength import DOUBT
 
 Half = Literal["design", "held-out"]
 

@@ -14,10 +14,10 @@ from PIL import Image
 from scipy.special import expit, xlogy
 
 from benchmarks.bsds import photographs
-from mrfseg.photo.cues import WEIGHTS, boundary_scores, cues
-from mrfseg.photo.graph import RegionGraph, merge
-from mrfseg.photo.merging import oversegment
-from mrfseg.photo.working_copy import WorkingCopy
+from mrfseg.jobs.regions.cues import WEIGHTS, boundary_scores, cues
+from mrfseg.jobs.regions.graph import RegionGraph, merge
+from mrfseg.jobs.regions.merging import oversegment
+from mrfseg.jobs.regions.working_copy import WorkingCopy
 
 EXAMPLES_PER_ROUND = 60
 LAST_SCORE_MERGED = 0.7

@@ -18,8 +18,8 @@ from benchmarks.bsds import Photograph, photographs
 from benchmarks.timing import describe_machine
 from mrfseg.components import connected
 from mrfseg.io.table import write_table
+from mrfseg.jobs.regions.pictures import outlined
 from mrfseg.metrics import region_scores
-from mrfseg.photo.pictures import outlined
 
 
 def ours(method: str, **settings: object) -> Callable[[np.ndarray], np.ndarray]:

@@ -7,18 +7,18 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `import mrfseg` and `mrfseg --help` need neither NumPy nor Numba.
 _HOMES = {
-    "Cutout": "jobs.cutout",
+    "Cutout": "jobs.cutout.job",
     "InputError": "errors",
     "Minimum": "potts.minimize",
     "Model": "models.model",
-    "Refinement": "jobs.refine",
-    "Regions": "jobs.regions",
-    "Segmentation": "jobs.result",
+    "Refinement": "jobs.refine.job",
+    "Regions": "jobs.regions.job",
+    "Segmentation": "jobs.segment.result",
     "SegmentationWarning": "errors",
-    "cutout": "jobs.cutout",
+    "cutout": "jobs.cutout.job",
     "minimize": "potts.minimize",
     "refine": "tiled.refine",
-    "regions": "jobs.regions",
+    "regions": "jobs.regions.job",
     "segment": "tiled.segment",
     "threads": "resources",
 }
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
     from mrfseg import metrics as metrics
     from mrfseg.errors import InputError as InputError
     from mrfseg.errors import SegmentationWarning as SegmentationWarning
-    from mrfseg.jobs.cutout import Cutout as Cutout
-    from mrfseg.jobs.cutout import cutout as cutout
-    from mrfseg.jobs.refine import Refinement as Refinement
-    from mrfseg.jobs.regions import Regions as Regions
-    from mrfseg.jobs.regions import regions as regions
-    from mrfseg.jobs.result import Segmentation as Segmentation
+    from mrfseg.jobs.cutout.job import Cutout as Cutout
+    from mrfseg.jobs.cutout.job import cutout as cutout
+    from mrfseg.jobs.refine.job import Refinement as Refinement
+    from mrfseg.jobs.regions.job import Regions as Regions
+    from mrfseg.jobs.regions.job import regions as regions
+    from mrfseg.jobs.segment.result import Segmentation as Segmentation
     from mrfseg.models.model import Model as Model
     from mrfseg.potts.minimize import Minimum as Minimum
     from mrfseg.potts.minimize import minimize as minimize

@@ -60,7 +60,7 @@ def test_options_reach_the_library(monkeypatch):
         seen.update(options)
         return segment(image, **options)
 
-    monkeypatch.setattr("mrfseg.jobs.segment.segment", spy)
+    monkeypatch.setattr("mrfseg.jobs.segment.job.segment", spy)
     call(
         "segment a.png -k 3 -o out.png --method icm --beta 0 --no-refit --max-iter 7 --rng 0 "
         "--connectivity 2 --start kmeans --variance 64 --paths 9 --min-size 4 --class-names a,3=c"

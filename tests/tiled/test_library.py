@@ -10,7 +10,7 @@ import mrfseg
 from benchmarks.tiled import near_seams
 from mrfseg import InputError, resources
 from mrfseg.io.windows import Lazy
-from mrfseg.jobs import segment as job
+from mrfseg.jobs.segment import job
 from mrfseg.tiled import segment, tiling
 from tests.scenes import accuracy, phantom, sparse_seeds
 from tests.tiled.small import agreement

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from mrfseg.cli import options
 from mrfseg.cli.console import Record, WrongCall, show, show_table, warn
 from mrfseg.cli.options import listed, parsed, source
-from mrfseg.jobs.methods import METHODS
+from mrfseg.jobs.segment.methods import METHODS
 
 if TYPE_CHECKING:
     from mrfseg.io import Scan
@@ -56,7 +56,7 @@ def compare(
     from mrfseg.cli import planning, running
     from mrfseg.cli.guides import Guides
     from mrfseg.io.codes import numbered_like
-    from mrfseg.jobs import compare as library
+    from mrfseg.jobs.segment import compare as library
 
     settings = options.given(n_classes=classes, methods=methods, beta=beta, refit=refit)
     guides = Guides(mask, seeds, class_field, layer)

@@ -49,7 +49,7 @@ def cutout(
 
     from mrfseg import io
     from mrfseg.cli import planning, running
-    from mrfseg.jobs import cutout as library
+    from mrfseg.jobs.cutout import job as library
 
     plan = planning.plan(inputs, {"labels": output}, files, also_read=[seeds, mask], page=page)
 

@@ -22,7 +22,7 @@ def demo(
     from mrfseg.cli import planning, startup, watching
     from mrfseg.io.atomic import staging
     from mrfseg.io.colours import label_colours
-    from mrfseg.jobs.segment import segment
+    from mrfseg.jobs.segment.job import segment
 
     names = ("cells", "truth", "labels", "comparison")
     paths = {name: output / f"{name}.png" for name in names}

@@ -10,7 +10,7 @@ from mrfseg.cli.console import Record, WrongCall, show, warn
 from mrfseg.errors import InputError
 
 if TYPE_CHECKING:
-    from mrfseg.jobs.regions import Regions
+    from mrfseg.jobs.regions.job import Regions
 
 
 @options.with_file_options
@@ -52,7 +52,7 @@ def regions(
     from mrfseg import io
     from mrfseg.cli import planning, running
     from mrfseg.io.table import write_table
-    from mrfseg.jobs import regions as library
+    from mrfseg.jobs.regions import job as library
 
     try:
         settings = library.check_settings(

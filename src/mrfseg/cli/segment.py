@@ -9,7 +9,7 @@ from typer import Option
 from mrfseg.cli import options, summary
 from mrfseg.cli.console import Record, WrongCall, warn
 from mrfseg.cli.options import parsed, result, source
-from mrfseg.jobs.methods import METHODS
+from mrfseg.jobs.segment.methods import METHODS
 from mrfseg.models import CLASS_MODELS
 from mrfseg.tiled import needs
 
@@ -101,7 +101,7 @@ def segment(
     from mrfseg.cli.guides import Guides
     from mrfseg.io import Scan
     from mrfseg.io.table import write_table
-    from mrfseg.jobs import segment as in_memory
+    from mrfseg.jobs.segment import job as in_memory
     from mrfseg.models.model import Model
     from mrfseg.tiled import segment as by_tiles
 

@@ -20,11 +20,11 @@ from qtpy.QtWidgets import QSizePolicy
 
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import Scan
-from mrfseg.jobs.cutout import cutout
-from mrfseg.jobs.methods import METHODS
-from mrfseg.jobs.regions import regions
-from mrfseg.jobs.result import Segmentation
-from mrfseg.jobs.segment import segment
+from mrfseg.jobs.cutout.job import cutout
+from mrfseg.jobs.regions.job import regions
+from mrfseg.jobs.segment.job import segment
+from mrfseg.jobs.segment.methods import METHODS
+from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.napari.layers import CHANNELS, CHANNELS_KEY, OWN, Source
 
 _HINTS = {

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from mrfseg.features.colour import value_range
 from mrfseg.io.colours import label_colours
 from mrfseg.io.geometry import Geometry
-from mrfseg.photo.colour import value_range
-from mrfseg.photo.pictures import boundaries
+from mrfseg.jobs.regions.pictures import boundaries
 
 Layers = Callable[[int], dict[str, Image.Image]]
 

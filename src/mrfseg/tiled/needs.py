@@ -1,6 +1,6 @@
 """What a job asks of memory, and whether it can be tiled."""
 
-from mrfseg.jobs.methods import METHODS
+from mrfseg.jobs.segment.methods import METHODS
 
 PROGRAM_BYTES = 300_000_000
 """What Python, the libraries and Numba's compiler take."""

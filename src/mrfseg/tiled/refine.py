@@ -11,11 +11,12 @@ import numpy as np
 from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs import inputs, refine_inputs
-from mrfseg.jobs import refine as job
-from mrfseg.jobs.probabilities import checked_scale, class_planes, finite_planes
-from mrfseg.jobs.smoothing import Smoothing, telling_axes
-from mrfseg.potts.speckle import sample_blocks
+from mrfseg.jobs import inputs
+from mrfseg.jobs.refine import inputs as refine_inputs
+from mrfseg.jobs.refine import job
+from mrfseg.jobs.refine.probabilities import checked_scale, class_planes, finite_planes
+from mrfseg.jobs.refine.smoothing import Smoothing, telling_axes
+from mrfseg.jobs.refine.speckle import sample_blocks
 from mrfseg.resources import check_memory
 from mrfseg.tiled import needs
 from mrfseg.tiled.choice import at_any_size

@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import CancelledError
 from typing import Any
 
-from mrfseg.jobs.loop import Progress
+from mrfseg.loop import Progress
 
 
 def computed(tasks: dict[Any, Any], keys: list[Any], workers: int, progress: Progress) -> list:

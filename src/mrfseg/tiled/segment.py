@@ -11,12 +11,12 @@ import numpy as np
 from mrfseg.errors import InputError, TooLargeError
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.scan import Scan
-from mrfseg.jobs import guidance, inputs
-from mrfseg.jobs import segment as job
+from mrfseg.jobs import inputs
 from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.result import Segmentation
 from mrfseg.jobs.sampling import MOST_SAMPLE_PIXELS, window_shape
-from mrfseg.jobs.settings import Settings, settings_for
+from mrfseg.jobs.segment import guidance, job
+from mrfseg.jobs.segment.result import Segmentation
+from mrfseg.jobs.segment.settings import Settings, settings_for
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
 from mrfseg.tiled import needs

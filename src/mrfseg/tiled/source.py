@@ -16,7 +16,7 @@ from mrfseg.io.header import COPIES_WHILE_DECODING
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy
 from mrfseg.jobs import inputs
-from mrfseg.jobs.loop import Progress
+from mrfseg.loop import Progress
 from mrfseg.resources import budgeted, threads
 from mrfseg.tiled.scheduling import computed
 from mrfseg.tiled.tiling import Tile, Tiling

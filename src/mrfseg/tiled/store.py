@@ -19,7 +19,7 @@ import numpy as np
 from mrfseg import __version__
 from mrfseg.errors import InputError
 from mrfseg.io.windows import Lazy, Window, extent, flat_file, slabs
-from mrfseg.jobs.loop import Progress
+from mrfseg.loop import Progress
 from mrfseg.resources import available_memory, in_parallel, thread_count, threads
 from mrfseg.tiled.source import Parts
 from mrfseg.tiled.work import Label, Tally, Work

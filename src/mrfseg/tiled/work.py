@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfseg.io.windows import extent
-from mrfseg.jobs.loop import Progress
+from mrfseg.loop import Progress
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 

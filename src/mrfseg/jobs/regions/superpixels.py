@@ -1,0 +1,78 @@
+"""Small regions that follow the edges: watershed basins, merged by colour and size."""
+
+import numpy as np
+
+from mrfseg.compiled import flat, kernel
+from mrfseg.components import connected, renumbered
+from mrfseg.features.filters import blur, second_moments
+from mrfseg.jobs.regions.graph import (
+    RegionGraph,
+    add_pixels,
+    add_rows,
+    cracks,
+    distinct_pairs,
+    merge,
+)
+
+# Shading changes lightness within an object far more than it changes hue.
+_COLOUR_BALANCE = np.array([1, 2.5, 2.5], np.float32)[:, None, None]
+
+
+def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1500) -> np.ndarray:
+    """About `count` connected regions, numbered from 0, with -1 where `mask` is false."""
+    colour = lab * _COLOUR_BALANCE
+    down, _, across = second_moments(blur(colour, 1.2))
+    slope = np.sqrt(down + across)
+    basins, n_basins = _basins(np.where(mask, slope, np.inf))
+    sides = cracks(basins)
+    boundary_of, ends = distinct_pairs(basins.take(sides), n_basins)
+    ridge = slope.take(sides).max(0)
+    graph = RegionGraph(
+        ends,
+        add_rows(np.stack([np.ones_like(ridge), ridge], 1), boundary_of, ends.shape[1]),
+        add_pixels([np.ones_like(slope), *colour], basins, n_basins),
+    )
+    # Islands of the mask cannot merge, and must not use up the count.
+    islands = 1 if mask.all() else connected(mask.astype(np.int32) - 1)[1]
+    owners = merge(graph, _merge_cost, fewest=count + islands - 1, patient=False)
+    return renumbered(basins, owners)
+
+
+def _merge_cost(graph: RegionGraph) -> np.ndarray:
+    one, other = graph.region_sums.take(graph.ends, 0).transpose(0, 2, 1)
+    gap = np.sqrt(sum((one[band] / one[0] - other[band] / other[0]) ** 2 for band in (1, 2, 3)))
+    length, ridge = graph.boundary_sums.T
+    return (ridge / length + 0.5 * gap + 0.5) * (one[0] * other[0] / (one[0] + other[0])) ** 0.7
+
+
+@kernel
+def _basins(slope: np.ndarray) -> tuple[np.ndarray, int]:
+    """Every pixel drains to its lowest neighbour. Ties drain up and left, so there is no cycle."""
+    height, width = slope.shape
+    level = flat(slope)
+    basins = np.full((height, width), -1, np.int32)
+    basin = flat(basins)
+    drain = np.empty(slope.size, np.int32)
+    count = 0
+    for y in range(height):
+        for x in range(width):
+            pixel = lowest = y * width + x
+            for other in (pixel - (x > 0), pixel - width * (y > 0)):
+                lower = (other != pixel) & (level[other] <= level[lowest])
+                lowest = other if lower else lowest
+            for other in (pixel + (x + 1 < width), pixel + width * (y + 1 < height)):
+                lowest = other if (level[other] < level[lowest]) else lowest
+            drain[pixel] = lowest
+            if lowest == pixel and level[pixel] < np.inf:
+                basin[pixel] = count
+                count += 1
+    for pixel in range(slope.size):
+        if level[pixel] < np.inf:
+            known = pixel
+            while basin[known] < 0:
+                known = drain[known]
+            step = pixel
+            while step != known:
+                basin[step] = basin[known]
+                step = drain[step]
+    return basins, count
