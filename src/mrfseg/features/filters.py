@@ -1,21 +1,53 @@
-"""Filters over the last two axes of float32 arrays. Borders repeat their outermost pixel."""
+"""Gaussians and gradients of float32 arrays.
 
-from math import ceil
+SciPy's Gaussian gives the same numbers, but in several times the time (`benchmarks/filters.py`).
+"""
+
+from collections.abc import Sequence
+from math import ceil, prod
+from typing import Literal
 
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
 
 
-def blur(planes: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian, cut at three sigmas."""
-    reach = ceil(3 * sigma)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    stack = np.require(planes, np.float32, ["C", "W"]).reshape(-1, *planes.shape[-2:])
-    blurred = np.zeros_like(stack)
-    padded_row = np.empty(stack.shape[2] + 2 * reach, np.float32)
-    _convolve(stack, (taps / taps.sum()).astype(np.float32), padded_row, blurred)
-    return blurred.reshape(planes.shape)
+def blur_radius(sigma: float) -> int:
+    """How many pixels to each side `blur` reads."""
+    return ceil(3 * sigma)
+
+
+def blur(
+    planes: np.ndarray,
+    sigma: float | Sequence[float],
+    steps: Sequence[int] | None = None,
+    border: Literal["edge", "symmetric"] = "edge",
+) -> np.ndarray:
+    """A Gaussian, cut at three sigmas, over the last two axes or over one axis for each sigma.
+
+    With `steps`, only the pixels at their multiples are kept, up to the first that lies at or past
+    the end. `border` is a mode of `numpy.pad`.
+    """
+    sigmas = list(sigma) if isinstance(sigma, Sequence) else [sigma, sigma]
+    blurred = np.require(planes, np.float32, ["C", "W"])
+    for axis, width, step in zip(
+        range(-len(sigmas), 0), sigmas, steps or [1] * len(sigmas), strict=True
+    ):
+        radius, shape = blur_radius(width), list(blurred.shape)
+        taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / (width or 1)) ** 2)
+        taps = (taps / taps.sum()).astype(np.float32)
+        length, kept = shape[axis], -(-(shape[axis] - 1) // step) + 1
+        sources = np.arange(-radius, (kept - 1) * step + radius + 1)
+        if border == "edge":
+            sources = np.minimum(np.maximum(sources, 0), length - 1)
+        else:
+            sources = np.minimum(sources % (2 * length), ~sources % (2 * length))
+        lines = blurred.reshape(prod(shape[:axis]), length, -1)
+        shape[axis] = kept
+        blurred = np.empty(shape, np.float32)
+        convolve = _convolve_rows if axis == -1 else _convolve_columns
+        convolve(lines, sources, taps, step, blurred.reshape(len(lines), kept, -1))
+    return blurred
 
 
 def gradients(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,26 +87,55 @@ def _add_moments(planes: np.ndarray, moments: np.ndarray) -> None:
 
 
 @kernel
-def _convolve(
-    stack: np.ndarray, taps: np.ndarray, padded_row: np.ndarray, blurred: np.ndarray
+def _convolve_columns(
+    lines: np.ndarray, sources: np.ndarray, taps: np.ndarray, step: int, blurred: np.ndarray
 ) -> None:
-    count, height, width = stack.shape
-    reach = len(taps) // 2
-    source, row, target = flat(stack), flat(padded_row), flat(blurred)
-    for plane in range(count):
-        for y in range(height):
+    """Along the middle axis of `lines`, whose padded form is `lines[:, sources]`."""
+    count, length, width = lines.shape
+    kept, radius = blurred.shape[1], len(taps) // 2
+    source, target = flat(lines), flat(blurred)
+    for line in range(count):
+        for y in range(kept):
+            out, centre = (line * kept + y) * width, y * step + radius
+            start, weight = (line * length + sources[centre]) * width, taps[radius]
             for x in range(width):
-                row[reach + x] = 0
-            for tap in range(len(taps)):
-                weight = taps[tap]
-                start = (plane * height + min(max(y + tap - reach, 0), height - 1)) * width
+                target[out + x] = weight * source[start + x]
+            for tap in range(1, radius + 1):
+                before = (line * length + sources[centre - tap]) * width
+                after = (line * length + sources[centre + tap]) * width
+                weight = taps[radius + tap]
                 for x in range(width):
-                    row[reach + x] += weight * source[start + x]
-            for x in range(reach):
-                row[x] = row[reach]
-                row[reach + width + x] = row[reach + width - 1]
-            start = (plane * height + y) * width
-            for tap in range(len(taps)):
-                weight = taps[tap]
-                for x in range(width):
-                    target[start + x] += weight * row[x + tap]
+                    target[out + x] += weight * (source[before + x] + source[after + x])
+
+
+@kernel
+def _convolve_rows(
+    lines: np.ndarray, sources: np.ndarray, taps: np.ndarray, step: int, blurred: np.ndarray
+) -> None:
+    """The same, where the last axis has length 1."""
+    count, length, _ = lines.shape
+    kept, radius = blurred.shape[1], len(taps) // 2
+    span = (kept - 1) * step + 1
+    padded, sums = np.empty(len(sources), np.float32), np.empty(span, np.float32)
+    source, target, row, total = flat(lines), flat(blurred), flat(padded), flat(sums)
+    for line in range(count):
+        for x in range(length):
+            row[radius + x] = source[line * length + x]
+        for x in range(radius):
+            row[x] = row[radius + sources[x]]
+        for x in range(radius + length, len(sources)):
+            row[x] = row[radius + sources[x]]
+        weight = taps[radius]
+        for x in range(span):
+            total[x] = weight * row[radius + x]
+        for tap in range(1, radius + 1):
+            weight = taps[radius + tap]
+            for x in range(span):
+                total[x] += weight * (row[radius - tap + x] + row[radius + tap + x])
+        if step == 1:  # Apart, so that it is vectorised.
+            for x in range(kept):
+                target[line * kept + x] = total[x]
+        else:
+            for x in range(kept):
+                target[line * kept + x] = total[x * step]
+    padded[0] = sums[0] = 0  # Numba frees an array after its last use, and `flat` is none.
