@@ -61,6 +61,16 @@ def test_the_map_counts_the_methods_that_are_outvoted():
     assert found.summary["disputed"] == np.mean(commonest < 4) > 0
 
 
+@pytest.mark.parametrize("classes", [3, 5])
+def test_the_disagreement_does_not_depend_on_the_truth(classes):
+    rows = np.indices(TRUTH.shape)[0]
+    io.write("sparse.png", np.where((rows % 16 == 0) & (TRUTH > 1), 40 * TRUTH, 0))
+    line = f"a.png -k {classes} --methods meanfield,icm,ml"
+    (plain, plain_runs), (scored, runs) = study(line), study(f"{line} --truth sparse.png")
+    assert scored["disputed"] == plain["disputed"]
+    assert all(runs[method]["differs"] == plain_runs[method]["differs"] for method in runs)
+
+
 def test_holms_correction_agrees_with_statsmodels():
     p_values = np.random.default_rng(0).random(15) ** 4
     assert np.allclose(holm(p_values.tolist()), multipletests(p_values, method="holm")[1])

@@ -8,7 +8,6 @@ import sys
 import pytest
 from PIL import Image
 
-from mrfseg import io
 from tests.io.makers import blocks
 from tests.io.test_safety import claim_too_much
 
@@ -48,12 +47,7 @@ def test_help_imports_nothing_heavy():
 def test_a_png_needs_no_other_formats_library():
     others = {"tifffile", "nibabel", "rasterio", "pydicom", "SimpleITK", "imagecodecs", "rich"}
     imported_by("segment a.png -k 3 -o l.png")  # Compiling imports more.
-    assert not imported_by("segment a.png -k 3 -o m.png") & {*others, "scipy.linalg"}
-
-
-def test_a_nifti_needs_no_dicom_library():
-    io.write("a.nii", blocks(40, 48)[0])
-    assert not imported_by("segment a.nii -k 3 -o l.nii") & {"pydicom", "dask"}
+    assert not imported_by("segment a.png -k 3 -o m.png") & others
 
 
 def test_a_batch_in_a_new_process(tmp_path):

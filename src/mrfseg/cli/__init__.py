@@ -13,6 +13,7 @@ import typer
 from mrfseg import __version__
 from mrfseg.cli import startup
 from mrfseg.cli.console import reporting
+from mrfseg.cli.options import RefusingRepeats
 
 COMMANDS = ("segment", "regions", "cutout", "refine", "score", "compare", "view", "demo")
 
@@ -24,7 +25,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name in COMMANDS:
-    app.command(_name)(reporting(getattr(import_module(f"{__name__}.{_name}"), _name)))
+    _command = getattr(import_module(f"{__name__}.{_name}"), _name)
+    app.command(_name, cls=RefusingRepeats)(reporting(_command))
 
 
 def _show_version(asked: bool) -> None:

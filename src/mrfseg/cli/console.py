@@ -41,6 +41,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             warnings.showwarning = lambda message, *_, **__: warn(message)
             try:
                 command(**options)
+                sys.stdout.flush()  # A full disk must be reported here, not at the exit.
             except BrokenPipeError:
                 raise
             except (WrongCall, *FAILURES) as error:

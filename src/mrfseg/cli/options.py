@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -11,12 +12,37 @@ from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
-from mrfseg.cli.console import WRONG_CALL, tell
+from mrfseg.cli.console import WRONG_CALL, WrongCall, tell
 
 _LEAST_MEMORY = 400_000_000  # Python and its libraries take most of that.
 _NONE = object()
 """The word "none", as opposed to an option that was left out."""
+_EACH_ITS_OWN = "give each input its own in a --manifest of mrfseg segment, or run them one by one"
+_INSTEAD_OF_REPEATING = {
+    "mask": f"merge the masks into one file, or {_EACH_ITS_OWN}",
+    "seeds": f"mark all classes in one file, or {_EACH_ITS_OWN}",
+    "bands": "list the bands with commas between, as 4,3,2",
+    "time": "give one time point, or --time all",
+    "series": "give one series, or --series all",
+}
+
+
+class RefusingRepeats(TyperCommand):
+    """A command that refuses a repeated option, of which Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(in_order).items():
+            if times == 1 or not isinstance(option, TyperOption) or option.multiple:
+                continue
+            if option.secondary_opts or not option.is_flag:
+                names = "/".join([option.opts[0], *option.secondary_opts])
+                remedy = _INSTEAD_OF_REPEATING.get(str(option.name), "give it once")
+                tell(f"error: {names} is given {times} times, and takes one value: {remedy}")
+                raise typer.Exit(WRONG_CALL)
+        return super().parse_args(ctx, args)
 
 
 def parsed(names: str, metavar: str, parse: Callable[[str], Any], expected: str, help: str) -> Any:
@@ -99,6 +125,11 @@ ClassField = Annotated[str | None, Option(
     metavar="NAME", help="The field of the polygons that holds their class.",
 )]
 Layer = Annotated[str | None, Option(metavar="NAME", help="The layer that holds the polygons.")]
+Backbone = Annotated[str | None, Option(
+    metavar="NAME",
+    help="For --features pretrained: a DINOv2 model on the Hugging Face hub, or a folder. "
+    "Left out, facebook/dinov2-small.",
+)]
 Unscored = Annotated[Any, parsed(
     "--unscored", "N|none", _number_or_none, "a whole number or none",
     "The truth's value to leave out. Left out, 0 for classes and none for regions.",
@@ -199,6 +230,8 @@ def with_file_options(
     @wraps(command)
     def filled(**options: Any) -> None:
         files = _files(**{p.name: options.pop(p.name) for p in shared})
+        if options.get("seeds") and files.is_batch(options.get("inputs") or ()):
+            _refuse_seeds_of_one_image(options["seeds"])
         command(**options, files=files)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "files"]
@@ -206,3 +239,15 @@ def with_file_options(
     filled.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     filled.__annotations__ = {p.name: p.annotation for p in parameters}
     return filled
+
+
+def _refuse_seeds_of_one_image(seeds: Path) -> None:
+    """Only polygons suit a batch, since they lie on the map and not on one image's pixels."""
+    from mrfseg.io import polygons
+
+    if seeds.suffix.lower() not in polygons.SUFFIXES:
+        raise WrongCall(
+            f"{seeds}: seeds mark one image, and there are several. To learn from one and label "
+            f"the rest, use --save-model and then --model; or {_EACH_ITS_OWN}. If the inputs are "
+            "the channels of one image, add --stack"
+        )

@@ -161,14 +161,14 @@ def _check_files(
 ) -> None:
     # A mask may be a folder of slices.
     sources = identities([*read, *(f for path in read if path.is_dir() for f in path.iterdir())])
-    coming = {folder.resolve() for folder in new_folders}
-    seen = {str(folder).casefold() for folder in coming}
+    coming = {os.path.realpath(folder) for folder in new_folders}
+    seen = {folder.casefold() for folder in coming}
     for path in written:
-        if path.parent.resolve() not in coming:
+        if os.path.realpath(path.parent) not in coming:
             check_target(path, sources)
         if path.exists() and not overwrite:
             raise InputError(f"{path}: it exists; add --overwrite to replace it")
-        if (key := str(path.resolve()).casefold()) in seen:
+        if (key := os.path.realpath(path).casefold()) in seen:
             raise InputError(f"{path}: two outputs have this name")
         seen.add(key)
 
@@ -180,7 +180,7 @@ def _distinct_stems(paths: list[Path]) -> list[str]:
     for number, stem in enumerate(stems):
         namesakes[stem.casefold()].append(number)
     for numbers in namesakes.values():
-        folders = [paths[number].absolute().parent.resolve().parts for number in numbers]
+        folders = [Path(os.path.realpath(paths[number].parent)).parts for number in numbers]
         start = shared_start(folders)
         for number, parts in zip(numbers, folders, strict=True):
             suffix = formats.suffix(paths[number]).split(".")[1:] * (folders.count(parts) > 1)

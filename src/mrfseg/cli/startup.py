@@ -2,9 +2,7 @@
 
 import atexit
 import gc
-import sys
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from mrfseg.cli.console import tell
@@ -19,14 +17,11 @@ def begin() -> None:
     # load, and as long again at the exit.
     gc.set_threshold(_OBJECTS_OF_START_UP)
     atexit.register(gc.freeze)
-    if any(".nii" in word.lower() for word in sys.argv):
-        _import_without("nibabel", "pydicom")  # Wanted for header extensions, which are not read.
 
 
 @cache
 def load_numba() -> None:
     """The last step of start-up. It says so, once, if Numba finds no cache and has to compile."""
-    _import_without("numba.np.arraymath", "scipy.linalg")  # Wanted for np.convolve, in no kernel.
     from numba.core import event, registry
 
     class Announcer(event.Listener):
@@ -48,13 +43,3 @@ def load_numba() -> None:
 def end() -> None:
     gc.freeze()
     gc.set_threshold(*_USUAL_THRESHOLDS)
-
-
-def _import_without(module: str, optional: str) -> None:
-    """Import a library as if a slow, optional dependency were not installed."""
-    hidden = sys.modules.setdefault(optional, None) is None  # type: ignore[arg-type]
-    try:
-        import_module(module)
-    finally:
-        if hidden:
-            del sys.modules[optional]

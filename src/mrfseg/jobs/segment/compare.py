@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, count
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ _REPEATED_BELOW = 1.0
 @dataclass(frozen=True, eq=False)
 class Study:
     labels: dict[str, np.ndarray]
-    """By method, all numbered alike."""
+    """By method, numbered like the truth, or else like the first method."""
     truth: np.ndarray | None
     """0 where it was not scored."""
     dissent: np.ndarray
@@ -48,11 +48,10 @@ def compare(
 ) -> Study:
     """`options` go to `segment`. The first method settles `n_classes="auto"` for the others."""
     seeds = options.get("seeds")
-    true_codes = set() if seeds is None else {*np.unique(seeds).tolist()}
     if truth is not None:
         scored = checked_scene(scan, mask=options.get("mask")).mask
         truth = truth * (scored if seeds is None else scored & (seeds == 0))
-        true_codes = {*np.unique(truth).tolist()} - {0}
+        true_codes = _codes_in(truth)
         if len(true_codes) < 2:
             raise InputError(
                 "the truth has fewer than two classes outside the seeds and the masked pixels; "
@@ -73,10 +72,8 @@ def compare(
             skipped[method] = str(error)
             continue
         first = labels.get(methods[0])
-        reference = first if truth is None else truth
-        # Seeds say which class is which, unless the truth goes by other numbers.
-        if reference is not None and (seeds is None or not {*run["classes"]} <= true_codes):
-            found = _numbered_like(reference, found, run["classes"])
+        if first is not None and seeds is None:
+            found = _numbered_like(first, found)
         options["n_classes"] = len(run["classes"])
         labelled = int(np.count_nonzero(found))
         run["differs"] = 0.0 if first is None else int(np.count_nonzero(found != first)) / labelled
@@ -85,10 +82,14 @@ def compare(
         if progress:
             progress(done, len(methods) + 1)
 
+    # Before the truth is looked at: it may cover too little to say which classes are the same.
     dissent = _dissent([*labels.values()])
     disputed = int(np.count_nonzero(dissent)) / labelled
     summary: Record = {"methods": runs, "skipped": skipped, "disputed": disputed}
     if truth is not None:
+        # Seeds say which class is which, unless the truth goes by other numbers.
+        if seeds is None or not {*runs[0]["classes"]} <= true_codes:
+            labels = {method: _numbered_like(truth, found) for method, found in labels.items()}
         _add_scores(truth, labels, runs)
         summary["scored_pixels"] = int(np.count_nonzero(truth))
         summary["differences"] = _differences(truth, labels, runs)
@@ -117,14 +118,23 @@ def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record
     }
 
 
-def _numbered_like(reference: np.ndarray, labels: np.ndarray, classes: list[int]) -> np.ndarray:
+def _numbered_like(reference: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Pair the classes one to one. Those left over get the lowest codes that are still free."""
     matching = metrics.agreement(reference, labels, match="one-to-one").matching
-    # A class that a sparse truth never touches keeps a number of its own.
-    spare = max(int(reference.max()), *matching.values())
-    renumbered = np.zeros(labels.shape, np.min_scalar_type(spare + len(classes)))
-    for place, code in enumerate(classes, 1):
-        np.putmask(renumbered, labels == code, matching.get(code, spare + place))
+    known = _codes_in(reference)
+    free = (code for code in count(1) if code not in known)
+    codes = {
+        code: matching[code] if matching.get(code) in known else next(free)
+        for code in sorted(_codes_in(labels))
+    }
+    renumbered = np.zeros(labels.shape, np.min_scalar_type(max(codes.values())))
+    for old, new in codes.items():
+        np.putmask(renumbered, labels == old, new)
     return renumbered
+
+
+def _codes_in(labels: np.ndarray) -> set[int]:
+    return {*np.unique(labels).tolist()} - {0}
 
 
 def _dissent(results: list[np.ndarray]) -> np.ndarray:
