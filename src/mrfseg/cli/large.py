@@ -71,20 +71,18 @@ class Tiled:
     @contextmanager
     def opened(self, header: Header) -> Iterator[Scan]:
         """The input, still in its files. Unless the block succeeds, finished tiles stay."""
-        self.store.tidy(finished=False)
-        self._check_room(header)
-        try:
-            self.job.phase = "Reading"
-            scan = header.lazy()
-            scan = replace(scan, data=self.unpacked(scan.data))
-            self.job.phase = "Sampling"
-            yield scan
-        except BaseException as error:
-            self.store.tidy(finished=False)
-            if self.folder.exists() and not isinstance(error, InputError):
-                tell(f"The finished tiles are kept in {self.folder}; the same command resumes.")
-            raise
-        self.store.tidy(finished=True)
+        with self.store.claimed():
+            self._check_room(header)
+            try:
+                self.job.phase = "Reading"
+                scan = header.lazy()
+                scan = replace(scan, data=self.unpacked(scan.data))
+                self.job.phase = "Sampling"
+                yield scan
+            except BaseException as error:
+                if self.store.can_resume and not isinstance(error, InputError):
+                    tell(f"The finished tiles are kept in {self.folder}; the same command resumes.")
+                raise
 
     def unpacked(self, array: Any) -> Any:
         return self.store.unpacked(array, self.ndim)

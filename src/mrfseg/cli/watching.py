@@ -37,7 +37,7 @@ def watched(work: Callable[[], Value], plan: Plan) -> Value:
     except KeyboardInterrupt:
         atomic.abandon()
         plan.remove_empty_folders()
-        kept = any(job.tiled and job.tiled.folder.exists() for job in plan.jobs)
+        kept = any(job.tiled and job.tiled.store.can_resume for job in plan.jobs)
         tell("interrupted" + "; the same command resumes" * kept)
         os._exit(128 + signal.SIGINT)  # A normal exit would wait for the kernels to return.
     finally:

@@ -1,23 +1,31 @@
-"""Files that appear whole and together, or not at all."""
+"""The one gate for every output: files appear whole and together, or not at all."""
 
+import errno
 import os
 import shutil
-import tempfile
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.io import sidecars
 
-# GDAL would show an older file's overviews, names and statistics on top of its replacement.
-_SIDECARS = (".aux.xml", ".ovr", ".msk")
+Snapshot = Mapping[Path, tuple[int, int, int] | None]
+"""What tells the file at each path from a later one, or None where there is no file."""
+
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_LOCK_TRIES, _SECONDS_BETWEEN_TRIES = 200, 0.01
 _lock = threading.Lock()
 _unfinished: set[Path] = set()
 
 
 def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
-    """What tells files apart, whatever links or letter case name them.
+    """Return what tells these files apart, whatever links or letter case name them.
 
     What lies in a Zarr folder stands for that folder too.
     """
@@ -31,8 +39,13 @@ def is_zarr(path: Path) -> bool:
 
 
 def check_target(path: Path, inputs: set[tuple[int, int]]) -> None:
-    if path.exists() and (path.stat().st_dev, path.stat().st_ino) in inputs:
-        raise InputError(f"{path}: this is an input, and inputs are never overwritten")
+    """Refuse a path that cannot be written, or that holds one of the `identities` in `inputs`."""
+    try:
+        if ((found := path.stat()).st_dev, found.st_ino) in inputs:
+            raise InputError(f"{path}: this is an input, and inputs are never overwritten")
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise InputError(f"{path}: {os.strerror(error.errno).lower()}") from error
     if path.exists() and not (path.is_file() or (path.suffix.lower() == ".zarr" and is_zarr(path))):
         raise InputError(f"{path}: this is a folder or device, where a file name is needed")
     if not path.parent.is_dir():
@@ -41,34 +54,148 @@ def check_target(path: Path, inputs: set[tuple[int, int]]) -> None:
         raise InputError(f"{path}: the folder {path.parent} is not writable")
 
 
+def snapshot(paths: Iterable[Path]) -> Snapshot:
+    """Note what lies at these paths now, so that `staging` replaces nothing newer."""
+    return {path: _version(path) for path in paths}
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        found = path.lstat()
+        return found.st_ino, found.st_mtime_ns, found.st_size
+    return None
+
+
 @contextmanager
-def staging() -> Iterator[Callable[..., Path]]:
-    """Give `stage(path)`, a place to write. All move to their paths if the block succeeds."""
+def staging(expected: Snapshot | None = None) -> Iterator[Callable[..., Path]]:
+    """Give `stage(path)`, a place to write. All files move to their paths if the block succeeds.
+
+    Nothing moves, and OSError is raised, if a file ran out of room, or if a path that is in
+    `expected` has been written since. `stage(path, within)` puts the draft in another folder.
+    """
     folders: dict[Path, Path] = {}
 
     def stage(path: Path, within: Path | None = None) -> Path:
+        # Not by mkdtemp: on Windows, files keep its owner-only rights when they are moved out.
+        folder = (within or path.parent) / f".mrfseg-{token_hex(6)}"
         with _lock:
-            folder = Path(tempfile.mkdtemp(prefix=".mrfseg-", dir=within or path.parent))
+            folder.mkdir()
             _unfinished.add(folder)
-        folders[folder] = path
+            folders[folder] = path
         return folder / path.name
 
     try:
         yield stage
-        with _lock:
-            for folder, path in folders.items():
-                if path.exists():
-                    for suffix in _SIDECARS:
-                        path.with_name(path.name + suffix).unlink(missing_ok=True)
-                for written in list(folder.iterdir()):
-                    target = path.with_name(written.name)
-                    if written.is_dir() and (target.is_file() or is_zarr(target)):
-                        target.rename(folder / ".replaced")
-                    written.replace(target)
+        drafts = {
+            path.with_name(draft.name): draft
+            for folder, path in folders.items()
+            for draft in folder.iterdir()
+        }
+        for target, draft in drafts.items():
+            _finish(draft, target)
+        _publish(drafts, expected or {})
+    except OSError as error:
+        if not folders or not (error.filename or error.errno in _NO_ROOM):
+            raise
+        # Python's own errors name the hidden draft, or no file at all.
+        folder = Path(str(error.filename)).parent if error.filename else [*folders][-1]
+        if folder not in folders:
+            raise
+        raise OSError(f"{folders[folder].name}: could not be written ({error.strerror})") from error
     finally:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
             _unfinished.discard(folder)
+
+
+def _finish(draft: Path, target: Path) -> None:
+    """Make sure that a draft did not run out of room, and that it is safe to rely on."""
+    if not draft.is_file():
+        return
+    # Many libraries keep quiet when a write falls short. Such a file has no room for another byte.
+    try:
+        with draft.open("ab", buffering=0) as file:
+            size = file.tell()
+            file.write(b"\0")
+            file.truncate(size)
+            if target.is_file():
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(draft)) from error
+    with suppress(OSError):
+        if target.is_file():
+            shutil.copymode(target, draft)
+
+
+def _publish(drafts: dict[Path, Path], expected: Snapshot) -> None:
+    """Move each draft to its target. If one cannot be moved, put everything back."""
+    with _lock, ExitStack() as locks, ExitStack() as undo:
+        for folder in sorted({os.path.realpath(t.parent) for t in drafts if t in expected}):
+            locks.enter_context(_taking_turns(folder))
+        for target in drafts:
+            if target in expected and _version(target) != expected[target]:
+                raise OSError(
+                    f"{target}: another run or program wrote this file meanwhile, and it was kept; "
+                    "give each run its own output"
+                )
+        notes = []
+        for target, draft in drafts.items():
+            for stale in sidecars.beside(target):
+                ours = sidecars.is_ours(stale)
+                aside = draft.with_name(token_hex(6)) if ours else sidecars.spare_name(stale)
+                stale.rename(aside)
+                undo.callback(aside.replace, stale)
+                if not ours:
+                    notes.append(f"{stale} described an older {target.name}, and is now {aside}")
+        for target, draft in drafts.items():
+            _replace(draft, target, undo)
+        undo.pop_all()
+    for note in notes:
+        warnings.warn(note, SegmentationWarning, stacklevel=2)
+
+
+def _replace(draft: Path, target: Path, undo: ExitStack) -> None:
+    if target.is_file() or is_zarr(target):
+        old = draft.with_name(token_hex(6))
+        try:
+            old.hardlink_to(target)  # The path is then never without a whole file.
+        except OSError:
+            target.rename(old)
+        undo.callback(old.replace, target)
+        if draft.is_dir():
+            target.unlink(missing_ok=True)
+    draft.replace(target)
+    undo.callback(target.rename, draft)
+
+
+def try_lock(descriptor: int) -> bool:
+    """Lock an open file until it is closed. Return False if another process has locked it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Any other error means that this file system has no locks.
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True
+
+
+@contextmanager
+def _taking_turns(folder: str) -> Iterator[None]:
+    """Keep another run from publishing in this folder between our look and our move."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # Windows cannot open a folder.
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            for _ in range(_LOCK_TRIES):
+                if try_lock(descriptor):
+                    break
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+        yield
 
 
 def abandon() -> None:

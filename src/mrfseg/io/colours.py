@@ -1,6 +1,8 @@
 """The colour table of labels, and the meaning of palettes and alpha bands."""
 
 import colorsys
+import re
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -18,8 +20,7 @@ class Pixels(NamedTuple):
 
 
 @cache
-def label_colours() -> np.ndarray:
-    """RGB rows for labels 0 to 255, uint8. Label 0 is black."""
+def _usual_colours() -> np.ndarray:
     rest = [
         colorsys.hsv_to_rgb(code * _GOLDEN_TURN % 1, 0.45 + code % 3 / 4, 1 - code % 4 / 8)
         for code in range(len(_FIRST), 256)
@@ -28,12 +29,41 @@ def label_colours() -> np.ndarray:
     return table.astype(np.uint8)
 
 
-def label_colour(code: int) -> list[int]:
-    return label_colours()[code and (code - 1) % 255 + 1].tolist()
+def label_colours(own: Mapping[int, str] | None = None) -> np.ndarray:
+    """Return uint8 RGB rows for labels 0 to 255. `own` gives some of them a "#rrggbb"."""
+    table = _usual_colours().copy()
+    for code in own or ():
+        if 0 <= code < len(table):
+            table[code] = label_colour(code, own)
+    return table
+
+
+def label_colour(code: int, own: Mapping[int, str] | None = None) -> list[int]:
+    if own and code in own:
+        return list(bytes.fromhex(own[code][1:]))
+    return _usual_colours()[code and (code - 1) % 255 + 1].tolist()
+
+
+def colours_among(names: Mapping[int, str]) -> dict[int, str]:
+    """Return the entries that have the form "#rrggbb"."""
+    return {code: name for code, name in names.items() if re.fullmatch("#[0-9a-fA-F]{6}", name)}
+
+
+def painted_colours(
+    codes: np.ndarray, names: Mapping[int, str], palette: np.ndarray | None
+) -> dict[int, str]:
+    """Return the colours that a file gives its codes: those in their names, or in its palette."""
+    if (named := colours_among(names)) or palette is None or is_grey(palette):
+        return named
+    used = np.flatnonzero(np.bincount(codes.ravel())[: len(palette)]).tolist()
+    shown = {code: palette[code, :3].tolist() for code in used if code}
+    return {c: "#" + bytes(rgb).hex() for c, rgb in shown.items() if rgb != label_colour(c)}
 
 
 def is_label_table(palette: np.ndarray) -> bool:
-    return len(palette) > 1 and np.array_equal(palette[:, :3], label_colours()[: len(palette)])
+    """Tell whether a palette is that of our own labels, a few of which may have other colours."""
+    usual = _usual_colours()[1 : len(palette)]
+    return 2 * np.count_nonzero((palette[1:256, :3] == usual).all(1)) > len(usual)
 
 
 def is_grey(colours: np.ndarray) -> bool:

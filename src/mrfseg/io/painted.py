@@ -12,6 +12,7 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats, polygons
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.codes import Role, codes_of, holds_plain_codes, plain_codes
+from mrfseg.io.colours import painted_colours
 from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.header import Header
 from mrfseg.io.reading import Location, inspect, paths_of
@@ -117,7 +118,9 @@ def _painted(
     with naming(path):
         codes, names = codes_of(scan, header, role)
     labels = replace(scan, data=codes, channel_axis=None, mask=None, band_names=None)
-    return _laid_on(replace(labels, class_names=scan.class_names or names), like)
+    colours = painted_colours(codes, names, header.stored.palette) if role != "mask" else {}
+    labels = replace(labels, class_names=scan.class_names or names, class_colours=colours)
+    return _laid_on(labels, like)
 
 
 def _lazy_codes(header: Header) -> Scan:

@@ -1,5 +1,7 @@
 """An image in memory, and the one-line errors of files that do not become one."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +12,11 @@ import numpy as np
 from mrfseg.errors import InputError, MissingExtraError, TooLargeError
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.windows import Lazy
+
+_NOT_THE_CONTENT = (
+    *(errno.ENOENT, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG),
+    *(errno.EMFILE, errno.EIO),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +33,10 @@ class Scan:
     """For a file of labels, the names that it gives to its codes."""
     sources: tuple[Path, ...] = ()
     """The path that was read, then any other files behind it."""
+    class_colours: dict[int, str] = field(default_factory=dict)
+    """For a file of labels, the "#rrggbb" in which its codes were painted."""
+    empty_bands: tuple[int, ...] = ()
+    """The bands that held no data at all and were left out, counted from 0."""
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
@@ -59,12 +70,12 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
     except MemoryError as error:
         raise TooLargeError(f"{path}: too large to read into the memory available") from error
-    except (FileNotFoundError, PermissionError) as error:
-        other = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
-        raise InputError(f"{path}: {(error.strerror or str(error)).lower()}{other}") from error
     except UnicodeEncodeError as error:
         raise InputError(f"{path}: this format needs a name in UTF-8; rename the file") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NOT_THE_CONTENT:
+            other = f" ({error.filename})" if error.filename not in (None, str(path)) else ""
+            raise InputError(f"{path}: {os.strerror(error.errno).lower()}{other}") from error
         lines = str(error.__cause__ or error).strip().splitlines() or [type(error).__name__]
         detail = " ".join(line.strip() for line in lines)[:300]
         raise InputError(f"{path}: the file is truncated or damaged ({detail})") from error

@@ -59,6 +59,14 @@ class Lazy:
         piece = self.piece and tuple(self.piece[axis] for axis in order)
         return Lazy(tuple(self.shape[axis] for axis in order), self.dtype, read, piece)
 
+    def flipped(self, axis: int) -> "Lazy":
+        def read(window: Window) -> np.ndarray:
+            spans, length = list(window), self.shape[axis]
+            spans[axis] = slice(length - window[axis].stop, length - window[axis].start)
+            return np.flip(self.read(tuple(spans)), axis)
+
+        return Lazy(self.shape, self.dtype, read, self.piece)
+
     def reshape(self, shape: tuple[int, ...]) -> "Lazy":
         """Only to add last axes of length 1."""
         ones = shape[self.ndim :]

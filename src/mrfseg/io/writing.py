@@ -2,17 +2,23 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, staging
+from mrfseg.io.colours import colours_among
 from mrfseg.io.geometry import Geometry
+from mrfseg.io.header import Part
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
-from mrfseg.io.windows import Lazy
+from mrfseg.io.windows import Lazy, Window, slabs
+
+_CUT_SHORT = "it does not read back whole, so the disk is probably full"
 
 
 def write(
@@ -21,6 +27,7 @@ def write(
     like: Scan | None = None,
     *,
     class_names: Mapping[int, str] | None = None,
+    class_colours: Mapping[int, str] | None = None,
     band_names: Sequence[str] | None = None,
 ) -> None:
     """Write whole or not at all, in the format that the suffix names, with `like`'s geometry.
@@ -41,22 +48,59 @@ def write(
         warnings.warn(message, SegmentationWarning, stacklevel=2)
     geometry = geometry.named_like(form.axis_order)
     streamed = isinstance(array, Lazy) and form.streams
+    names = {int(code): _valid(name) for code, name in (class_names or {}).items()}
+    if class_colours and len(colours_among(class_colours)) < len(class_colours):
+        raise InputError(f'class_colours must each be like "#00a000", not {class_colours}')
     result = formats.Result(
         array if streamed else _narrowed(path, np.asarray(array)),
         geometry.axes + "C" * planes,
         geometry,
-        {int(code): _valid(name) for code, name in (class_names or {}).items()},
+        names,
         tuple(map(_valid, band_names or ())),
+        colours_among(names) | dict(class_colours or {}),
     )
     with staging() as stage:
         # Libraries choose by the suffix, and some do not know it in capitals.
         lowered = stage(path).with_name(formats.stem(path) + formats.suffix(path))
         try:
-            form.load().write(lowered, result)
+            _write_checked(lowered, form, result)
             for file in list(lowered.parent.iterdir()) if lowered.name != path.name else ():
                 file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
         except (OSError, RuntimeError, UnicodeEncodeError) as error:
-            raise OSError(f"{path.name}: could not be written ({error})") from error
+            cause = getattr(error, "strerror", None) or error
+            raise OSError(f"{path.name}: could not be written ({cause})") from error
+
+
+def _write_checked(path: Path, form: formats.Format, result: formats.Result) -> None:
+    """Write a file and read it back: libraries keep quiet about writes that fall short."""
+    array: Any = result.array
+    nonzero: dict[str, int] = {}
+
+    def counted(window: Window) -> np.ndarray:
+        nonzero[str(window)] = int(np.count_nonzero(values := array[window]))
+        return values
+
+    module = form.load()
+    # A lazy array is counted on its way out, so that it need not be made twice.
+    outgoing = replace(array, read=counted) if isinstance(array, Lazy) else array
+    module.write(path, result._replace(array=outgoing))
+    if not (form.reads_back and hasattr(module, "inspect")):
+        return
+    try:
+        stored = module.inspect(path, form, formats.Request(painted=True))
+        back = Lazy(
+            stored.shape, stored.dtype, lambda at: stored.decode(Part(at)).data, stored.piece
+        )
+        windows = slabs(back) if stored.by_window else [()]
+        found = sum(np.count_nonzero(back.read(window)) for window in windows)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise OSError(_CUT_SHORT) from error
+    # What is lost reads as zeros. A picture's alpha band is not read as values.
+    written = sum(nonzero.values()) if isinstance(array, Lazy) else np.count_nonzero(array)
+    if back.size >= array.size and found != written:
+        raise OSError(_CUT_SHORT)
 
 
 def _valid(name: object) -> str:

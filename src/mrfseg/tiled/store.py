@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ import numpy as np
 
 from mrfseg import __version__
 from mrfseg.errors import InputError
+from mrfseg.io.atomic import try_lock
 from mrfseg.io.windows import Lazy, Window, extent, flat_file, slabs
 from mrfseg.loop import Progress
 from mrfseg.resources import available_memory, in_parallel, thread_count, threads
@@ -91,14 +93,39 @@ class Store:
         arrays = {kind: _assembled(work, kind, folder, progress) for kind in kinds}
         return arrays, tallies, len(tiles) - len(left)
 
-    def tidy(self, finished: bool) -> None:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. Unless the block succeeds, the finished tiles stay behind."""
+        lock, finished = self.folder / "lock", False
+        with self._writing():
+            self.folder.mkdir(exist_ok=True)
+            file = lock.open("ab")
+        with file:
+            # A run that has just ended has removed the file that it had locked.
+            if not try_lock(file.fileno()) or not os.fstat(file.fileno()).st_nlink:
+                raise OSError(f"{self.folder}: another run is at work on this output")
+            try:
+                self._tidy(finished)
+                yield
+                finished = True
+            finally:
+                self._tidy(finished)
+                if sys.platform == "win32":
+                    file.close()  # Windows removes no open file.
+                with suppress(OSError):
+                    lock.unlink()
+                    self.folder.rmdir()
+
+    @property
+    def can_resume(self) -> bool:
+        return any(self.folder.glob("tiles-*/*.json"))
+
+    def _tidy(self, finished: bool) -> None:
         """Remove what no later run needs, and nothing that no run has made."""
         runs = self.folder.glob("tiles-*")
         spent = [run for run in runs if finished or not any(run.glob("*.json"))]
         for folder in (self.folder / "inputs", *self.folder.glob(".mrfseg-*"), *spent):
             shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            self.folder.rmdir()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -41,6 +41,7 @@ class Result(NamedTuple):
     geometry: Geometry
     class_names: dict[int, str]
     band_names: tuple[str, ...]
+    class_colours: dict[int, str]
 
     @property
     def is_labels(self) -> bool:
@@ -59,6 +60,8 @@ class Format(NamedTuple):
     """Which of "volumes", "floats" and the kinds of `Geometry.located_by` an output can take."""
     streams: bool = False
     """Its `write` takes a `Lazy`, and never holds all of it."""
+    reads_back: bool = True
+    """Its `inspect` finds the values that its `write` was given, so outputs are checked by it."""
     results: str = ".tif"
     """What results are written as, if not under the input's own suffix."""
     axis_order: str = "ZYX"
@@ -89,7 +92,7 @@ FORMATS = {form.name: form for form in (
     Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
            (*_MICROSCOPY, "unit", "orientation tag"), streams=True, driver="GTiff"),
-    Format("GeoTIFF", "earth", holds=_EARTH, streams=True),
+    Format("GeoTIFF", "earth", holds=_EARTH, streams=True, driver="GTiff"),
     Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
            driver="JP2OpenJPEG"),
     Format("ENVI", "earth", rb"(\xef\xbb\xbf)?\s*ENVI", driver="ENVI"),

@@ -61,4 +61,4 @@ def write(path: Path, result: formats.Result) -> None:
         layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
         npy.write_array_header_1_0(file, layout)
         for window in slabs(array):
-            np.ascontiguousarray(array[window]).tofile(file)
+            file.write(np.ascontiguousarray(array[window]).data)

@@ -9,12 +9,11 @@ from functools import reduce
 from math import hypot, prod
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 
 from mrfseg.errors import InputError, require
-from mrfseg.io import formats
+from mrfseg.io import formats, sidecars
 from mrfseg.io.colours import Pixels, label_colour, without_alpha
 from mrfseg.io.geometry import Geometry, arrange, unit_named
 from mrfseg.io.header import Part, Stored
@@ -221,7 +220,8 @@ def write(path: Path, result: formats.Result) -> None:
         if coloured:
             whole_table = array.dtype == np.uint8 or isinstance(array, Lazy)
             codes = range((np.iinfo(array.dtype).max if whole_table else int(array.max())) + 1)
-            dataset.write_colormap(1, {code: label_colour(code) for code in codes})
+            colours = {code: label_colour(code, result.class_colours) for code in codes}
+            dataset.write_colormap(1, colours)
         names = result.class_names
         dataset.update_tags(1, **{f"{_CLASS_TAG}{code}": name for code, name in names.items()})
         for band, name in enumerate(result.band_names, 1):
@@ -229,17 +229,5 @@ def write(path: Path, result: formats.Result) -> None:
         for window in slabs(array):
             bands, *spans = ((span.start, span.stop) for span in window)
             dataset.write(array[window], [band + 1 for band in range(*bands)], window=tuple(spans))
-    # GDAL writes its last blocks while closing, when rasterio no longer hears of a full disk.
-    if path.stat().st_size < array.nbytes:
-        raise OSError("the file is cut short, so the disk is probably full")
     if coloured and names:
-        _write_categories(path, names)
-
-
-def _write_categories(path: Path, names: dict[int, str]) -> None:
-    """GDAL, and so QGIS's legend, takes class names from this sidecar. rasterio cannot set them."""
-    root = Element("PAMDataset")
-    categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
-    for code in range(max(names) + 1):
-        SubElement(categories, "Category").text = names.get(code, "")
-    ElementTree(root).write(path.with_name(path.name + ".aux.xml"), encoding="utf-8")
+        sidecars.write_class_names(path, names)

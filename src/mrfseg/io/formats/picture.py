@@ -106,7 +106,7 @@ def write(path: Path, result: formats.Result) -> None:
         )
     image = Image.fromarray(array)
     if image.mode == "L":
-        image.putpalette(label_colours().tobytes())
+        image.putpalette(label_colours(result.class_colours).tobytes())
     notes = PngInfo()
     if result.class_names:
         notes.add_text(_CLASS_NAMES, json.dumps(result.class_names))

@@ -162,7 +162,8 @@ def write(path: Path, result: formats.Result) -> None:
     if geometry.orientation != 1:
         options["extratags"] = [(calibration.ORIENTATION_TAG, "H", 1, geometry.orientation, False)]
     if result.is_labels and array.dtype == np.uint8:
-        options |= {"photometric": "palette", "colormap": label_colours().T.astype(np.uint16) * 257}
+        table = label_colours(result.class_colours).T.astype(np.uint16) * 257
+        options |= {"photometric": "palette", "colormap": table}
     options |= calibration.resolution(geometry)
     if formats.suffix(path).startswith(".ome"):
         metadata = calibration.ome(geometry, axes, array.shape, result.band_names)
