@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,25 +14,37 @@ from mrfseg.io.windows import slabs
 
 ANGSTROM = "\N{LATIN CAPITAL LETTER A WITH RING ABOVE}"
 MILLIMETRES = {
+    "pm": 1e-9,
     ANGSTROM: 1e-7,
     "nm": 1e-6,
     "um": 1e-3,
     "mm": 1.0,
     "cm": 10.0,
     "inch": 25.4,
+    "dm": 100.0,
+    "ft": 304.8,
+    "US survey foot": 1_200_000 / 3937,
     "m": 1e3,
+    "km": 1e6,
 }
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_ROUNDING_IN_PIXELS = 0.05
+ROUNDING_IN_PIXELS = 0.05
+RESAMPLE_ADVICE = "if both lie where they say, add --resample (resample=True)"
+_METRE = "met(er|re)s?"
 _SPELLINGS = {
-    "um": ("micron", "microns", "micrometer", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"),
-    ANGSTROM: ("angstrom", ANGSTROM.lower()),
-    "nm": ("nanometer",),
-    "mm": ("millimeter",),
-    "cm": ("centimeter",),
-    "m": ("meter", "metre"),
-    "inch": ("inches", "in"),
-    None: ("", "pixel", "pixels", "reference frame"),
+    "pm": f"pm|pico{_METRE}",
+    ANGSTROM: f"{ANGSTROM}|[a{ANGSTROM}]ngstr..?ms?",
+    "nm": f"nm|nano{_METRE}",
+    "um": f"[u\N{MICRO SIGN}]m|microns?|micro{_METRE}",
+    "mm": f"mm|milli{_METRE}",
+    "cm": f"cm|centi{_METRE}",
+    "inch": "in|inch(es)?",
+    "dm": f"dm|deci{_METRE}",
+    "ft": "ft|foot|feet",
+    "US survey foot": "us survey f(oo|ee)t",
+    "m": f"m|{_METRE}",
+    "km": f"km|kilo{_METRE}",
+    None: "|pixels?|reference frame",
 }
 
 
@@ -51,12 +64,18 @@ class Geometry:
     """A microscope's position of the first pixel by axis name, in `unit`."""
     affine: np.ndarray | None = None
     """From (x, y, z, 1) indices to a scanner's RAS millimetres."""
+    itk_affine: np.ndarray | None = None
+    """Where ITK may take the file to lie instead: on a NIfTI's qform, or in a NRRD's own unit."""
+    dicom_slices: tuple[tuple[Path, int], ...] = field(default=(), repr=False)
+    """The file and frame of each slice, for a DICOM segmentation to refer to."""
     nifti: dict[str, Any] = field(default_factory=dict)
     """NIfTI's own spatial fields, so that qform and sform both survive."""
     earth: dict[str, Any] = field(default_factory=dict)
     """Any of rasterio's `crs`, `transform`, `gcps`, `rpcs`, and `area_or_point`."""
     pixel_area: Callable[[np.ndarray], np.ndarray] | None = None
     """In each of these rows, where it varies with latitude. `steps` are then the middle's."""
+    interval: tuple[float, str] | None = None
+    """The time from one frame to the next, and its unit."""
     dpi: tuple[float, float] | None = None
     orientation: int = 1
     """TIFF's Orientation tag, which some viewers apply and others ignore."""
@@ -65,6 +84,21 @@ class Geometry:
     def spacing(self) -> tuple[float, ...] | None:
         known = self.steps and all(axis in self.steps for axis in self.axes)
         return tuple(self.steps[axis] for axis in self.axes) if known else None
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of pixels along x, y and z, with 1 for an axis that the grid lacks."""
+        return np.array([self.shape[self.axes.index(a)] if a in self.axes else 1 for a in "XYZ"])
+
+    @property
+    def placement(self) -> np.ndarray | None:
+        """From (x, y, z, 1) indices to the pixels' centres on a map or in a scanner."""
+        if "transform" not in self.earth:
+            return self.affine
+        matrix = np.eye(4)
+        matrix[:2, [0, 1, 3]] = np.reshape(self.earth["transform"][:6], (2, 3))
+        matrix[:, 3] = matrix @ (0.5, 0.5, 0, 1)
+        return matrix
 
     @property
     def located_by(self) -> list[str]:
@@ -121,8 +155,10 @@ class Geometry:
 
 
 def unit_named(text: object) -> str | None:
+    """Our name for a unit however a file spells it, or None where it stands for pixels."""
     plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)).strip()
-    return next((unit for unit, others in _SPELLINGS.items() if plain.lower() in others), plain)
+    spelt = (unit for unit, forms in _SPELLINGS.items() if re.fullmatch(forms, plain, re.I))
+    return next(spelt, plain)
 
 
 def unit_ratio(unit: str | None, to: str | None) -> float:
@@ -140,24 +176,33 @@ def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:
 
 def axes_on(grid: Geometry, reference: Geometry, names: tuple[object, object]) -> str:
     """How to name `grid`'s axes so that it lies on `reference`; an error if it cannot."""
+    if axes := shared_axes(grid, reference):
+        return axes
+    raise mismatch(grid, reference, names, RESAMPLE_ADVICE)
+
+
+def mismatch(
+    grid: Geometry, reference: Geometry, names: tuple[object, object], advice: str
+) -> InputError:
+    return InputError(
+        f"{names[0]}: its grid ({grid}) is not that of {names[1]} ({reference}); {advice}"
+    )
+
+
+def shared_axes(grid: Geometry, reference: Geometry) -> str | None:
+    """The names of `grid`'s axes under which it is the same grid as `reference`, if it is."""
     lengths = dict(zip(reference.axes, reference.shape, strict=True))
     by_name = dict(zip(grid.axes, grid.shape, strict=True)) == lengths
     ours, theirs = grid._matrix(), reference._matrix()
     if ours is not None and theirs is not None:
-        if by_name and _same_crs(grid, reference) and _same_corners(ours, theirs, lengths):
-            return grid.axes
-    elif by_name and not (grid.bare or reference.bare):
-        if _same_steps(grid, reference):
-            return grid.axes
-    elif grid.shape == reference.shape:
-        return reference.axes
-    raise InputError(
-        f"{names[0]}: its grid ({grid}) is not that of {names[1]} ({reference}); "
-        "resample it onto that grid"
-    )
+        same = by_name and same_crs(grid, reference) and _same_corners(ours, theirs, lengths)
+        return grid.axes if same else None
+    if by_name and not (grid.bare or reference.bare):
+        return grid.axes if _same_steps(grid, reference) else None
+    return reference.axes if grid.shape == reference.shape else None
 
 
-def _same_crs(first: Geometry, second: Geometry) -> bool:
+def same_crs(first: Geometry, second: Geometry) -> bool:
     ours, theirs = first.earth.get("crs"), second.earth.get("crs")
     if not ours or not theirs or ours == theirs:
         return True
@@ -170,7 +215,7 @@ def _same_corners(ours: np.ndarray, theirs: np.ndarray, lengths: dict[str, int])
     ends = [(0, lengths.get(axis, 0)) for axis in "XYZ"[: len(ours)]]
     corners = np.array(list(product(*ends, [1]))).T
     drift = np.linalg.pinv(theirs[:, :-1]) @ (ours - theirs) @ corners
-    return bool(np.abs(drift).max() <= _ROUNDING_IN_PIXELS)
+    return bool(np.abs(drift).max() <= ROUNDING_IN_PIXELS)
 
 
 def _same_steps(first: Geometry, second: Geometry) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
+from mrfseg.io.formats import dicom_segments, dicom_slide
 from mrfseg.io.formats.dicom_codecs import decode_frames
 from mrfseg.io.formats.dicom_layout import Frame, Numbers, lay_out
 from mrfseg.io.header import Part, Stored
@@ -31,6 +32,10 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     first = frames[0].dataset
     if "MOSAIC" in first.get("ImageType", ()):
         raise InputError("its slices are tiled into a Siemens mosaic; convert it with dcm2niix")
+    if "SegmentSequence" in first:
+        return dicom_segments.inspect(frames)
+    if "TotalPixelMatrixRows" in first:
+        return dicom_slide.inspect(frames)
     frames, times, letter, geometry = lay_out(frames)
     palette = first.PhotometricInterpretation == "PALETTE COLOR" and not request.painted
     channels = 3 if palette else int(first.get("SamplesPerPixel") or 1)
@@ -140,6 +145,8 @@ def _image(file: Path) -> Any:
         dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
         return dataset
     kind = dataset.file_meta.get("MediaStorageSOPClassUID")
+    if "SpectroscopyData" in dataset or kind == pydicom.uid.MRSpectroscopyStorage:
+        return None  # It has rows and columns, but of spectra.
     if (
         kind is None
         or "Rows" in dataset
@@ -187,8 +194,12 @@ def _convert(values: np.ndarray, frame: Frame, palette: bool, out: np.ndarray) -
 
 def _padding(values: np.ndarray, dataset: Any) -> np.ndarray | None:
     """The pixels outside a scanner's field of view, if there are any."""
-    if not isinstance(value := dataset.get("PixelPaddingValue"), int):
+    kind = next(name for name in _PIXEL_ELEMENTS if name in dataset).removesuffix("Data")
+    if not isinstance(value := dataset.get(f"{kind}PaddingValue"), int | float):
         return None
-    limits = np.array([value, dataset.get("PixelPaddingRangeLimit", value)]).astype(values.dtype)
+    limit = dataset.get(f"{kind}PaddingRangeLimit")
+    limits = np.array([value, value if limit is None else limit]).astype(values.dtype)
     padding = (values >= limits.min()) & (values <= limits.max())
+    if np.isnan(value):
+        padding = np.isnan(values)
     return padding if padding.any() else None

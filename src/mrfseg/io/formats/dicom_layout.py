@@ -9,6 +9,13 @@ from mrfseg.errors import InputError
 from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry
 
 _TIME_ELEMENTS = ("FrameTime", "FrameTimeVector", "CineRate", "TimeSliceVector", "TimeSlotVector")
+# In order of preference: in the patient, and then at the detector or on the scanned film.
+_PIXEL_SIZES = (
+    ("PixelMeasuresSequence", "PixelSpacing"),
+    ("FramePixelDataPropertiesSequence", "ImagerPixelSpacing"),
+    ("", "ImagePlanePixelSpacing"),
+    ("", "NominalScannedPixelSpacing"),
+)
 _SAME_PLACE_MM = 1e-3
 _UNEVEN_SHARE_OF_GAP = 0.1
 
@@ -35,13 +42,18 @@ class Frame(NamedTuple):
 
         position = find("PlanePositionSequence", "ImagePositionPatient")
         orientation = find("PlaneOrientationSequence", "ImageOrientationPatient")
+        if not position and (detector := _reconstruction(dataset)):
+            position = _find(detector, [], "", "ImagePositionPatient")
+            orientation = _find(detector, [], "", "ImageOrientationPatient")
         if len(position) != 3 or len(orientation) != 6 or not any(orientation):
             position = orientation = ()
         elif "NumberOfFrames" in dataset and not groups and int(dataset.NumberOfFrames or 1) > 1:
             # An older multi-frame file gives the first frame's position alone.
             offsets, gap = find("", "GridFrameOffsetVector"), find("", "SpacingBetweenSlices")
             if offsets or gap:
-                rise = offsets[index] - offsets[0] if offsets else index * gap[0]
+                slices = find("", "SliceVector")
+                depth = slices[index] - 1 if index < len(slices) else index
+                rise = offsets[index] - offsets[0] if offsets else depth * gap[0]
                 position = tuple(position + rise * np.cross(orientation[:3], orientation[3:]))
             else:
                 position = orientation = ()
@@ -61,10 +73,37 @@ class Frame(NamedTuple):
             for ours, theirs in zip(self.orientation, orientation, strict=True)
         )
 
-    def measure(self, name: str) -> Numbers:
-        groups = _groups(self.dataset, self.index)
-        found = _find(self.dataset, groups, "PixelMeasuresSequence", name)
+    def find(self, sequence: str, name: str) -> Numbers:
+        """An element's numbers, from this frame's functional group or else from the file."""
+        return _find(self.dataset, _groups(self.dataset, self.index), sequence, name)
+
+    def measure(self, name: str, sequence: str = "PixelMeasuresSequence") -> Numbers:
+        found = self.find(sequence, name)
         return tuple(map(abs, found)) if all(found) else ()
+
+    def pixel_steps(self) -> dict[str, float]:
+        """The pixel's height and width in millimetres, by axis name, if the file gives them."""
+        for sequence, name in _PIXEL_SIZES:
+            if size := self.measure(name, sequence):
+                return dict(zip("YX", size, strict=False))
+        return _ultrasound_steps(self.dataset)
+
+    def affine(self, stride: np.ndarray) -> np.ndarray:
+        """That of a volume which starts at this frame, and moves by `stride` with each slice."""
+        across, down = np.reshape(self.orientation, (2, 3))
+        steps, lps = self.pixel_steps(), np.eye(4)
+        lps[:3] = np.column_stack(
+            [across * steps.get("X", 1), down * steps.get("Y", 1), stride, self.position]
+        )
+        return SWAP_RAS_AND_LPS @ lps
+
+
+def _reconstruction(dataset: Any) -> Any:
+    """The item in which nuclear medicine places a volume. Projections have no such place."""
+    detectors = dataset.get("DetectorInformationSequence") or ()
+    reconstructed = "SliceVector" in dataset or "RECON" in str(dataset.get("ImageType"))
+    single = len(detectors) == 1 and "AngularViewVector" not in dataset
+    return detectors[0] if detectors and (reconstructed or single) else None
 
 
 def _groups(dataset: Any, index: int) -> list[Any]:
@@ -85,8 +124,7 @@ def _find(dataset: Any, groups: list[Any], sequence: str, name: str) -> Numbers:
 def lay_out(frames: list[Frame]) -> tuple[list[Frame], int, str, Geometry]:
     """The frames by time and then depth, the number of times, the depth's letter, the geometry."""
     first = frames[0]
-    pixel = first.measure("PixelSpacing") or first.measure("ImagerPixelSpacing")
-    steps = dict(zip("YX", pixel, strict=False)) or _ultrasound_steps(first.dataset)
+    steps = first.pixel_steps()
     gap = first.measure("SpacingBetweenSlices") or first.measure("SliceThickness")
     if gap and steps:
         steps["Z"] = gap[0]
@@ -94,25 +132,34 @@ def lay_out(frames: list[Frame]) -> tuple[list[Frame], int, str, Geometry]:
         frames = _by_instance(frames)
         timed = any(name in first.dataset for name in _TIME_ELEMENTS)
         letter = "T" if timed else "Z" if gap else "Q"
-        return frames, 1, letter, Geometry(steps=steps, unit="mm" if steps else None)
+        slices = tuple((frame.path.absolute(), frame.index) for frame in frames)
+        return (
+            frames,
+            1,
+            letter,
+            Geometry(steps=steps, unit="mm" if steps else None, dicom_slices=slices),
+        )
     if not all(frame.is_parallel_to(first.orientation) for frame in frames):
         raise InputError("its frames are not parallel, so they do not form one volume")
 
-    across, down = np.reshape(first.orientation, (2, 3))
-    normal = np.cross(across, down)
+    normal = np.cross(*np.reshape(first.orientation, (2, 3)))
     places = _by_place(frames, normal)
+    backwards = min(first.find("", "SpacingBetweenSlices"), default=0) < 0
+    if backwards and places[-1][0] is first and first.path == frames[-1].path:
+        places.reverse()  # As in ITK, one file's frames keep their order.
     positions = np.array([place[0].position for place in places])
     stride = normal * steps.get("Z", 1.0)
     if len(places) > 1:
         stride = (positions[-1] - positions[0]) / (len(places) - 1)
         _check_even(places, positions, stride)
         steps["Z"] = round(float(np.linalg.norm(stride)), 9)
-    lps = np.eye(4)
-    lps[:3] = np.column_stack(
-        [across * steps.get("X", 1), down * steps.get("Y", 1), stride, positions[0]]
-    )
     ordered = [frame for moment in zip(*places, strict=True) for frame in moment]
-    geometry = Geometry(steps=steps, unit="mm", affine=SWAP_RAS_AND_LPS @ lps)
+    geometry = Geometry(
+        steps=steps,
+        unit="mm",
+        affine=places[0][0].affine(stride),
+        dicom_slices=tuple((place[0].path.absolute(), place[0].index) for place in places),
+    )
     return ordered, len(places[0]), "Z", geometry
 
 

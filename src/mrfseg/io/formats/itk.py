@@ -1,11 +1,14 @@
 """NRRD and MetaImage, through SimpleITK."""
 
+import bz2
 import os
 import re
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +17,19 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, label_colour
-from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange, unit_named
+from mrfseg.io.geometry import (
+    MILLIMETRES,
+    SWAP_RAS_AND_LPS,
+    Geometry,
+    arrange,
+    unit_named,
+    unit_ratio,
+)
 from mrfseg.io.header import Part, Stored
 
 sitk = require("SimpleITK", "medical")
 
+_DETACHED_SUFFIXES = (".raw", ".zraw", ".raw.gz", ".raw.bz2")
 _stderr_lock = threading.Lock()
 
 
@@ -73,11 +84,47 @@ def _flattened(layers: np.ndarray, segments: dict[int, _Segment]) -> np.ndarray:
     return codes
 
 
+def _nrrd_header(path: Path) -> bytes:
+    """The lines before the first empty one."""
+    with path.open("rb") as file:
+        return b"".join(takewhile(bytes.strip, file))
+
+
+def _field(header: bytes, name: str) -> str:
+    found = re.search(rf"^(?:{name}):=? *(.*?)\s*$", header.decode(errors="replace"), re.M | re.I)
+    return found[1] if found else ""
+
+
+@contextmanager
+def _readable(path: Path, header: bytes, pixels: bool) -> Iterator[str]:
+    """The file's name for ITK, or that of a plain copy, since ITK is built without bzip2."""
+    if _field(header, "encoding").lower() not in ("bz2", "bzip2"):
+        yield _name(path)
+        return
+    detached = _field(header, "data ?file")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        (path.parent / detached if detached else path).open("rb") as packed,
+    ):
+        if not detached:
+            packed.seek(len(header))
+            packed.readline()
+        for _ in range(int(_field(header, "line ?skip") or 0)):
+            packed.readline()
+        with (copy := Path(folder, "plain.nrrd")).open("wb") as plain:
+            kept = re.sub(rb"(?im)^(encoding|data ?file|line ?skip):.*\n?", b"", header)
+            plain.write(kept.rstrip() + b"\nencoding: raw\n\n")
+            if pixels:
+                shutil.copyfileobj(bz2.BZ2File(packed), plain)
+        yield _name(copy)
+
+
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    header = _nrrd_header(path) if form.name == "NRRD" else b""
     reader = sitk.ImageFileReader()
     reader.SetImageIO(form.driver)
-    reader.SetFileName(_name(path))
-    with _complaints_raised():
+    with _readable(path, header, pixels=False) as name, _complaints_raised():
+        reader.SetFileName(name)
         reader.ReadImageInformation()
     rank, channels = reader.GetDimension(), reader.GetNumberOfComponents()
     notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
@@ -89,7 +136,8 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     vector = channels > 1 and not layered
 
     def decode(_: Part) -> Pixels:
-        with _complaints_raised():
+        with _readable(path, header, pixels=True) as name, _complaints_raised():
+            reader.SetFileName(name)
             data = sitk.GetArrayFromImage(reader.Execute())
         return Pixels(_flattened(data, segments) if layered else data)
 
@@ -98,41 +146,51 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype,
         axes[::-1] + "C" * vector,
         decode,
-        _geometry(reader, _unit(path)),
-        companions=tuple(path.with_suffix(end) for end in (".raw", ".zraw", ".raw.gz")),
+        _geometry(reader, _units(header)),
+        companions=tuple(path.with_suffix(end) for end in _DETACHED_SUFFIXES),
         class_names={code: segment.name for code, segment in segments.items()},
     )
 
 
-def _unit(path: Path) -> str:
-    """ITK drops NRRD's units, and takes every number for millimetres."""
-    with path.open("rb") as file:
-        start = file.read(4096).decode(errors="replace")
-    found = re.search(r'[\r\n](?:space )?units:=? *(?:"" +)?"([^"]+)"', start)
-    return (found and unit_named(found[1])) or "mm"
+def _units(header: bytes) -> list[str]:
+    """Those of x, y and z. ITK drops NRRD's units, and takes every number for millimetres."""
+    spelt = re.findall(r'"([^"]*)"', _field(header, "space ?units") or _field(header, "units"))
+    units = [unit_named(text) or "mm" for text in spelt if text] or ["mm"]
+    return (units + units[-1:] * 2)[:3]
 
 
-def _geometry(reader: Any, unit: str) -> Geometry:
+def _geometry(reader: Any, units: list[str]) -> Geometry:
     rank = reader.GetDimension()
     space = min(rank, 3)
-    steps = np.array(reader.GetSpacing()[:space])
+    direction = np.reshape(reader.GetDirection(), (rank, rank))[:space, :space]
     lps = np.eye(4)
-    lps[:space, :space] = np.reshape(reader.GetDirection(), (rank, rank))[:space, :space] * steps
+    lps[:space, :space] = direction * reader.GetSpacing()[:space]
     lps[:space, 3] = reader.GetOrigin()[:space]
+    unit, as_stored = units[0], SWAP_RAS_AND_LPS @ lps
+    steps = np.abs(reader.GetSpacing()[:space])
+    if len(set(units)) > 1:
+        in_one_unit = np.diag([unit_ratio(each, unit) for each in units]) @ lps[:3, :space]
+        steps = np.linalg.norm(in_one_unit, axis=0)
     return Geometry(
-        steps=dict(zip("XYZ", np.abs(steps).tolist(), strict=False)),
+        steps=dict(zip("XYZ", steps.tolist(), strict=False)),
         unit=unit,
-        affine=SWAP_RAS_AND_LPS @ lps,
+        affine=np.diag([*(unit_ratio(each, "mm") for each in units), 1]) @ as_stored,
+        itk_affine=None if set(units) == {"mm"} else as_stored,
     )
 
 
 def write(path: Path, result: formats.Result) -> None:
     geometry, vector = result.geometry, "C" in result.axes
-    lps = np.diag([*geometry.scaled("mm"), 1])
+    nrrd = formats.suffix(path) == ".nrrd"
+    # ITK ignores a NRRD's unit, so only a result in its input's own unit lies on that input.
+    own_unit = nrrd and geometry.itk_affine is not None and not geometry.nifti
+    unit = str(geometry.unit) if own_unit else "mm"
+    lps = np.diag([*geometry.scaled(unit), 1])
     if geometry.affine is not None:
-        lps = SWAP_RAS_AND_LPS @ geometry.affine
-    # A single slice stays 3-D if that is what it takes to say where it lies.
-    flat = "Z" not in geometry.axes and np.array_equal(lps[2], [0, 0, 1, 0])
+        lps = np.diag([unit_ratio("mm", unit)] * 3 + [1]) @ SWAP_RAS_AND_LPS @ geometry.affine
+    # A single slice stays 3-D if that is what it takes to say where it lies, or for 3D Slicer.
+    flat = "Z" not in geometry.axes and not lps[2, [0, 1, 3]].any() and "Z" not in geometry.steps
+    flat = flat and not path.name.lower().endswith(".seg.nrrd")
     rank = 2 if flat else 3
     array = arrange(result.array, result.axes, "ZYX"[-rank:] + "C" * vector)
     image = sitk.GetImageFromArray(array, isVector=vector)
@@ -140,9 +198,12 @@ def write(path: Path, result: formats.Result) -> None:
     image.SetSpacing(steps.tolist())
     image.SetDirection((lps[:rank, :rank] / steps).ravel().tolist())
     image.SetOrigin(lps[:rank, 3].tolist())
-    if formats.suffix(path) == ".nrrd":
-        if geometry.affine is not None and not geometry.nifti and geometry.unit != "mm":
-            image.SetMetaData("space units", " ".join([f'"{geometry.unit}"'] * rank))
+    states_unit = (
+        nrrd and geometry.unit not in (None, "mm") and (own_unit or geometry.unit in MILLIMETRES)
+    )
+    if states_unit:
+        image.SetMetaData("space units", " ".join([f'"{unit}"'] * rank))
+    if nrrd:
         # The fields of 3D Slicer's segmentations.
         for number, (code, name) in enumerate(result.class_names.items()):
             colour = " ".join(f"{part / 255:.4f}" for part in label_colour(code))
@@ -150,3 +211,13 @@ def write(path: Path, result: formats.Result) -> None:
             for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
                 image.SetMetaData(f"Segment{number}_{key}", str(value))
     sitk.WriteImage(image, _name(path))
+    if states_unit:
+        _declare_units(path)
+
+
+def _declare_units(path: Path) -> None:
+    """ITK can only write `space units` as a free key. The field takes as many bytes."""
+    start = _nrrd_header(path).index(b"\nspace units:=")
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(b"\nspace units: ")

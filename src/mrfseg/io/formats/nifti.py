@@ -2,12 +2,13 @@
 
 import gzip
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfseg.errors import InputError
@@ -79,17 +80,23 @@ def _geometry(image: Any) -> Geometry:
     fields = {name: header[name].copy() for name in _SPATIAL_FIELDS if name in header}
     unit = _UNITS.get(int(fields.get("xyzt_units", 0)) & _SPACE_BITS, "mm")
     steps = np.abs(header["pixdim"][1:4])
-    affine = None
+    affine = qform = None
+    to_millimetres = np.diag([MILLIMETRES[unit]] * 3 + [1])
     if "sform_code" not in fields or fields["sform_code"] or fields["qform_code"]:
-        affine = np.diag([MILLIMETRES[unit]] * 3 + [1]) @ image.affine
+        affine = to_millimetres @ image.affine
         lengths = np.linalg.norm(image.affine[:3, :3], axis=0)
         if lengths.all() and not np.allclose(lengths, steps, rtol=1e-4):
             steps = lengths
+    if fields.get("sform_code") and fields["qform_code"]:
+        with suppress(ValueError, HeaderDataError):  # The sform stands without a valid qform.
+            if not np.allclose(header.get_qform(), image.affine, atol=1e-3):
+                qform = to_millimetres @ header.get_qform()
     return Geometry(
         # Through text, so that a float32 2.2 stays 2.2.
         steps={a: float(str(s)) for a, s in zip("XYZ", steps, strict=True) if 0 < s < np.inf},
         unit=unit,
         affine=affine,
+        itk_affine=qform,
         nifti=fields | {"rank": min(len(image.shape), 3)} if "sform_code" in fields else {},
     )
 
@@ -108,10 +115,10 @@ def write(path: Path, result: formats.Result) -> None:
         header["pixdim"][4:] = 1
         header["xyzt_units"] &= _SPACE_BITS
     else:
-        unit = "um" if unit_ratio(geometry.unit, "mm") < 1 and geometry.affine is None else "mm"
-        affine = (
-            np.diag([*geometry.scaled(unit), 1]) if geometry.affine is None else geometry.affine
-        )
+        unit = "um" if unit_ratio(geometry.unit, "mm") < 1 else "mm"
+        affine = np.diag([*geometry.scaled(unit), 1])
+        if geometry.affine is not None:
+            affine = np.diag([unit_ratio("mm", unit)] * 3 + [1]) @ geometry.affine
         header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
         if geometry.unit in MILLIMETRES:
             header.set_xyzt_units("micron" if unit == "um" else "mm")
