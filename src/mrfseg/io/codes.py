@@ -1,5 +1,6 @@
 """From the pixels that people paint to whole-number codes."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -50,6 +51,16 @@ def codes_of(scan: Scan, header: Header, role: Role) -> Codes:
     return plain_codes(grey), {}
 
 
+def known_pixels(scan: Scan) -> np.ndarray | None:
+    """False where a file of labels declares no data, unless that is only its word for 0."""
+    if scan.channel_axis is not None:
+        return None  # A transparent layer is empty where nothing was painted.
+    known = ~np.isnan(scan.data) if scan.data.dtype.kind == "f" else np.True_
+    if scan.mask is not None and scan.geometry.earth:
+        known = known & (scan.mask | (scan.data == 0))
+    return None if known.all() else known
+
+
 def plain_codes(values: np.ndarray) -> np.ndarray:
     if values.dtype == bool:
         return values.astype(np.uint8)
@@ -70,12 +81,32 @@ def numbered_like(reference: Scan, labels: Scan) -> np.ndarray:
     if not codes.keys() & labels.class_names.values():
         return labels.data
     own = np.unique(labels.data)
-    spare = max(int(reference.data.max()), *codes.values()) + 1
+    spare = _unused([*np.unique(reference.data), *codes.values()], len(own))
     numbers = [
-        code and codes.get(labels.class_names.get(code, ""), spare + index)
-        for index, code in enumerate(own.tolist())
+        code and codes.get(labels.class_names.get(code, ""), other)
+        for code, other in zip(own.tolist(), spare, strict=True)
     ]
     return np.array(numbers, np.int32)[own.searchsorted(labels.data)]
+
+
+def zero_where_unscored(truth: Scan, unscored: int | None) -> Scan:
+    """A truth in which 0 marks only the pixels that are not scored, as it does in labels.
+
+    Where its own 0 is a class, that becomes the lowest unused code, named "background". The other
+    codes stay.
+    """
+    codes, names = truth.data.astype(np.int64), dict(truth.class_names)
+    if unscored != 0 and not codes.all():
+        (background,) = _unused(np.unique(codes).tolist(), 1)
+        codes[codes == 0], names[background] = background, "background"
+    codes[truth.data == unscored] = 0
+    if truth.mask is not None:
+        codes[~truth.mask] = 0
+    return replace(truth, data=codes, mask=None, class_names=names)
+
+
+def _unused(codes: list[int], count: int) -> list[int]:
+    return np.setdiff1d(np.arange(1, len(codes) + count + 1), codes)[:count].tolist()
 
 
 def _indices_are_codes(indices: np.ndarray, palette: np.ndarray, role: Role) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats, polygons
+from mrfseg.io.aligning import laid_on
 from mrfseg.io.axes import ChannelAxis, settle
-from mrfseg.io.codes import Role, codes_of, holds_plain_codes, plain_codes
+from mrfseg.io.codes import Role, codes_of, holds_plain_codes, known_pixels, plain_codes
 from mrfseg.io.colours import painted_colours
-from mrfseg.io.geometry import arrange, axes_on
 from mrfseg.io.header import Header
 from mrfseg.io.reading import Location, inspect, paths_of
 from mrfseg.io.scan import Scan, is_lazy, naming
@@ -29,14 +29,18 @@ def read_labels(
     *,
     class_field: str | None = None,
     layer: str | None = None,
+    resample: bool = False,
 ) -> Scan:
     """Whole-number codes in `.data`, 0 where unmarked, and any names in `.class_names`.
 
     Grey values and palette indices are the codes. Colours are numbered in the order of their hex
-    values, which become their names. With `like`, the grids are checked and the axes put in its
-    order; polygons need it, and take their classes from `class_field` of `layer`.
+    values, which become their names. Polygons need `like`, and take their classes from
+    `class_field` of `layer`.
+
+    With `like`, the codes lie on its grid. A file on the same lattice may be flipped, permuted or
+    cropped. Any other is refused, or with `resample` gives each pixel the nearest code.
     """
-    return _painted(Path(path), like, "labels", class_field, layer)
+    return _painted(Path(path), like, "labels", resample, class_field, layer)
 
 
 def read_seeds(
@@ -45,14 +49,15 @@ def read_seeds(
     *,
     class_field: str | None = None,
     layer: str | None = None,
+    resample: bool = False,
 ) -> Scan:
     """As `read_labels`, but coloured strokes may also lie on a white canvas."""
-    return _painted(Path(path), like, "seeds", class_field, layer)
+    return _painted(Path(path), like, "seeds", resample, class_field, layer)
 
 
-def read_mask(path: Location, like: Scan | None = None) -> np.ndarray:
+def read_mask(path: Location, like: Scan | None = None, *, resample: bool = False) -> np.ndarray:
     """True wherever the file is marked: not zero, black, transparent or no-data."""
-    codes = _painted(Path(path), like, "mask").data
+    codes = _painted(Path(path), like, "mask", resample).data
     if isinstance(codes, Lazy):
         return codes
     mask = codes != 0
@@ -62,21 +67,28 @@ def read_mask(path: Location, like: Scan | None = None) -> np.ndarray:
 
 
 def read_planes(
-    path: Location | Sequence[Location], like: Scan | None = None, *, fill: float = 0
+    path: Location | Sequence[Location],
+    like: Scan | None = None,
+    *,
+    fill: float = 0,
+    resample: bool = False,
 ) -> Scan:
     """Values for each class, such as priors, with classes last and `fill` where there is no data.
 
-    They come from one file with an axis of classes, or from one file for each class.
+    They come from one file with an axis of classes, or from one file for each class. With
+    `resample`, those on another grid than `like`'s are interpolated linearly.
     """
     first, *others = paths_of(path)
     header = inspect(path) if others else inspect_on(first, _grid(like), planes=True)
     if is_lazy(like):
-        return _laid_on(header.lazy(), like)
+        return laid_on(header.lazy(), like, resample)
     scan = header.read()
     data = scan.channels_last
     if scan.mask is not None:
         data = np.where(scan.mask[..., None], data, fill)
-    return _laid_on(replace(scan, data=data, channel_axis=data.ndim - 1, mask=None), like)
+    return laid_on(
+        replace(scan, data=data, channel_axis=data.ndim - 1, mask=None), like, resample, fill
+    )
 
 
 def inspect_on(path: Path, grid: tuple[int, ...], planes: bool) -> Header:
@@ -104,23 +116,28 @@ def _grid(like: Scan | None) -> tuple[int, ...]:
 
 
 def _painted(
-    path: Path, like: Scan | None, role: Role, field: str | None = None, layer: str | None = None
+    path: Path,
+    like: Scan | None,
+    role: Role,
+    resample: bool,
+    field: str | None = None,
+    layer: str | None = None,
 ) -> Scan:
     if path.suffix.lower() in polygons.SUFFIXES:
         with naming(path):
             return polygons.rasterize(path, like, field, layer, classed=role != "mask")
     header = inspect_on(path, _grid(like), planes=False)
     if is_lazy(like) and holds_plain_codes(header):
-        return _laid_on(_lazy_codes(header), like)
+        return laid_on(_lazy_codes(header), like, resample)
     if is_lazy(like):
         check_memory(_BYTES_TO_NUMBER * prod(header.geometry.shape), f"{path}: reading it whole")
     scan = header.read()
     with naming(path):
         codes, names = codes_of(scan, header, role)
-    labels = replace(scan, data=codes, channel_axis=None, mask=None, band_names=None)
+    labels = replace(scan, data=codes, channel_axis=None, mask=known_pixels(scan), band_names=None)
     colours = painted_colours(codes, names, header.stored.palette) if role != "mask" else {}
     labels = replace(labels, class_names=scan.class_names or names, class_colours=colours)
-    return _laid_on(labels, like)
+    return laid_on(labels, like, resample)
 
 
 def _lazy_codes(header: Header) -> Scan:
@@ -144,12 +161,3 @@ def _class_axis(axes: str, lengths: dict[int, int], sides: list[int]) -> Channel
     if len(lengths) < 3 or not fitting:
         return "auto"
     return max(fitting, key=lambda axis: (axes[axis] in "TQ", axes[axis] == "Z", axis))
-
-
-def _laid_on(scan: Scan, like: Scan | None) -> Scan:
-    if like is None or not _grid(like):
-        return scan
-    order = axes_on(scan.geometry, like.geometry, (scan.sources[0], like.sources[0]))
-    channels = "" if scan.channel_axis is None else "C"
-    data = arrange(scan.data, order + channels, like.geometry.axes + channels)
-    return replace(scan, data=data, geometry=like.geometry)

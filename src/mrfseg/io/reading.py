@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
+from mrfseg.io.aligning import on_one_grid
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
@@ -51,6 +52,7 @@ def inspect(
     dtype: DTypeLike | None = None,
     offset: int = 0,
     painted: bool = False,
+    resample: bool = False,
 ) -> Header:
     """Find an image's shape, axes and geometry without decoding it.
 
@@ -61,6 +63,7 @@ def inspect(
     series: which image to take from a DICOM folder or TIFF with several, from 0.
     shape, dtype, offset: the layout of a raw file, slowest axis first, and the bytes before it.
     painted: keep palette indices and stored values, as labels need.
+    resample: put several files that lie on different grids on the finest of them.
     """
     if unit and (unit not in MILLIMETRES or spacing is None):
         raise InputError(f"a unit goes with a spacing, and is one of {', '.join(MILLIMETRES)}")
@@ -73,7 +76,7 @@ def inspect(
     first, *others = paths = paths_of(path)
     choices: dict[str, Any] = {"bands": bands, "spacing": spacing, "unit": unit}
     if others:
-        stack = _as_channels([one(each) for each in paths])
+        stack = _as_channels(on_one_grid([one(each) for each in paths], resample))
         with naming(first):
             header = settle(first, stack, **choices)
     else:

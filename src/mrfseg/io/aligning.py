@@ -1,0 +1,115 @@
+"""One image laid on another's grid: exactly where that can be done, or resampled if asked."""
+
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.io.axes import settle
+from mrfseg.io.colours import Pixels
+from mrfseg.io.geometry import RESAMPLE_ADVICE, Geometry, arrange, mismatch, shared_axes
+from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.lattice import index_map, moved
+from mrfseg.io.resampling import can_resample, resampled
+from mrfseg.io.scan import Scan, is_lazy, naming
+from mrfseg.io.windows import Lazy, Window
+
+_UNPLACED = "they do not both say where they lie, as --resample (resample=True) would need"
+
+
+def laid_on(scan: Scan, like: Scan | None, resample: bool, fill: float = 0) -> Scan:
+    """Codes, or planes with their classes last, on `like`'s grid and in its order of axes.
+
+    Where the file does not reach, they are `fill`. On a map such pixels are also unknown, as the
+    result's `mask` says, while a scan's labels are cropped only where they are empty.
+    """
+    if like is None or not like.geometry.shape:
+        return scan
+    grid, reference = scan.geometry, like.geometry
+    if order := shared_axes(grid, reference):
+        channels = "" if scan.channel_axis is None else "C"
+        data = arrange(scan.data, order + channels, reference.axes + channels)
+        mask = None if scan.mask is None else arrange(scan.mask, order, reference.axes)
+        return replace(scan, data=data, mask=mask, geometry=reference)
+
+    codes, names = scan.channel_axis is None, (scan.sources[0], like.sources[0])
+    values = scan.channels_last
+    if scan.mask is not None:
+        values = np.ma.masked_array(values, ~scan.mask[..., None])
+    laid = _carried(values, grid, reference, names, resample, codes)
+    if is_lazy(like):
+
+        def read(window: Window) -> np.ndarray:
+            return np.ma.filled(laid[window], 0)[..., 0]
+
+        lazy: Any = Lazy(reference.shape, laid.dtype, read) if codes else laid
+        axis = None if codes else len(reference.shape)
+        return replace(scan, data=lazy, channel_axis=axis, mask=None, geometry=reference)
+    whole = laid[()]
+    known = ~np.ma.getmaskarray(whole)[..., 0]
+    data = np.ma.filled(whole, fill)
+    return replace(
+        scan,
+        data=data[..., 0] if codes else data,
+        channel_axis=None if codes else data.ndim - 1,
+        mask=known if codes and reference.earth and not known.all() else None,
+        geometry=reference,
+    )
+
+
+def on_one_grid(parts: list[Header], resample: bool) -> list[Header]:
+    """The images of a stack, all on the finest of their grids, or the first of those as fine."""
+    sizes = np.array([prod(part.geometry.scaled("mm")) for part in parts])
+    finest = parts[int(np.argmax(sizes <= sizes.min() * 1.001)) if resample else 0]
+    return [
+        part if shared_axes(part.geometry, finest.geometry) else _beside(part, finest, resample)
+        for part in parts
+    ]
+
+
+def _beside(part: Header, finest: Header, resample: bool) -> Header:
+    grid, reference, names = part.geometry, finest.geometry, (part.path, finest.path)
+    # An empty stand-in raises any refusal, and gives the type, before a pixel is read.
+    blank = np.broadcast_to(np.zeros((), part.stored.dtype), (*grid.shape, part.channels))
+    planned = _carried(blank, grid, reference, names, resample, codes=False)
+
+    def decode(wanted: Part) -> Pixels:
+        values = _carried(part.lazy().data, grid, reference, names, resample, codes=False)
+        block = values[wanted.window]
+        valid = ~np.ma.getmaskarray(block).any(axis=-1, keepdims=True)
+        return Pixels(np.ma.getdata(block), np.asarray(valid))
+
+    stored = Stored(
+        planned.shape,
+        planned.dtype,
+        reference.axes + "C",
+        decode,
+        reference,
+        part.band_names,
+        companions=part.stored.companions,
+        by_window=part.stored.by_window,
+        label_suffix=part.stored.label_suffix,
+    )
+    return settle(part.path, stored)
+
+
+def _carried(
+    values: np.ndarray | Lazy,
+    grid: Geometry,
+    reference: Geometry,
+    names: tuple[Path, Path],
+    resample: bool,
+    codes: bool,
+) -> Lazy:
+    with naming(names[0]):
+        matrix = index_map(grid, reference)
+    if matrix is not None:
+        return moved(values, grid, reference, matrix)
+    possible = can_resample(grid, reference)
+    if not (resample and possible):
+        raise mismatch(grid, reference, names, RESAMPLE_ADVICE if possible else _UNPLACED)
+    if (laid := resampled(values, grid, reference, codes)) is None:
+        raise mismatch(grid, reference, names, "they do not overlap, so register them first")
+    return laid
