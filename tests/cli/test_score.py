@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from benchmarks.phantoms import two_circles, with_clustered_errors
 from mrfseg import metrics
 from mrfseg.cli import app
+from tests.io.makers import UTM, raster
 
 TRUTH = two_circles()[:, :200]
 GOOD, POOR = (
@@ -70,9 +71,41 @@ def test_matching_is_suggested_and_done():
 
 def test_a_binary_mask():
     Image.fromarray((TRUTH == 1) * np.uint8(255)).save("mask.png")
-    assert "--unscored none" in run("good.png --truth mask.png").stdout
-    found = scores("good.png --truth mask.png --unscored none --match many-to-one")
+    Image.fromarray(np.full_like(TRUTH, 255)).save("everything.png")
+    share = (TRUTH == 1).mean()
+    dice = scores("everything.png --truth mask.png")["dice"]
+    assert dice == pytest.approx([0, 2 * share / (1 + share)])
+    found = scores("good.png --truth mask.png --match many-to-one")
     assert found["overall_accuracy"] == (GOOD == TRUTH).mean()
+
+
+def test_a_maps_no_data_is_left_out_on_either_side():
+    truth, labels = np.uint8(TRUTH == 1), TRUTH.copy()
+    truth[:50], labels[-30:] = 255, 0
+    raster("truth.tif", truth[None], nodata=255, **UTM)
+    raster("labels.tif", labels[None], nodata=0, **UTM)
+    found = scores("labels.tif --truth truth.tif --match one-to-one")
+    assert (found["overall_accuracy"], found["pri"]) == (1, 1)
+    assert (found["no_data_pixels"], found["unscored_pixels"]) == (30 * 200, 80 * 200)
+
+
+def test_a_cropped_result_answers_for_the_whole_truth():
+    truth = np.pad(np.ones((8, 6, 6), np.uint8), 3)
+    image = nibabel.Nifti1Image(truth, np.diag([2, 1, 1, 1.0]))
+    nibabel.save(image, "truth.nii")
+    nibabel.save(image.slicer[2:7, 2:-2, 2:-2], "half.nii")
+    found = scores("half.nii --truth truth.nii --surfaces")
+    assert (found["producers_accuracy"][1], found["users_accuracy"][1]) == (0.5, 1)
+    assert (found["surfaces"]["unit"], found["surfaces"]["classes"][0]["hausdorff"]) == ("mm", 8)
+    assert "Hausdorff" in run("half.nii --truth truth.nii --surfaces").stdout
+
+
+def test_objects():
+    numbered = np.uint8([[1, 1, 0, 2, 2, 3, 3, 4, 4]] * 2)
+    Image.fromarray(numbered).save("numbered.png")
+    Image.fromarray(numbered > 0).save("mask.png")
+    assert scores("mask.png --truth numbered.png --objects")["f1"] == 2 / 6
+    assert "1 of 2 objects match one of 4" in run("mask.png --truth numbered.png --objects").stdout
 
 
 def test_colours_match_when_the_result_lacks_one():
@@ -89,7 +122,8 @@ def test_volumes_stored_as_floats_and_another_grid():
     for name, data, size in [("a", volume, 1), ("b", volume * 1.012, 1), ("c", volume, 2)]:
         nibabel.save(nibabel.Nifti1Image(data, np.diag([size, 1, 1, 1.0])), f"{name}.nii")
     assert scores("a.nii --truth b.nii")["kappa"] == 1
-    assert "its grid" in run("a.nii --truth c.nii").stderr
+    assert "--resample" in run("a.nii --truth c.nii").stderr
+    assert scores("c.nii --truth a.nii --resample")["scored_pixels"] == 4 * 9 * 10
 
 
 def test_berkeley_files_and_several_truths():

@@ -42,10 +42,10 @@ def test_the_table_counts_every_layout_across_chunks(values):
     assert dict(zip(map(tuple, table.codes.T.tolist()), table.counts, strict=True)) == expected
 
 
-def test_unscored_truth_is_left_out_and_unanswered_pixels_are_errors():
+def test_unscored_truth_and_unanswered_pixels_are_left_out():
     result = agreement([0, 0, 10, 10, 255, 255], [7, 10, 10, 0, 255, 255])
-    assert result.classes.tolist() == [0, 10, 255]
-    assert result.overall_accuracy == 0.75
+    assert result.classes.tolist() == [10, 255]
+    assert (result.overall_accuracy, result.no_data) == (1, 1)
     assert agreement([False, False, True], [0, 1, 1], unscored=None).overall_accuracy == 2 / 3
     assert agreement([0, 128, 255], [0, 0, 255], unscored=128).overall_accuracy == 1
 
@@ -82,7 +82,7 @@ def test_matching_is_the_best_of_its_kind(true_classes, classes):
         ("one-to-one", itertools.permutations(numbers, classes)),
         ("many-to-one", itertools.product(numbers, repeat=classes)),
     ]:
-        best = max((np.r_[0, option][labels] == truth).mean() for option in options)
+        best = max((np.r_[0, option][labels] == truth)[labels > 0].mean() for option in options)
         result = agreement(truth, labels, match=match)
         assert result.overall_accuracy == pytest.approx(best)
         renumbered = [result.matching.get(label, 0) for label in labels]

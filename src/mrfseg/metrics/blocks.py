@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.metrics.classes import cohen_kappa, relative_improvement, tail
 from mrfseg.metrics.matching import Match, matched
+from mrfseg.metrics.scoring import Unscored, scoring
 from mrfseg.metrics.table import Table, contingency
 from mrfseg.resources import check_memory
 
@@ -66,7 +67,7 @@ def bootstrap(
     labels: ArrayLike,
     *,
     match: Match = None,
-    unscored: int | None = 0,
+    unscored: Unscored = "auto",
     confidence: float = 0.95,
     block_size: int | None = None,
     rng: int | np.random.Generator = 0,
@@ -90,7 +91,7 @@ def compare(
     baseline: ArrayLike,
     *,
     match: Match = None,
-    unscored: int | None = 0,
+    unscored: Unscored = "auto",
     confidence: float = 0.95,
     block_size: int | None = None,
     rng: int | np.random.Generator = 0,
@@ -134,13 +135,14 @@ def _resample(
     truth: ArrayLike,
     results: Mapping[str, ArrayLike],
     match: Match,
-    unscored: int | None,
+    unscored: Unscored,
     block_size: int | None,
     rng: int | np.random.Generator,
 ) -> _Resampled:
-    (codes, counts), cuts, effective_blocks = _cut(truth, results, unscored, block_size)
+    truth, results, left_out, _ = scoring(truth, results, unscored, match)
+    (codes, counts), cuts, effective_blocks = _cut(truth, results, left_out, block_size)
     answers = [
-        matched(codes[0], labels, counts, match, unscored)[0]
+        matched(codes[0], labels, counts, match, left_out)[0]
         for labels in codes[1 : 1 + len(results)]
     ]
     generator = np.random.default_rng(rng)

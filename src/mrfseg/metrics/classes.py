@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
 from mrfseg.metrics.matching import Match, cross, matched
+from mrfseg.metrics.scoring import Unscored, scoring
 from mrfseg.metrics.table import contingency
 
 
@@ -27,6 +28,22 @@ class Agreement:
     """One for each of `classes`."""
     matching: dict[int, int]
     """With `match`, the class that each of the result's labels was scored as."""
+    no_data: int
+    """How many pixels of the truth were left out because the result has no data there."""
+
+    @property
+    def producers_accuracy(self) -> np.ndarray:
+        """For each of `classes`, the share of its true pixels that were found: its recall."""
+        return self._share_right(axis=1)
+
+    @property
+    def users_accuracy(self) -> np.ndarray:
+        """For each of `classes`, the share of the pixels given it that are right: its precision."""
+        return self._share_right(axis=0)
+
+    def _share_right(self, axis: int) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return self.confusion.diagonal() / self.confusion.sum(axis=axis)
 
     def kappa_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The normal interval. It is too narrow where errors cluster: see `bootstrap`."""
@@ -35,18 +52,31 @@ class Agreement:
 
 
 def agreement(
-    truth: ArrayLike, labels: ArrayLike, *, match: Match = None, unscored: int | None = 0
+    truth: ArrayLike, labels: ArrayLike, *, match: Match = None, unscored: Unscored = "auto"
 ) -> Agreement:
-    """Score `labels` against a `truth` of the same shape, leaving out where that is `unscored`.
+    """Score `labels` against a `truth` of the same shape.
 
-    Unsupervised classes have arbitrary numbers: `match="one-to-one"` pairs them with the truth's,
-    and `"many-to-one"` lets several stand for one true class.
+    Parameters
+    ----------
+    truth, labels
+        Whole numbers. Pixels with no data are left out: masked ones, and a result's 0.
+    match
+        Unsupervised classes have arbitrary numbers: "one-to-one" pairs them with the truth's, and
+        "many-to-one" lets several stand for one true class.
+    unscored
+        The truth's value to leave out, or None to score every pixel. "auto" leaves out 0, unless
+        the truth is a mask such as 0 and 255, whose 0 is the background.
+
+    Returns
+    -------
+    The confusion matrix, and the scores that follow from it.
 
     >>> agreement([1, 1, 2, 2, 0], [5, 5, 5, 4, 4], match="one-to-one").overall_accuracy
     0.75
     """
-    (true_codes, codes), counts = contingency({"the truth": truth, "labels": labels}, unscored)
-    codes, matching = matched(true_codes, codes, counts, match, unscored)
+    truth, results, left_out, no_data = scoring(truth, {"labels": labels}, unscored, match)
+    (true_codes, codes), counts = contingency({"the truth": truth, **results}, left_out)
+    codes, matching = matched(true_codes, codes, counts, match, left_out)
     classes, indices = np.unique(np.r_[true_codes, codes], return_inverse=True)
     confusion = cross(indices[: len(counts)], indices[len(counts) :], counts)
     pixels = int(counts.sum())
@@ -60,7 +90,7 @@ def agreement(
     spread = math.sqrt(np.vdot(influence**2, confusion)) / pixels
     kappa_se = spread / (1 - chance) if chance < 1 else 0.0
     dice = 2 * hits / (true_sizes + sizes)
-    return Agreement(classes, confusion, accuracy, kappa, kappa_se, dice, matching)
+    return Agreement(classes, confusion, accuracy, kappa, kappa_se, dice, matching, no_data)
 
 
 def relative_improvement(accuracy: float, baseline_accuracy: float) -> float:

@@ -23,7 +23,7 @@ def matched(
     """Renumber the cells' labels for the highest accuracy. Also returns `{old: new}`.
 
     The label `unscored` means "no answer" and stays. Labels that a one-to-one match leaves over
-    get numbers above the truth's.
+    get the lowest numbers that are free.
     """
     if match not in (None, "one-to-one", "many-to-one"):
         raise InputError(f"match must be 'one-to-one' or 'many-to-one', not {match!r}")
@@ -40,7 +40,9 @@ def matched(
 
         chosen_rows, chosen_columns = linear_sum_assignment(overlaps, maximize=True)
         left_over = np.isin(np.arange(len(old)), chosen_columns, invert=True)
-        new = max(truth.max(), unscored or 0) + np.cumsum(left_over)
+        taken = np.r_[np.unique(truth), unscored or 0]
+        free = np.setdiff1d(np.arange(1, len(taken) + len(old) + 1), taken)
+        new = free[np.cumsum(left_over) - 1]
         new[chosen_columns] = classes[chosen_rows]
     renumbered = labels.copy()
     renumbered[answered] = new[columns]

@@ -20,13 +20,9 @@ class Table(NamedTuple):
     """Shape `(cells,)`, int64: the pixels that have it."""
 
 
-def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) -> Table:
-    """Count the combinations of labels in images of one shape. Their names are for messages.
-
-    Pixels are left out where the first image is `unscored`. The work goes a chunk at a time, on
-    runs of equal labels, so it needs little memory.
-    """
-    arrays = {name: np.ma.filled(image, 0) for name, image in images.items()}
+def checked_images(images: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """Arrays of numbers that share one shape and are not empty. Their names are for messages."""
+    arrays = {name: np.asanyarray(image) for name, image in images.items()}
     first_name, first = next(iter(arrays.items()))
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":
@@ -37,10 +33,21 @@ def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) ->
             )
     if first.size == 0:
         raise InputError(f"{first_name} has no pixels")
+    return arrays
+
+
+def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) -> Table:
+    """Count the combinations of labels in images of one shape. Their names are for messages.
+
+    Pixels are left out where the first image is masked or `unscored`. The work goes a chunk at a
+    time, on runs of equal labels, so it needs little memory.
+    """
+    arrays = checked_images(images)
+    first_name, first = next(iter(arrays.items()))
+    masks = [np.ma.getmask(first)] if np.ma.is_masked(first) else []
+    operands = [*(np.ma.filled(array, 0) for array in arrays.values()), *masks]
     parts = []
-    for chunks in np.nditer(
-        list(arrays.values()), ["external_loop", "buffered"], buffersize=_CHUNK_PIXELS
-    ):
+    for chunks in np.nditer(operands, ["external_loop", "buffered"], buffersize=_CHUNK_PIXELS):
         begins_run = np.zeros(len(chunks[0]) + 1, bool)
         begins_run[[0, -1]] = True
         for chunk in chunks:
@@ -48,11 +55,12 @@ def contingency(images: Mapping[str, ArrayLike], unscored: int | None = None) ->
         bounds = np.flatnonzero(begins_run)
         codes = [
             rounded_labels(chunk[bounds[:-1]], f"the values of {name}").astype(np.int64)
-            for name, chunk in zip(arrays, chunks, strict=True)
+            for name, chunk in zip(arrays, chunks, strict=False)
         ]
         lengths = np.diff(bounds)
-        if unscored is not None:
-            kept = np.flatnonzero(codes[0] != unscored)
+        if unscored is not None or masks:
+            scored = np.True_ if unscored is None else codes[0] != unscored
+            kept = np.flatnonzero(scored & ~chunks[-1][bounds[:-1]] if masks else scored)
             codes, lengths = [code[kept] for code in codes], lengths[kept]
         if len(lengths):
             parts.append(_tally(codes, lengths))
