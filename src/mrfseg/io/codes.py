@@ -58,7 +58,7 @@ def known_pixels(scan: Scan) -> np.ndarray | None:
     known = ~np.isnan(scan.data) if scan.data.dtype.kind == "f" else np.True_
     if scan.mask is not None and scan.geometry.earth:
         known = known & (scan.mask | (scan.data == 0))
-    return None if known.all() else known
+    return None if known.all() else np.asarray(known)
 
 
 def plain_codes(values: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def index_map(grid: Geometry, reference: Geometry) -> np.ndarray | None:
     if not exact:
         return None
     fits = [_fit(matrix, grid, reference) for matrix in exact]
-    if len(exact) > 1 and fits[0] == fits[1] and not np.array_equal(*exact):
+    if len(exact) > 1 and fits[0] == fits[1] and not np.array_equal(exact[0], exact[1]):
         raise InputError(
             "it fits the image in two ways, since one of them has a qform and an sform that "
             "differ; make those two agree"

@@ -43,13 +43,13 @@ def scoring(
     # The background of a mask can be any one of an unsupervised result's classes, but not its 0.
     zero_is_missing = left_out == 0 or (unscored == "auto" and match is not None)
     foreground = _foreground(true_codes, left_out) if left_out != 0 else None
-    missing = np.ma.nomask
+    missing: np.ndarray | np.bool_ = np.False_
     for name, labels in codes.items():
         missing = missing | np.ma.getmask(images[name])
         own = _foreground(labels)
         if own is None and zero_is_missing and not labels.all():
             missing = missing | (labels == 0)
-        elif {own, foreground} == {1, _WHITE}:
+        elif foreground and {own, foreground} == {1, _WHITE}:
             codes[name] = (labels != 0) * np.uint8(foreground)
     unknown, no_data = np.ma.getmask(images["the truth"]), 0
     if missing.any():

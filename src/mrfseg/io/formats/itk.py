@@ -87,7 +87,7 @@ def _flattened(layers: np.ndarray, segments: dict[int, _Segment]) -> np.ndarray:
 def _nrrd_header(path: Path) -> bytes:
     """The lines before the first empty one."""
     with path.open("rb") as file:
-        return b"".join(takewhile(bytes.strip, file))
+        return b"".join(takewhile(lambda line: line.strip(), file))
 
 
 def _field(header: bytes, name: str) -> str:
@@ -206,7 +206,9 @@ def write(path: Path, result: formats.Result) -> None:
     if nrrd:
         # The fields of 3D Slicer's segmentations.
         for number, (code, name) in enumerate(result.class_names.items()):
-            colour = " ".join(f"{part / 255:.4f}" for part in label_colour(code))
+            colour = " ".join(
+                f"{part / 255:.4f}" for part in label_colour(code, result.class_colours)
+            )
             segment = {"ID": f"Segment_{code}", "Name": " ".join(name.split()), "Color": colour}
             for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
                 image.SetMetaData(f"Segment{number}_{key}", str(value))
