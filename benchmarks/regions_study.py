@@ -18,12 +18,25 @@ from benchmarks.bsds import Photograph, photographs
 from benchmarks.timing import describe_machine
 from mrfseg.components import connected
 from mrfseg.io.table import write_table
+from mrfseg.jobs.regions.mapml import CONSTANTS, map_ml
 from mrfseg.jobs.regions.pictures import outlined
+from mrfseg.jobs.regions.working_copy import WorkingCopy
 from mrfseg.metrics import region_scores
 
 
 def ours(method: str, **settings: object) -> Callable[[np.ndarray], np.ndarray]:
     return lambda rgb: mrfseg.regions(rgb, method, **settings).labels
+
+
+def without_shortcut(**settings: object) -> Callable[[np.ndarray], np.ndarray]:
+    """MAP-ML with no draft, which is our addition, so that the two papers' algorithms race."""
+    constants = CONSTANTS["calibrated"]._replace(draft_pixels=0)
+
+    def labels(rgb: np.ndarray) -> np.ndarray:
+        copy = WorkingCopy(np.moveaxis(rgb, 2, 0), None)
+        return map_ml(copy.lab, copy.inside, 100, constants=constants, **settings).labelling.labels
+
+    return labels
 
 
 METHODS = {
@@ -32,13 +45,15 @@ METHODS = {
     "mapml-10": ours("mapml"),
     "mapml-20": ours("mapml", n_labels=20),
     "mapml-paper": ours("mapml", constants="paper"),
-    "original-10": ours("mapml-original"),
-    "original-20": ours("mapml-original", n_labels=20),
+    "modified-10": without_shortcut(),
+    "modified-20": without_shortcut(n_labels=20),
+    "original-10": without_shortcut(original=True),
+    "original-20": without_shortcut(original=True, n_labels=20),
     "ncuts": region_peers.normalised_cuts,
     "meanshift": region_peers.mean_shift,
 }
-SLOW = ("mapml-paper", "original-10", "original-20", "ncuts", "meanshift")
-RACES = (("felzenszwalb", "merge"), ("original-10", "mapml-10"), ("original-20", "mapml-20"))
+FAST = ("merge", "felzenszwalb", "mapml-10", "mapml-20")
+RACES = (("felzenszwalb", "merge"), ("original-10", "modified-10"), ("original-20", "modified-20"))
 MEASURES = ("pri", "voi", "covering", "regions", "seconds", "cpu_seconds")
 GALLERY_ROWS = 7
 
@@ -127,9 +142,9 @@ def main(
         results["people"][name] = people(photograph)
         found = {"one person": truths[0]}
         for method in chosen:
-            if index == 0 and method != "ncuts":
-                METHODS[method](rgb[::3, ::3])  # Leaves compilation out of the times.
-            if index % slow_every == 0 or method not in SLOW:
+            if index == 0:
+                METHODS[method](rgb[::2, ::2])  # Leaves imports and compilation out of the times.
+            if index % slow_every == 0 or method in FAST:
                 results[method][name], found[method] = trial(method, photograph)
         if gallery and index % slow_every == 0 and len(rows) < GALLERY_ROWS:
             rows.append({title: outlined(rgb.copy(), labels) for title, labels in found.items()})

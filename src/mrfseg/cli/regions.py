@@ -20,18 +20,21 @@ def regions(
     scale: Annotated[float | None, Option(
         metavar="S", help="Below 1 gives finer regions, above 1 coarser ones.",
     )] = None,
-    min_size: Annotated[int, Option(
-        min=0, metavar="N", help="Regions of fewer pixels join a neighbour.",
-    )] = 100,
+    size: Annotated[float | None, Option(
+        metavar="N", help="Find a scene's uniform regions, of this many pixels on average.",
+    )] = None,
+    min_size: Annotated[int | None, Option(
+        min=0, metavar="N", help="Regions of fewer pixels join a neighbour (100; for a scene, 0).",
+    )] = None,
     mask: options.Mask = None,
     overlay: Annotated[str | None, options.result("Write the picture with its boundaries.")] = None,
     means: Annotated[str | None, options.result("Write each region in its mean colour.")] = None,
     table: Annotated[Path | None, Option(
-        metavar="FILE", help="Write each region's size, centre and mean colour as CSV.",
+        metavar="FILE", help="Write each region's size, centre and band statistics as CSV.",
     )] = None,
-    method: Annotated[Literal["merge", "mapml", "mapml-original"], Option(
-        help="The default is the most accurate and the fastest.",
-    )] = "merge",
+    method: Annotated[Literal["merge", "scene", "mapml", "mapml-original"] | None, Option(
+        help="Left out, scene for a map or other than 1 or 3 bands, and merge for a photograph.",
+    )] = None,
     n_labels: Annotated[int | None, Option(
         "--n-labels", min=1, metavar="N", help="MAP-ML: the starting labels (10).",
     )] = None,
@@ -48,17 +51,19 @@ def regions(
     *,
     files: options.Files,
 ) -> None:  # fmt: skip
-    """Divide a photograph into its regions."""
+    """Divide a photograph or a scene into its regions."""
     from mrfseg import io
     from mrfseg.cli import planning, running
     from mrfseg.io.table import write_table
     from mrfseg.jobs.regions import job as library
+    from mrfseg.jobs.regions.inputs import check_settings
 
     try:
-        settings = library.check_settings(
+        settings = check_settings(
             method,
             min_size,
             scale=scale,
+            size=size,
             n_labels=n_labels,
             constants=constants,
             smoothness=smoothness,
@@ -85,7 +90,7 @@ def regions(
         plan.report.add(job, scan, found)
         return {
             "shape": found.labels.shape,
-            "method": method,
+            "method": found.method,
             "count": found.count,
             "converged": found.converged,
             "regions": _rows(found) if table or as_json else [],
@@ -99,11 +104,24 @@ def regions(
 
 
 def _rows(found: "Regions") -> list[Record]:
-    bands = ["mean"] if found.means.shape[1] == 1 else ["mean_red", "mean_green", "mean_blue"]
-    names = ["label", "pixels", "fraction", "row", "column", *bands]
-    columns = [found.sizes, found.sizes / found.sizes.sum(), *found.centres.T, *found.means.T]
+    suffixes = _band_suffixes(found)
+    names = ["label", "pixels", "fraction", "row", "column"]
+    names += [statistic + suffix for statistic in ("mean", "deviation") for suffix in suffixes]
+    columns = [found.sizes, found.sizes / found.sizes.sum(), *found.centres.T]
+    columns += [*found.means.T, *found.deviations.T]
     rows = zip(range(1, found.count + 1), *(column.tolist() for column in columns), strict=True)
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _band_suffixes(found: "Regions") -> list[str]:
+    """What tells the bands' columns apart: their colours, their names, or their numbers."""
+    count = found.means.shape[1]
+    if count == 1:
+        return [""]
+    if found.method != "scene":
+        return ["_red", "_green", "_blue"]
+    named = found.band_names and len(set(found.band_names)) == count
+    return [f"_{name}" for name in (named and found.band_names) or range(1, count + 1)]
 
 
 def _table(records: list[Record]) -> list[Record]:

@@ -1,4 +1,4 @@
-"""`regions`: a photograph into its connected regions."""
+"""`regions`: a photograph or a scene into its connected regions."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,21 +6,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg import checks
 from mrfseg.components import absorb_small, connected
-from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.photograph import planes_and_mask
+from mrfseg.jobs.inputs import ChannelAxis
+from mrfseg.jobs.regions.inputs import check_settings, checked_picture, chosen_method
 from mrfseg.jobs.regions.pictures import displayed, outlined
 from mrfseg.jobs.regions.working_copy import WorkingCopy
 from mrfseg.jobs.result import Displayed
 from mrfseg.loop import Progress
 from mrfseg.resources import check_memory
 
-_MAP_ML_SETTINGS = {"n_labels", "constants", "smoothness", "max_iter", "rng"}
-_SETTINGS = {"merge": {"scale"}, "mapml": _MAP_ML_SETTINGS, "mapml-original": _MAP_ML_SETTINGS}
-_MIN_SIZE = 100
-_BYTES_PER_PIXEL = 56
+_PHOTOGRAPH_MIN_SIZE = 100
+_PHOTOGRAPH_BYTES_PER_PIXEL = 44
+_SCENE_BYTES_PER_PIXEL, _SCENE_BYTES_PER_VALUE = 64, 12
 
 _Found = tuple[np.ndarray, list[float], bool]
 """Labels, energies, and whether they converged."""
@@ -28,7 +26,7 @@ _Found = tuple[np.ndarray, list[float], bool]
 
 @dataclass(frozen=True, eq=False)
 class Regions(Displayed):
-    """Row `i` of `sizes`, `centres` and `means` describes label `i + 1`."""
+    """Row `i` of `sizes`, `centres`, `means` and `deviations` describes label `i + 1`."""
 
     labels: np.ndarray
     """Shape `(height, width)`, int32: connected regions from 1 in scan order, 0 where masked."""
@@ -37,6 +35,7 @@ class Regions(Displayed):
     energies: list[float]
     """After each iteration of a MAP-ML method. Merging has none."""
     converged: bool
+    band_names: tuple[str, ...] | None
     _planes: np.ndarray = field(repr=False)
 
     @cached_property
@@ -52,8 +51,15 @@ class Regions(Displayed):
 
     @cached_property
     def means(self) -> np.ndarray:
-        """Shape `(count, 3)`, or `(count, 1)` for grey: the mean colour in the image's units."""
+        """Shape `(count, bands)`: the mean of each band, in the image's units."""
         return np.stack([self._totals(plane.ravel()) / self.sizes for plane in self._planes], 1)
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """Shape `(count, bands)`: the standard deviation of each band."""
+        means = np.pad(self.means, ((1, 0), (0, 0))).T
+        gaps = (plane - mean[self.labels] for plane, mean in zip(self._planes, means, strict=True))
+        return np.sqrt([self._totals(gap.ravel() ** 2) / self.sizes for gap in gaps]).T
 
     def overlay(self) -> np.ndarray:
         """The image as 8-bit RGB, with the boundaries drawn in yellow."""
@@ -73,8 +79,10 @@ def regions(
     method: str | None = None,
     *,
     scale: float | None = None,
-    min_size: int = _MIN_SIZE,
+    size: float | None = None,
+    min_size: int | None = None,
     mask: np.ndarray | None = None,
+    channel_axis: ChannelAxis = ...,
     n_labels: int | None = None,
     constants: str | None = None,
     smoothness: float | None = None,
@@ -82,48 +90,78 @@ def regions(
     rng: int | np.random.Generator | None = None,
     progress: Progress | None = None,
 ) -> Regions:
-    """Divide a photograph into connected regions.
+    """Divide a photograph, or a scene of any bands, into connected regions.
 
-    `image` is `(height, width)`, or has 1 (grey), 2 (grey, alpha), 3 (RGB) or 4 (RGBA) channels
-    last, of any real dtype and range; or it is what `io.read` returned. Pixels get label 0 if they
-    are transparent, not finite, or false in `mask`. A region under `min_size` pixels joins a
-    neighbour.
+    Parameters
+    ----------
+    image : shape `(height, width)` or `(height, width, bands)`, of any real dtype and range; or
+        what `io.read` returned. A second or fourth band that is constant, or mostly opaque, is
+        alpha. Pixels that are transparent or not finite get label 0.
+    method : "merge" outlines a grey or RGB photograph about as a person would. "scene" finds
+        uniform regions in any bands, at full resolution. "mapml" is Karande and Kshirsagar's
+        algorithm, and "mapml-original" is Chen et al.'s. Left out, it is "scene" for a
+        georeferenced file, for other than 1 or 3 bands, or with `size`; otherwise "merge".
+    scale : for "merge" and "scene". Below 1 gives finer regions, and above 1 coarser ones.
+    size : for "scene", in place of `scale`: the regions' mean area, in pixels.
+    min_size : regions of fewer pixels join a neighbour. Left out, it is 100, or 0 for "scene".
+    mask : shape `(height, width)`. Pixels where it is false get label 0.
+    channel_axis : the axis of bands in a bare array, if it is not the last.
+    n_labels : for MAP-ML, the k-means clusters to start from (10).
+    constants : for MAP-ML, "calibrated" or "paper".
+    smoothness : for MAP-ML, the factor c in place of that of `constants`.
+    max_iter : for MAP-ML, the most iterations (20).
+    rng : for MAP-ML, the seed of k-means.
+    progress : for MAP-ML, called after each iteration with its number and the limit.
 
-    `method` is one of:
+    Returns
+    -------
+    Regions
+        The labels, with each region's size, centre and band statistics.
 
-    - "merge", the default. `scale` (1) makes regions finer or coarser, at any resolution alike.
-    - "mapml", of Karande and Kshirsagar, or "mapml-original", of Chen et al. They start from
-      `n_labels` (10) k-means clusters, seeded by `rng`, and run at most `max_iter` iterations.
-      `constants` is "calibrated" or "paper", and `smoothness` replaces its factor c.
-
+    Examples
+    --------
     >>> picture = np.zeros((60, 80, 3))
     >>> picture[:, 30:] = 0.9, 0.4, 0.1
     >>> regions(picture).sizes.tolist()
     [1800, 3000]
     """
-    method = method or "merge"
     settings = check_settings(
         method,
         min_size,
         scale=scale,
+        size=size,
         n_labels=n_labels,
         constants=constants,
         smoothness=smoothness,
         max_iter=max_iter,
         rng=rng,
     )
-    planes, mask = planes_and_mask(image, mask, "regions")
-    _, height, width = planes.shape
-    needed = _BYTES_PER_PIXEL * height * width - planes.nbytes
-    check_memory(needed, f"a picture of {height} x {width}")
-    labels, energies, converged = (
-        _by_merging(planes, mask, **settings)
-        if method == "merge"
-        else _by_map_ml(planes, mask, min_size, method == "mapml-original", progress, settings)
-    )
-    labels, count = connected(absorb_small(labels, min_size))
+    picture = checked_picture(image, mask, channel_axis)
+    method, planes, mask = chosen_method(method, picture, settings), picture.planes, picture.mask
+    bands, height, width = planes.shape
+    pixel_bytes = _PHOTOGRAPH_BYTES_PER_PIXEL
+    if method == "scene":
+        pixel_bytes = _SCENE_BYTES_PER_PIXEL + _SCENE_BYTES_PER_VALUE * bands
+    check_memory(pixel_bytes * height * width, f"a picture of {height} x {width}")
+    if min_size is None:
+        min_size = 0 if method == "scene" else _PHOTOGRAPH_MIN_SIZE
+
+    if method == "scene":
+        found = _by_uniformity(planes, mask, **settings)
+    elif method == "merge":
+        found = _by_merging(planes, mask, **settings)
+    else:
+        found = _by_map_ml(planes, mask, min_size, method == "mapml-original", progress, settings)
+    labels, energies, converged = found
+    labels, count = connected(absorb_small(labels, min_size) if min_size > 1 else labels)
     labels += 1
-    return Regions(labels, count, method, energies, converged, planes)
+    return Regions(labels, count, method, energies, converged, picture.band_names, planes)
+
+
+def _by_uniformity(planes: np.ndarray, mask: np.ndarray | None, **settings: float) -> _Found:
+    from mrfseg.jobs.regions.scenes import uniform_regions
+
+    return uniform_regions(planes, mask, **settings), [], True
 
 
 def _by_merging(planes: np.ndarray, mask: np.ndarray | None, scale: float = 1) -> _Found:
@@ -146,28 +184,9 @@ def _by_map_ml(
     copy = WorkingCopy(planes, mask)
     share = copy.inside.size / planes[0].size
     # The usual minimum holds on the copy too, or a large picture would keep its specks.
-    smallest = max(round(share * min_size), min(min_size, _MIN_SIZE))
+    smallest = max(round(share * min_size), min(min_size, _PHOTOGRAPH_MIN_SIZE))
     found = map_ml(
         copy.lab, copy.inside, smallest, original=original, progress=progress, **settings
     )
     labels = found.labelling.labels
     return copy.carried_back(labels) if share < 1 else labels, found.energies, found.converged
-
-
-def check_settings(method: str, min_size: int, **settings: object) -> dict:
-    """The settings that were given, once each is known to suit the method."""
-    checks.one_of("method", method, _SETTINGS)
-    checks.whole_number("min_size", min_size, 0)
-    given = {name: value for name, value in settings.items() if value is not None}
-    for name, value in given.items():
-        if name not in _SETTINGS[method]:
-            raise InputError(f"{name} is not a setting of the method {method}")
-        if name in ("n_labels", "max_iter"):
-            checks.whole_number(name, value, 1)
-        if name == "constants":
-            checks.one_of(name, value, ("calibrated", "paper"))
-        if name == "scale" and not checks.is_positive(value):
-            raise InputError(f"scale must be a positive number, not {value!r}")
-        if name == "smoothness":
-            checks.strength(name, value)
-    return given

@@ -23,7 +23,7 @@ def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1500) -> np.ndar
     colour = lab * _COLOUR_BALANCE
     down, _, across = second_moments(blur(colour, 1.2))
     slope = np.sqrt(down + across)
-    basins, n_basins = _basins(np.where(mask, slope, np.inf))
+    basins, n_basins = catchments(_lowest_neighbours(np.where(mask, slope, np.inf)))
     sides = cracks(basins)
     boundary_of, ends = distinct_pairs(basins.take(sides), n_basins)
     ridge = slope.take(sides).max(0)
@@ -46,14 +46,12 @@ def _merge_cost(graph: RegionGraph) -> np.ndarray:
 
 
 @kernel
-def _basins(slope: np.ndarray) -> tuple[np.ndarray, int]:
-    """Every pixel drains to its lowest neighbour. Ties drain up and left, so there is no cycle."""
+def _lowest_neighbours(slope: np.ndarray) -> np.ndarray:
+    """Each pixel's flat index of it, or -1 if masked. Ties go up and left, so there is no cycle."""
     height, width = slope.shape
     level = flat(slope)
-    basins = np.full((height, width), -1, np.int32)
-    basin = flat(basins)
-    drain = np.empty(slope.size, np.int32)
-    count = 0
+    drains = np.empty((height, width), np.int32)
+    drain = flat(drains)
     for y in range(height):
         for x in range(width):
             pixel = lowest = y * width + x
@@ -62,12 +60,25 @@ def _basins(slope: np.ndarray) -> tuple[np.ndarray, int]:
                 lowest = other if lower else lowest
             for other in (pixel + (x + 1 < width), pixel + width * (y + 1 < height)):
                 lowest = other if (level[other] < level[lowest]) else lowest
-            drain[pixel] = lowest
-            if lowest == pixel and level[pixel] < np.inf:
-                basin[pixel] = count
-                count += 1
-    for pixel in range(slope.size):
-        if level[pixel] < np.inf:
+            drain[pixel] = lowest if level[pixel] < np.inf else -1
+    return drains
+
+
+@kernel
+def catchments(drains: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number the groups of pixels whose `drains` lead to one pixel that drains to itself.
+
+    `drains` holds flat indices, and -1 where masked. Returns the groups and their count.
+    """
+    basins = np.full(drains.shape, -1, np.int32)
+    drain, basin = flat(drains), flat(basins)
+    count = 0
+    for pixel in range(drains.size):
+        if drain[pixel] == pixel:
+            basin[pixel] = count
+            count += 1
+    for pixel in range(drains.size):
+        if drain[pixel] >= 0:
             known = pixel
             while basin[known] < 0:
                 known = drain[known]
