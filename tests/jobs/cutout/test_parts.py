@@ -4,10 +4,10 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.stats import multivariate_normal
 
 from mrfseg.features.contrast import squared_steps
+from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.features.resample import shrunk_seeds
 from mrfseg.grid import neighbour_offsets, pair_slices
 from mrfseg.jobs.cutout.colour_mixture import ColourMixture, colour_costs
-from mrfseg.jobs.cutout.geodesic import geodesic_distances
 
 
 def test_geodesic_distances_are_dijkstras():

@@ -9,9 +9,9 @@ import numpy as np
 
 from mrfseg.components import connected
 from mrfseg.features.contrast import Pairs, over_mean, squared_steps
+from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.features.resample import shrunk_seeds
 from mrfseg.grid import neighbour_offsets
-from mrfseg.jobs.cutout.geodesic import geodesic_distances
 
 _LEVEL_LENGTH = 0.1  # Of a step that crosses no edge.
 _SMALLEST_PART = 0.2  # Of the largest: in a box, a part of this size needs no stroke.
