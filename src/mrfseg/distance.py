@@ -1,0 +1,51 @@
+"""The exact distance transform, an axis at a time (Felzenszwalb and Huttenlocher 2012)."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from mrfseg.compiled import kernel
+
+
+def distance_to_outside(inside: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Return each pixel's distance to the nearest False one, as float32, or infinity if none is."""
+    squares = np.ascontiguousarray(np.where(inside, np.float32(np.inf), np.float32(0)))
+    finest = min(spacing)
+    for axis, step in enumerate(spacing):
+        lines = squares.reshape(prod(inside.shape[:axis]), inside.shape[axis], -1)
+        _lower_envelopes(lines, float(step / finest) ** 2)
+    np.sqrt(squares, out=squares)
+    squares *= np.float32(finest)
+    return squares
+
+
+@kernel
+def _lower_envelopes(lines: np.ndarray, weight: float) -> None:
+    """Along the middle axis, lower each value to the least of value + weight * offset ** 2."""
+    length = lines.shape[1]
+    apex, floor, start = np.empty(length, np.int64), np.empty(length), np.empty(length)
+    for outer in range(lines.shape[0]):
+        for inner in range(lines.shape[2]):
+            line, count = lines[outer, :, inner], 0
+            for at in range(length):
+                value = line[at]
+                if value == np.inf:
+                    continue
+                if value == 0 and 0 < at < length - 1 and line[at - 1] == 0 and line[at + 1] == 0:
+                    continue  # Only the ends of a run of zeros are nearest to anything else.
+                crossing = -np.inf
+                while count:
+                    last = apex[count - 1]
+                    crossing = ((value - floor[count - 1]) / (weight * (at - last)) + at + last) / 2
+                    if crossing > start[count - 1]:
+                        break
+                    count -= 1
+                apex[count], floor[count], start[count] = at, value, crossing
+                count += 1
+            lowest = 0
+            for at in range(length if count else 0):
+                if line[at] != 0:
+                    while lowest + 1 < count and start[lowest + 1] < at:
+                        lowest += 1
+                    line[at] = floor[lowest] + weight * (at - apex[lowest]) ** 2
