@@ -12,7 +12,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -67,6 +67,8 @@ class Format(NamedTuple):
     axis_order: str = "ZYX"
     driver: str = ""
     """What the library calls it, where one module serves several formats."""
+    labels_of: Literal["plane", "volume", "DICOM image", None] = None
+    """For an output that holds the shapes of labels and no pixels, what they must come from."""
 
     def load(self) -> ModuleType:
         """Its module, or an error that names the extra that it needs."""
@@ -77,6 +79,8 @@ _ANY_ARRAY = ("volumes", "floats")
 _MEDICAL = (*_ANY_ARRAY, "pixel size", "scanner position")
 _MICROSCOPY = (*_ANY_ARRAY, "pixel size", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
+_POLYGONS = ("pixel size", "map position", "unit")
+_SURFACES = ("volumes", "pixel size", "scanner position", "stage position", "unit")
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
 _ZARRS = ".zarr .ome.zarr"
@@ -106,6 +110,10 @@ FORMATS = {form.name: form for form in (
            results=".npy"),
     Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS, _MICROSCOPY, streams=True,
            results=".ome.zarr"),
+    Format("a polygon file", "outlines", writes=".gpkg .geojson", holds=_POLYGONS,
+           labels_of="plane"),
+    Format("a surface", "surfaces", writes=".stl .vtk", holds=_SURFACES, labels_of="volume"),
+    Format("DICOM SEG", "dicom_writing", writes=".dcm", holds=_SURFACES, labels_of="DICOM image"),
     Format("raw", "array"),
     Format("slices", "slices"),
 )}
@@ -153,15 +161,18 @@ def _identify(path: Path, request: Request) -> Format:
 
 def for_output(path: Path, geometry: Geometry, floats: bool = False) -> Format:
     """The format that this name asks for, or an error if it cannot take such an array."""
-    form = by_suffix(path)
-    if form is None or suffix(path) not in form.writes.split():
+    form = next((form for form in FORMATS.values() if suffix(path) in form.writes.split()), None)
+    if form is None:
         known = " ".join(form.writes for form in FORMATS.values() if form.writes)
-        reason = "a lossy format would change the labels; " if form == FORMATS["JPEG"] else ""
+        reason = "a lossy format would change the labels; " * (by_suffix(path) == FORMATS["JPEG"])
         raise InputError(f"{path}: {reason}an output's name must end in one of {known}")
     if "volumes" not in form.holds and len(geometry.shape) > 2:
         raise InputError(f"{path}: {form.name} cannot hold a volume; use .tif, .nii.gz or .nrrd")
     if "floats" not in form.holds and floats:
         raise InputError(f"{path}: {form.name} cannot hold fractions; use .tif, .nii.gz or .npy")
+    lacks = {"volume": len(geometry.shape) < 3, "DICOM image": not geometry.dicom_slices}
+    if geometry.shape and lacks.get(str(form.labels_of)):
+        raise InputError(f"{path}: {form.name} needs the labels of a {form.labels_of}")
     on_a_map = form.name == "TIFF" and geometry.earth and len(geometry.shape) == 2
     return FORMATS["GeoTIFF"] if on_a_map else form
 
