@@ -16,10 +16,11 @@ _HOMES = {
     "Segmentation": "jobs.segment.result",
     "SegmentationWarning": "errors",
     "cutout": "jobs.cutout.job",
+    "fit": "api",
     "minimize": "potts.minimize",
-    "refine": "tiled.refine",
+    "refine": "api",
     "regions": "jobs.regions.job",
-    "segment": "tiled.segment",
+    "segment": "api",
     "threads": "resources",
 }
 _PACKAGES = ("io", "metrics")
@@ -27,6 +28,9 @@ _PACKAGES = ("io", "metrics")
 if TYPE_CHECKING:
     from mrfseg import io as io
     from mrfseg import metrics as metrics
+    from mrfseg.api import fit as fit
+    from mrfseg.api import refine as refine
+    from mrfseg.api import segment as segment
     from mrfseg.errors import InputError as InputError
     from mrfseg.errors import SegmentationWarning as SegmentationWarning
     from mrfseg.jobs.cutout.job import Cutout as Cutout
@@ -39,8 +43,6 @@ if TYPE_CHECKING:
     from mrfseg.potts.minimize import Minimum as Minimum
     from mrfseg.potts.minimize import minimize as minimize
     from mrfseg.resources import threads as threads
-    from mrfseg.tiled.refine import refine as refine
-    from mrfseg.tiled.segment import segment as segment
 else:
     __all__ = [*_HOMES, *_PACKAGES]
 

@@ -10,6 +10,9 @@ import numpy as np
 from mrfseg.errors import InputError
 
 _SLACK = 0.1  # Scaled integer files store 1, 2, 3 as 0.988, 2.024, 3.012.
+_MOST_LAST_CHANNELS = 16
+_PROBE_SIDE = 48
+_BAND_LIKE_LEAD = 0.3
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
@@ -45,3 +48,27 @@ def rounded_labels(
     if not fits.all():
         raise InputError(f"{name} must be whole numbers, but hold {values[~fits][0]:g}{advice}")
     return whole.astype(dtype)
+
+
+def may_hold_channels(array: Any) -> bool:
+    """Whether a bare array of three axes might be a picture with bands, rather than a volume.
+
+    Its shape may suggest so, or its values: from band to band all pixels rise or fall together,
+    which from slice to slice they do not. Only a small block in the middle is read.
+    """
+    first, middle, last = shape = array.shape
+    if {first, last} & {2, 3, 4} or 1 < last <= min(_MOST_LAST_CHANNELS, min(first, middle) / 2):
+        return True
+    if min(shape) < 3:
+        return False
+    window = tuple(slice(max(n - _PROBE_SIDE, 0) // 2, (n + _PROBE_SIDE) // 2) for n in shape)
+    block = np.asarray(array[window]).astype(float)
+    together = []
+    for axis in range(3):
+        with np.errstate(invalid="ignore", over="ignore"):
+            # Second differences, since a volume may well fade along an axis.
+            bends = np.nan_to_num(np.sign(np.diff(np.moveaxis(block, axis, 0), 2, axis=0)))
+        together.append(np.abs(bends.mean(axis=(1, 2))).mean())
+    along_first, along_middle, along_last = together
+    lead = abs(along_first - along_last)
+    return bool(min(lead, max(along_first, along_last) - along_middle) > _BAND_LIKE_LEAD)

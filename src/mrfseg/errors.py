@@ -29,3 +29,13 @@ def require(module: str, extra: str) -> ModuleType:
             f"this needs {module.partition('.')[0]}: in mrfseg's source folder, "
             f'run pip install ".[{extra}]" ({error})'
         ) from error
+
+
+def require_tiles(lack: str | None) -> None:
+    """Import the library that runs tiles. `lack` says why memory will not do, if that is so."""
+    try:
+        require("dask.array", "large")
+    except MissingExtraError as error:
+        if lack:
+            raise TooLargeError(f"{lack}; to work by tiles, {error}") from error
+        raise

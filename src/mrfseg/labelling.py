@@ -1,6 +1,6 @@
 """What a prior hands back to the loop."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,6 @@ class Labelling(NamedTuple):
     energy: float
     posteriors: np.ndarray | None = None
     """Shape `(K, *grid)`, float32, from priors that have them."""
-
-
-class Prior(Protocol):
-    """Turns costs into labels. It may keep state between calls, such as flows or its beta."""
-
-    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
-        """Refit the prior's own parameters to `labels`, then improve on them.
-
-        `costs` is C-contiguous float32 of shape `(K, *grid)`. Infinity forbids a label, and every
-        pixel has one finite cost. `labels` is -1 where masked. Neither array is changed.
-        """
-        ...
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -5,13 +5,15 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from mrfseg.labelling import Labelling, Prior
+from mrfseg.labelling import Labelling
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and the most that there can be. Raise from it to cancel."""
 
 
 class ClassModel(Protocol):
+    """Turns features into costs, and learns from labels."""
+
     def costs(self, features: np.ndarray) -> np.ndarray:
         """Features of shape `(C, *grid)` into float32 costs of shape `(K, *grid)`."""
         ...
@@ -19,6 +21,28 @@ class ClassModel(Protocol):
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
         """The classes that best explain the features under this labelling."""
         ...
+
+
+class Prior(Protocol):
+    """Turns costs into labels. It may keep state between calls, such as flows."""
+
+    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
+        """Improve on `labels`, which are -1 where masked. Neither array is changed.
+
+        `costs` is C-contiguous float32 of shape `(K, *grid)`. Infinity forbids a label, and every
+        pixel has one finite cost.
+        """
+        ...
+
+
+class KnownCosts:
+    """The class model of features that are costs already."""
+
+    def costs(self, features: np.ndarray) -> np.ndarray:
+        return features
+
+    def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
+        return self
 
 
 Classes = TypeVar("Classes", bound=ClassModel)
@@ -40,18 +64,22 @@ def alternate(
     max_iter: int,
     tolerance: float = 0.0,
     refit: bool = True,
+    retune: Callable[[Classes, np.ndarray, np.ndarray], None] | None = None,
     relabel: Callable[[Labelling], Labelling] | None = None,
     progress: Progress | None = None,
 ) -> Outcome[Classes]:
     """Label and refit in turn, until at most `tolerance` of the unmasked pixels change.
 
-    `relabel` edits each labelling before the refit, and may change the number of labels.
-    The classes returned are those that gave the final labels.
+    `retune` sets the prior's parameters before each labelling, from the classes, their costs and
+    the last labels. `relabel` edits each labelling before the refit, and may change the number of
+    labels. The classes returned are those that gave the final labels.
     """
     allowed_changes = tolerance * np.count_nonzero(labels >= 0)
     energies: list[float] = []
     costs = classes.costs(features)
     while True:
+        if retune:
+            retune(classes, costs, labels)
         labelling = prior.label(costs, labels)
         if relabel:
             labelling = relabel(labelling)

@@ -16,10 +16,11 @@ Value = TypeVar("Value")
 
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _budgeted = ContextVar("budgeted", default=False)
-_CGROUP_FILES = (
-    ("memory.max", "memory.stat", "anon"),
-    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-)
+PROGRAM_BYTES = 300_000_000
+"""What Python, the libraries and Numba's compiler take."""
+_CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+"""By controller, for versions 2 and 1: the file with the limit, and the key of what is in use."""
 _NEVER_REFUSED_BYTES = 64 << 20
 _memory_caps: list[int] = []
 
@@ -105,16 +106,27 @@ def memory_cap() -> int | None:
     return min(_memory_caps, default=None)
 
 
+def _cgroup_room() -> Iterator[int]:
+    """The bytes left in our control group and in each above it: Slurm limits one in between."""
+    try:
+        lines = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+    except OSError:
+        return
+    for _, controllers, path in lines:
+        for controller in _CGROUP_FILES.keys() & controllers.split(","):
+            (limit_file, key), own = _CGROUP_FILES[controller], Path(path.lstrip("/"))
+            for folder in (_CGROUP_ROOT / controller / group for group in (own, *own.parents)):
+                with suppress(OSError, ValueError, KeyError):
+                    limit = int((folder / limit_file).read_text())
+                    stats = (folder / "memory.stat").read_text().splitlines()
+                    yield limit - int(dict(line.split() for line in stats)[key])
+
+
 def machine_memory() -> int:
     """Bytes that can still be allocated, within container and address-space limits."""
     import psutil
 
-    limits = [psutil.virtual_memory().available]
-    root = Path("/sys/fs/cgroup")
-    for limit_file, usage_file, key in _CGROUP_FILES:
-        with suppress(OSError, ValueError, KeyError):
-            usage = dict(line.split() for line in (root / usage_file).read_text().splitlines())
-            limits.append(int((root / limit_file).read_text()) - int(usage[key]))
+    limits = [psutil.virtual_memory().available, *_cgroup_room()]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         address_limit = process.rlimit(psutil.RLIMIT_AS)[0]
@@ -133,13 +145,26 @@ def available_memory() -> int:
     return max(min(machine_memory(), min(_memory_caps) - held), 0)
 
 
+def shortage(needed: int, job: str, reserved: int = 0) -> str | None:
+    """Why `job` does not fit in memory beside `reserved` more bytes; None if it does."""
+    if needed <= _NEVER_REFUSED_BYTES or _budgeted.get():
+        return None
+    if needed <= (available := max(available_memory() - reserved, 0)):
+        return None
+    return (
+        f"{job} needs about {needed / 1e9:.2f} GB of memory, "
+        f"and {available / 1e9:.2f} GB is available{' within --memory' * bool(_memory_caps)}"
+    )
+
+
 def check_memory(needed: int, job: str) -> None:
     """Refuse `job` at once if it needs more bytes than are available."""
-    if needed <= _NEVER_REFUSED_BYTES or _budgeted.get():
-        return
-    if needed > (available := available_memory()):
-        within = " within --memory" if _memory_caps else ""
-        raise TooLargeError(
-            f"{job} needs about {needed / 1e9:.2f} GB of memory, "
-            f"and {available / 1e9:.2f} GB is available{within}"
-        )
+    if lack := shortage(needed, job):
+        raise TooLargeError(lack)
+
+
+def unloaded_bytes() -> int:
+    """What the program itself has yet to take, where Numba and the kernels are still to load."""
+    import psutil
+
+    return max(PROGRAM_BYTES - psutil.Process().memory_info().rss, 0)

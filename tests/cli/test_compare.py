@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import mrfseg
 from mrfseg import io, metrics, samples
 from mrfseg.cli import app
-from mrfseg.jobs.segment.compare import compare, holm
+from mrfseg.compare import compare, holm
 from tests.browser import DESKTOP, MARKUP, PHONE, changes
 from tests.io.makers import blocks
 

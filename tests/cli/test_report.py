@@ -128,7 +128,7 @@ def test_a_run_by_tiles_shows_the_whole_image_thinned(job, shape, monkeypatch):
     pytest.importorskip("dask")
     shown, page_of = [], pages.job_page
     monkeypatch.setattr(pages, "job_page", lambda *got: shown.append(got[0]) or page_of(*got))
-    monkeypatch.setattr("mrfseg.tiled.needs.PROGRAM_BYTES", 2**60)  # Nothing fits beside it.
+    monkeypatch.setattr("mrfseg.resources.PROGRAM_BYTES", 2**60)  # Nothing fits beside it.
     monkeypatch.setattr("mrfseg.report.overview._MOST_VALUES", 1_200_000)
     monkeypatch.setattr("mrfseg.io.windows.SLAB_BYTES", 100_001)
     image = blocks(*shape)[0]

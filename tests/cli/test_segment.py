@@ -60,7 +60,7 @@ def test_options_reach_the_library(monkeypatch):
         seen.update(options)
         return segment(image, **options)
 
-    monkeypatch.setattr("mrfseg.jobs.segment.job.segment", spy)
+    monkeypatch.setattr("mrfseg.api.segment", spy)
     call(
         "segment a.png -k 3 -o out.png --method icm --beta 0 --no-refit --max-iter 7 --rng 0 "
         "--connectivity 2 --start kmeans --variance 64 --paths 9 --min-size 4 --class-names a,3=c"
@@ -194,7 +194,7 @@ def test_a_shared_model_keeps_classes_that_one_input_lacks():
     result = call(
         "segment dark.png volume.npy bright.png -k 3 --shared-model --save-model m.json -o out", 1
     )
-    assert "error: volume.npy: its dimensions or bands differ" in result.stderr
+    assert "error: volume.npy: its dimensions or priors differ" in result.stderr
     assert right("out/dark_labels.png", TRUTH[:, :32]) > 0.99
     assert right("out/bright_labels.png", TRUTH[:, 16:]) > 0.99
     call("segment a.png --model m.json -o l.png")

@@ -148,7 +148,7 @@ def test_probabilities_are_the_conditionals_of_the_energy():
             energies.append(naive_energy(costs, trial, transitions))
         odds = np.exp(min(energies) - np.array(energies))
         expected[:, *pixel] = odds / odds.sum()
-    probabilities = MeshDecoder().probabilities(costs, labels)
+    probabilities = MeshDecoder().probabilities(lambda: costs, labels)
     assert probabilities.dtype == np.float32
     np.testing.assert_allclose(probabilities, expected, atol=1e-6)
 
@@ -165,7 +165,7 @@ def test_masks_and_forbidden_labels_hold(prior, shape, n_classes):
     assert np.isfinite(np.take_along_axis(costs, result.labels[None], 0)[0][labels >= 0]).all()
     assert np.isfinite(result.energy)
     np.testing.assert_allclose(
-        prior().probabilities(costs, result.labels).sum(0), labels >= 0, 1e-5
+        prior().probabilities(lambda: costs, result.labels).sum(0), labels >= 0, 1e-5
     )
     np.testing.assert_equal((costs, labels), before)
 

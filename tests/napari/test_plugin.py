@@ -131,7 +131,11 @@ def test_a_rerun_starts_from_the_last_result(viewer, panel, monkeypatch):
     for label in (2, 0):
         seeds.paint((4, 4), label)
         run(panel)
-    assert [result._pass.prior.resumes for result in results] == [False, True, False]
+    assert [result._labelled.solver.schedule == "resumed" for result in results] == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_rerun_learns_a_new_class(viewer, panel):

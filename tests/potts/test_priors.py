@@ -48,7 +48,7 @@ def test_icm_equals_the_naive_visiting_scheme(shape, connectivity):
 def test_mean_field_reaches_its_fixed_point(shape, connectivity):
     costs, labels, prior = problem(shape, connectivity, MeanField, 0.3 / connectivity)
     found = prior.label(costs, labels)
-    posteriors = prior.probabilities(costs, found.labels)
+    posteriors = prior.probabilities(lambda: costs, found.labels)
     logits = prior.beta * votes(posteriors, connectivity) - costs
     expected = special.softmax(logits, axis=0) * (labels >= 0)
     assert np.abs(posteriors - expected).max() < 0.005
@@ -77,7 +77,7 @@ def test_energy_and_conditionals(kind, shape, connectivity):
         return
     expected = special.softmax(0.5 * votes(one_hot(found.labels, 3), connectivity) - costs, axis=0)
     assert np.allclose(
-        prior.probabilities(costs, found.labels), expected * (labels >= 0), atol=1e-5
+        prior.probabilities(lambda: costs, found.labels), expected * (labels >= 0), atol=1e-5
     )
 
 

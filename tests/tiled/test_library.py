@@ -8,9 +8,8 @@ import zarr
 
 import mrfseg
 from benchmarks.tiled import near_seams
-from mrfseg import InputError, resources
+from mrfseg import InputError, api, resources
 from mrfseg.io.windows import Lazy
-from mrfseg.jobs.segment import job
 from mrfseg.tiled import segment, tiling
 from tests.scenes import accuracy, phantom, sparse_seeds
 from tests.tiled.small import agreement
@@ -105,7 +104,7 @@ def test_an_image_that_is_its_own_sample(monkeypatch):
     assert tiled.model.to_json() == whole.model.to_json()
 
 
-def test_a_model_reads_nothing_until_asked_and_masked_tiles_never():
+def test_a_model_labels_nothing_until_asked_and_masked_tiles_are_never_read():
     windows, mask = [], np.zeros(IMAGE.shape, bool)
     mask[:20, :20] = True
     result = mrfseg.segment(
@@ -113,9 +112,9 @@ def test_a_model_reads_nothing_until_asked_and_masked_tiles_never():
     )
     assert "(300, 330)" in repr(result)
     assert "No picture" in result._repr_html_()
-    assert not windows
+    assert len(windows) == 1  # To see that the model describes the image.
     assert np.array_equal(result.labels.compute() > 0, mask)
-    assert len(windows) == 1
+    assert len(windows) == 2
 
 
 @pytest.mark.parametrize(
@@ -139,7 +138,7 @@ def test_what_cannot_work_is_refused_before_any_reading(options, words):
 
 def test_an_array_too_large_to_work_on_whole_is_tiled(monkeypatch):
     whole = mrfseg.segment(IMAGE, 3)
-    monkeypatch.setattr(job, "_BYTES_PER_CLASS", 10**12)
+    monkeypatch.setattr(api, "pixel_bytes", lambda *sizes, soft: 10**12)
     result = mrfseg.segment(IMAGE, 3)
     assert isinstance(result.labels, np.ndarray)
     assert agreement(result.labels, whole.labels) > 0.995

@@ -52,11 +52,11 @@ def compare(
     if not (classes or seeds):
         raise WrongCall("give the number of classes (-k 3, or -k auto) or --seeds")
 
+    from mrfseg import compare as library
     from mrfseg import io
     from mrfseg.cli import planning, running
     from mrfseg.cli.guides import Guides
     from mrfseg.io.codes import numbered_like
-    from mrfseg.jobs.segment import compare as library
 
     settings = options.given(n_classes=classes, methods=methods, beta=beta, refit=refit)
     guides = Guides(mask, seeds, class_field, layer)

@@ -19,10 +19,10 @@ def demo(
     from PIL import Image
 
     from mrfseg import io, samples
+    from mrfseg.api import segment
     from mrfseg.cli import planning, startup, watching
     from mrfseg.io.atomic import staging
     from mrfseg.io.colours import label_colours
-    from mrfseg.jobs.segment.job import segment
 
     names = ("cells", "truth", "labels", "comparison")
     paths = {name: output / f"{name}.png" for name in names}

@@ -6,22 +6,19 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from math import inf, prod
+from math import prod
 from typing import Any
 
 from mrfseg import resources
 from mrfseg.cli.console import WrongCall, tell
 from mrfseg.cli.planning import Job, Plan
-from mrfseg.errors import InputError, require
+from mrfseg.errors import InputError, require, require_tiles
 from mrfseg.io import Header, Scan, formats
 from mrfseg.io.header import COPIES_WHILE_DECODING
-from mrfseg.tiled import needs
-from mrfseg.tiled.choice import require_dask
 from mrfseg.tiled.store import Store
 from mrfseg.tiled.work import Tally, Work
 
 _M_ARENA_MAX = -8
-_NEVER_TILED_BYTES = 50_000_000
 _BYTES_TO_WRITE_LABELS, _BYTES_TO_WRITE_PLANES = 3, 48
 
 
@@ -54,9 +51,8 @@ class Limits:
             yield
 
     def _fits(self, needed: int) -> bool:
-        if needed <= _NEVER_TILED_BYTES:
-            return True
-        return needs.PROGRAM_BYTES + needed <= min(resources.machine_memory(), self.memory or inf)
+        with resources.capped(self.memory):
+            return not resources.shortage(needed, "it", resources.unloaded_bytes())
 
 
 class Tiled:
@@ -100,7 +96,7 @@ class Tiled:
 
     def _check_room(self, header: Header) -> None:
         header.check_size(by_window=True)
-        require_dask("too large for memory")
+        require_tiles("too large for memory")
         pixels, free = prod(header.geometry.shape), shutil.disk_usage(self.folder.parent).free
         for kind, path in self.job.outputs.items():
             if not formats.for_output(path, header.geometry).streams:

@@ -11,7 +11,6 @@ from typer import Argument
 
 from mrfseg.cli import options, summary
 from mrfseg.cli.console import FAILURES, Record
-from mrfseg.tiled import needs
 
 
 def _codes(text: str) -> list[int]:
@@ -44,10 +43,11 @@ def refine(
     files: options.Files,
 ) -> None:  # fmt: skip
     """Turn any classifier's probabilities into clean labels."""
+    from mrfseg import api as library
     from mrfseg import io
     from mrfseg.cli import large, planning, running
     from mrfseg.io.painted import inspect_on
-    from mrfseg.tiled import refine as library
+    from mrfseg.jobs.refine.job import pixel_bytes as needed
     from mrfseg.tiled.work import total
 
     if not image and "channel_axis" not in files.reading:
@@ -68,11 +68,11 @@ def refine(
 
     def pixel_bytes(header: io.Header) -> int:
         if not image:
-            return needs.refine_bytes(0, header.channels)
+            return needed(0, header.channels)
         planes = 1
         with suppress(*FAILURES):  # Reading it reports what is wrong.
             planes = inspect_on(probabilities, header.geometry.shape, planes=True).channels
-        return needs.refine_bytes(header.channels, planes)
+        return needed(header.channels, planes)
 
     def work(job: planning.Job, scan: io.Scan) -> Record:
         # NaN for no data, since in a single plane 0 is the background.

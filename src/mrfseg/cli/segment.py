@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from mrfseg.cli import options, summary
-from mrfseg.cli.console import Record, WrongCall, warn
+from mrfseg.cli.console import FAILURES, Record, WrongCall, warn
 from mrfseg.cli.options import parsed, result, source
-from mrfseg.jobs.segment.methods import METHODS
+from mrfseg.jobs.segment.methods import METHODS, pixel_bytes, untileable
 from mrfseg.models import CLASS_MODELS
-from mrfseg.tiled import needs
 
 if TYPE_CHECKING:
     from mrfseg.io import Header
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 Method = Literal[*METHODS]  # type: ignore[valid-type]
 ClassModel = Literal[*CLASS_MODELS]  # type: ignore[valid-type]
 Start = Literal["auto", "modes", "kmeans", "random"]
+_UNKNOWN_CLASSES = 12  # Allowed for where only the pixels can tell.
 
 
 def _variance(text: str) -> float | str:
@@ -97,13 +97,16 @@ def segment(
     if save_model and is_batch and not shared_model:
         raise WrongCall("--save-model needs one model: add --shared-model, or give one input")
 
-    from mrfseg.cli import large, planning, pooling, running, startup, watching
+    from mrfseg import api
+    from mrfseg.cli import large, planning, running, startup, watching
     from mrfseg.cli.guides import Guides
+    from mrfseg.errors import InputError
     from mrfseg.io import Scan
     from mrfseg.io.table import write_table
-    from mrfseg.jobs.segment import job as in_memory
+    from mrfseg.jobs.inputs import checked_scene
+    from mrfseg.jobs.segment.pooling import Pool
+    from mrfseg.jobs.segment.settings import Settings
     from mrfseg.models.model import Model
-    from mrfseg.tiled import segment as by_tiles
 
     settings = options.given(
         n_classes=classes, method=method, class_model=class_model, beta=beta,
@@ -130,17 +133,25 @@ def segment(
         settings["model"] = Model.load(model)
     obstacle = _obstacle_to_tiles(settings, shared_model and is_batch)
     # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
-    share = needs.LEAST_SHARE if obstacle and not memory else 1
+    soft = bool(memory or not obstacle)
     limits = large.Limits(memory, scheduler)
-    limits.choose(plan, lambda header: int(share * _pixel_bytes(settings, header)), files.overwrite)
+    limits.choose(plan, lambda header: _pixel_bytes(settings, header, soft), files.overwrite)
     if obstacle and any(job.tiled for job in plan.jobs):
         raise WrongCall(f"an input has to be labelled tile by tile, and {obstacle}")
 
     def fit_shared_model() -> Model:
         startup.load_numba()
-        # A gain field belongs to one input, not to windows from many.
-        plain: Record = settings | {"bias_field": False, "min_size": 0}
-        return in_memory.segment(pooling.pooled(plan.jobs, guides), **plain).model
+        pool = Pool()
+        for job in plan.jobs:
+            try:
+                if job.header:
+                    scan = job.header.read()
+                    pool.add(checked_scene(scan, mask=guides.on(scan).get("mask")))
+            except InputError as error:
+                job.fail(error if job.name in str(error) else InputError(f"{job.name}: {error}"))
+            except FAILURES as error:
+                job.fail(error)
+        return pool.model(Settings.of(**settings))
 
     def work(job: planning.Job, scan: Scan) -> Record:
         laid = guides.on(scan)
@@ -148,12 +159,11 @@ def segment(
             laid = {name: job.tiled.unpacked(guide) for name, guide in laid.items()}
         if names := laid.pop("class_names", {}) | settings.get("class_names", {}):
             laid["class_names"] = names
-        library: Any = by_tiles if job.tiled else in_memory
-        found = library.segment(scan, **settings | laid, progress=job.progress)
+        found: Any = api.segment(scan, **settings | laid, progress=job.progress)
         if job.tiled:
             kinds = [*job.outputs, "uncertainty"] if page else [*job.outputs]
             found = found.finished(*job.tiled.finish(found.work, kinds))
-        record = summary.of_segmentation(found, scan)
+        record = found.summary()
         if not record["converged"]:
             warn(f"not converged after {record['iterations']} iterations; see --max-iter")
         names = {entry["label"]: entry["name"] for entry in record["classes"] if entry["name"]}
@@ -189,16 +199,17 @@ def _obstacle_to_tiles(settings: Record, shared_model: bool) -> str | None:
     if shared_model:
         return "--shared-model needs each image in memory; use --save-model on one of them"
     gain, min_size = settings.get("bias_field", False), settings.get("min_size", 0)
-    return needs.untileable(_chosen(settings, "method"), gain, min_size)
+    return untileable(_chosen(settings, "method"), gain, min_size)
 
 
-def _pixel_bytes(settings: Record, header: "Header") -> int:
+def _pixel_bytes(settings: Record, header: "Header", soft: bool) -> int:
     model, asked = settings.get("model"), settings.get("n_classes")
     classes = len(model.classes) if model else asked
-    return needs.segment_bytes(
+    return pixel_bytes(
         len(header.geometry.shape),
         header.channels,
-        classes if isinstance(classes, int) else needs.UNKNOWN_CLASSES,
+        classes if isinstance(classes, int) else _UNKNOWN_CLASSES,
         _chosen(settings, "method"),
         _chosen(settings, "connectivity"),
+        soft,
     )

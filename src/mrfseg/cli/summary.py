@@ -10,21 +10,6 @@ _MOST_BANDS_SHOWN = 4
 _MOST_CLASSES_SHOWN = 30
 
 
-def of_segmentation(result: Any, scan: Any) -> Record:
-    grid, found = scan.geometry, result.summary()
-    if grid.pixel_area:
-        sizes = grid.sizes(result.labels, result.classes.tolist())
-        for entry, size in zip(found["classes"], sizes.tolist(), strict=True):
-            entry["size"] = size
-    return {
-        "shape": grid.shape,
-        "spacing": grid.spacing,
-        "size_unit": f"{grid.unit}^{len(grid.shape)}" if grid.spacing and grid.unit else None,
-        "band_names": scan.band_names,
-        **found,
-    }
-
-
 def of_labels(result: Any, names: Mapping[int, str], counts: Sequence[int] = ()) -> Record:
     """For jobs that fit no class model. `counts` spares the count, where it is known."""
     labels, codes = result.labels, result.classes.tolist()
@@ -64,7 +49,8 @@ def describe(record: Record, remark: str) -> None:
 
 
 def _cells(entry: Record, unit: str | None) -> dict[str, str]:
-    means, size = [f"{mean:.5g}" for mean in entry.get("mean", ())], entry.get("size", 0)
+    means, size = entry.get("mean", ()), entry.get("size", 0)
+    means = ["-" if mean is None else f"{mean:.5g}" for mean in means]
     return {
         "label": str(entry["label"]),
         "name": entry["name"] or "",

@@ -1,27 +1,29 @@
-"""Users' arrays, checked and brought to one form."""
+"""Users' arrays, checked and brought to one form: a `Scene`."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from types import EllipsisType
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg.checks import rounded_labels
+from mrfseg.checks import may_hold_channels, rounded_labels
 from mrfseg.errors import InputError
 from mrfseg.grid import PERIOD, checked_mask
+from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Scan
-from mrfseg.models.sites import values_at
+from mrfseg.io.windows import Lazy, Window
 from mrfseg.resources import check_memory
+from mrfseg.sampling import values_at
 
 ChannelAxis = int | EllipsisType | None
 """An axis, None for "no channels", or `...` where the caller has not said."""
 
 ClassCount = int | Literal["auto"]
-USUAL_CLASSES = 3
-"""Stands in for "auto" until the classes are counted."""
+NOTHING_LEFT = "no pixel is left to segment: all are masked, NaN or infinite"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +31,23 @@ class Scene:
     """An image with all that steers its segmentation, on one grid."""
 
     bands: list[np.ndarray]
-    """Views of the user's array, in its own type."""
+    """A plane for each band, in the image's own type."""
     mask: np.ndarray
     """True where a pixel is to be labelled. Every band is finite there."""
-    spacing: tuple[float, ...] | None = None
+    geometry: Geometry = field(default_factory=Geometry)
+    """Of the whole image, even where this scene is a part of it."""
     band_names: tuple[str, ...] | None = None
     channel_axis: int | None = None
     seeds: np.ndarray | None = None
-    """0 where unmarked, else 1 more than the index of the class."""
+    """The code of the class that each pixel is marked with, or 0."""
     priors: list[np.ndarray] | None = None
     """A plane for each class."""
+    empty_bands: tuple[int, ...] = ()
+    """Those that hold no data at all. They are 0 in `bands`, and mask nothing."""
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        return self.geometry.spacing
 
     def each(self, change: Callable[[np.ndarray], np.ndarray]) -> "Scene":
         """The scene with every plane cut or rearranged in the same way."""
@@ -50,8 +59,15 @@ class Scene:
             priors=self.priors and [change(plane) for plane in self.priors],
         )
 
-    def box(self) -> tuple[slice, ...]:
-        """Around the mask."""
+    def cropped(self, window: Window) -> "Scene":
+        return self.each(lambda plane: plane[window])
+
+    def copied(self) -> "Scene":
+        """With planes of its own, so that a result holds even if the caller reuses its arrays."""
+        return self.each(lambda plane: np.array(plane, plane.dtype.newbyteorder("="), order="C"))
+
+    def box(self) -> Window:
+        """The window around the mask."""
         axes = range(self.mask.ndim)
         used = [np.flatnonzero(self.mask.any(axis=tuple({*axes} - {axis}))) for axis in axes]
         return tuple(slice(int(along[0]) // PERIOD * PERIOD, int(along[-1]) + 1) for along in used)
@@ -60,11 +76,71 @@ class Scene:
         """The pixels at these flat indices, as float64 of shape `(C, n)`."""
         return values_at(self.bands, where)
 
+    def band_name(self, band: int) -> str:
+        return self.band_names[band] if self.band_names else str(band + 1)
 
-def checked_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+
+def as_scan(
+    image: ArrayLike | Scan,
+    channel_axis: ChannelAxis = ...,
+    spacing: ArrayLike | None = None,
+    on_grid: Iterable[Any] = (),
+) -> Scan:
+    """The image with its channel axis, grid and spacing settled. A lazy array stays unread.
+
+    `on_grid` holds any arrays that lie on the image's grid, such as its mask.
+    """
+    if isinstance(image, Scan):
+        scan = image
+        channel_axis = image.channel_axis if channel_axis is ... else channel_axis
+    else:
+        scan = Scan(np.zeros(0))
+    data = real_array(image, "the image")
+    if channel_axis is ... and data.ndim == 3:
+        shapes = [np.shape(each.data if isinstance(each, Scan) else each) for each in on_grid]
+        if data.shape in shapes or np.shape(spacing) == (3,):  # type: ignore[arg-type]
+            channel_axis = None
+    axis = checked_channel_axis(data, channel_axis)
+    grid = tuple(length for place, length in enumerate(data.shape) if place != axis)
+    geometry = replace(scan.geometry, shape=grid)
+    if len(geometry.axes) != len(grid):
+        geometry = Geometry(grid, "ZYX"[-len(grid) :], bare=True)
+    if (steps := checked_spacing(spacing, len(grid))) and steps != geometry.spacing:
+        by_axis = dict(zip(geometry.axes, steps, strict=True))
+        geometry = replace(geometry, steps=by_axis, unit=None, pixel_area=None)
+    named = len(scan.band_names or ()) == (1 if axis is None else data.shape[axis])
+    names = scan.band_names if named else None
+    return replace(scan, data=data, channel_axis=axis, band_names=names, geometry=geometry)
+
+
+def real_array(given: Any, name: str) -> Any:
+    """The pixels of an array or a `Scan`. Those of Dask, Zarr and our own files stay unread."""
+    array = given.data if isinstance(given, Scan) else given
+    if not stays_unread(array):
+        array = np.asanyarray(array)
+    if array.dtype.kind not in "biuf":
+        hint = ": read files with mrfseg.io.read" if array.ndim == 0 else ""
+        raise InputError(f"{name} must be an array of real numbers, not {array.dtype}{hint}")
+    if np.isnan(array.shape).any():
+        raise InputError("the Dask array's shape is unknown: call compute_chunk_sizes() on it")
+    return array
+
+
+def stays_unread(array: object) -> bool:
+    """Whether it is a Dask or Zarr array, or one that stays in its file."""
+    return isinstance(array, Lazy) or is_array_of("dask.array", array) or is_array_of("zarr", array)
+
+
+def is_array_of(library: str, array: object) -> bool:
+    # Whoever holds such an array has imported its library.
+    return library in sys.modules and isinstance(array, sys.modules[library].Array)
+
+
+def checked_channel_axis(data: np.ndarray, channel_axis: ChannelAxis) -> int | None:
     """The channel axis, counted from 0, of an array that must hold a 2-D or 3-D image."""
+    shape = data.shape
     if channel_axis is ...:
-        if len(shape) == 4 or (len(shape) == 3 and {shape[0], shape[-1]} & {2, 3, 4}):
+        if len(shape) == 4 or (len(shape) == 3 and 0 not in shape and may_hold_channels(data)):
             volume = ", or channel_axis=None for a volume" if len(shape) == 3 else ""
             raise InputError(
                 f"an array of shape {shape} may have channels: pass channel_axis=-1 or 0{volume}"
@@ -96,43 +172,54 @@ def checked_scene(
     channel_axis: ChannelAxis = ...,
     mask: ArrayLike | None = None,
     spacing: ArrayLike | None = None,
+    seeds: ArrayLike | Scan | None = None,
+    priors: ArrayLike | Scan | None = None,
+    empty_bands: Collection[int] | None = None,
 ) -> Scene:
-    """A mask given here adds to the image's own; NaN and infinite pixels are masked too."""
-    masks, band_names = [mask], None
-    if isinstance(image, Scan):
-        channel_axis = image.channel_axis if channel_axis is ... else channel_axis
-        spacing = image.spacing if spacing is None else spacing
-        if channel_axis == image.channel_axis or image.channel_axis is not None:
-            band_names = image.band_names
-        masks.append(image.mask)
-        image = image.data
-    data = np.asarray(image)
-    if data.dtype.kind not in "biuf":
-        hint = ": read files with mrfseg.io.read" if data.ndim == 0 else ""
-        raise InputError(f"the image must be an array of real numbers, not {data.dtype}{hint}")
-    axis = checked_channel_axis(data.shape, channel_axis)
-    bands = [data] if axis is None else list(np.moveaxis(data, axis, 0))
-    shape = bands[0].shape
-    check_memory(math.prod(shape) * (4 * len(bands) + 40), f"segmenting an image of shape {shape}")
+    """A scene of views on the user's arrays. A mask adds to the image's own and to its NaNs.
 
+    `empty_bands` are found here, unless this is a tile and the caller knows those of the whole.
+    """
+    scan = as_scan(image, channel_axis, spacing, on_grid=(mask, seeds))
+    shape, axis = scan.geometry.shape, scan.channel_axis
+    check_memory(4 * math.prod(shape), f"masking an image of shape {shape}")
+    data = np.asanyarray(scan.data)
+    bands = [data] if axis is None else list(np.moveaxis(data, axis, 0))
     inside = np.ones(shape, bool)
-    for given in masks:
+    for given in (mask, scan.mask):
         if (checked := checked_mask(given, shape)) is not None:
             inside &= checked
-    if isinstance(image, np.ma.MaskedArray):
-        hidden = np.ma.getmaskarray(image)
-        inside &= ~(hidden if axis is None else hidden.any(axis=axis))
-    if data.dtype.kind == "f":
-        for band in bands:
-            inside &= np.isfinite(band)
-    if band_names and len(band_names) != len(bands):
-        band_names = None
-    return Scene(bands, inside, checked_spacing(spacing, len(shape)), band_names, axis)
+    empty = []
+    for index, band in enumerate(bands):
+        bands[index], valid = np.asarray(band), holds_data(band)
+        if not valid.any() if empty_bands is None else index in empty_bands:
+            empty.append(index)
+            bands[index] = np.broadcast_to(np.zeros((), data.dtype), shape)
+        elif valid.ndim:
+            inside &= valid
+    if len(empty) == len(bands):
+        inside[...] = False
+    return Scene(
+        bands,
+        inside,
+        scan.geometry,
+        scan.band_names,
+        axis,
+        None if seeds is None else whole_codes(seeds, shape),
+        None if priors is None else prior_planes(priors, shape),
+        tuple(empty),
+    )
+
+
+def holds_data(band: np.ndarray) -> np.ndarray:
+    """Where a plane is finite and not masked. It is a single True if nothing can be missing."""
+    finite = np.isfinite(np.asarray(band)) if band.dtype.kind == "f" else np.array(True)
+    return finite & ~np.ma.getmask(band) if np.ma.is_masked(band) else finite
 
 
 def whole_codes(seeds: ArrayLike | Scan, shape: tuple[int, ...]) -> np.ndarray:
     """Seeds as whole numbers, 0 where unmarked. Resampling may have left them slightly off."""
-    codes = _array_of(seeds)
+    codes = np.ma.filled(np.asanyarray(real_array(seeds, "seeds")), 0)
     if codes.shape != shape:
         hint = "; does the image need channel_axis?" if codes.ndim < len(shape) else ""
         raise InputError(f"the seeds have shape {codes.shape}, but the image has {shape}{hint}")
@@ -144,18 +231,11 @@ def whole_codes(seeds: ArrayLike | Scan, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def prior_planes(priors: ArrayLike | Scan, shape: tuple[int, ...]) -> list[np.ndarray]:
-    array = _array_of(priors.channels_last if isinstance(priors, Scan) else priors)
+    array = real_array(priors.channels_last if isinstance(priors, Scan) else priors, "priors")
+    array = np.ma.filled(np.asanyarray(array), 0)
     if array.shape[:-1] != shape:
         raise InputError(f"priors must have shape {shape} and then classes, not {array.shape}")
     for extreme in (np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)):
         if extreme < -1e-3 or extreme == np.inf:
             raise InputError(f"priors must be finite and not negative, but hold {extreme}")
     return list(np.moveaxis(array, -1, 0))
-
-
-def _array_of(values: ArrayLike | Scan) -> np.ndarray:
-    array = values.filled(0) if isinstance(values, np.ma.MaskedArray) else values
-    array = np.asarray(array.data if isinstance(array, Scan) else array)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"seeds and priors must be arrays of real numbers, not {array.dtype}")
-    return array

@@ -4,6 +4,8 @@ Kernels work on `states`: the labels with a one-pixel frame, where the frame and
 have the extra state K. The `transitions[above, left, label]` are negative log probabilities.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
@@ -15,12 +17,15 @@ MAX_CLASSES = 64  # There are K**3 transitions to estimate.
 class Mesh:
     """What a mesh prior offers, whichever way it decodes."""
 
-    def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def probabilities(self, costs: Callable[[], np.ndarray], labels: np.ndarray) -> np.ndarray:
         """Each pixel's posterior given the other labels: `(K, *grid)` float32, 0 where masked."""
-        states = framed(costs, labels)
-        probabilities = np.zeros_like(costs)
-        _conditionals(costs, states, estimate(count(states, len(costs))), probabilities)
+        planes = costs()
+        states, probabilities = framed(planes, labels), np.zeros_like(planes)
+        _conditionals(planes, states, estimate(count(states, len(planes))), probabilities)
         return probabilities
+
+    def release(self) -> None:
+        """It keeps no working arrays."""
 
 
 def check_size(grid: tuple[int, ...], n_classes: int) -> None:

@@ -6,3 +6,10 @@ CLASS_MODELS = {
 }
 """Subclasses of `Densities`, imported when first used: the command's help reads this table."""
 DEFAULT_CLASS_MODEL = "gaussian"
+
+SAVED_PARTS: dict[str, str] = {}
+"""The dataclasses that a saved model's `likelihood` may consist of, by their names in the file.
+
+Their fields are arrays, numbers, text, tuples or others of these. Each checks its fields in
+`__post_init__`, since a file may be damaged.
+"""

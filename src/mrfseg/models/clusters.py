@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mrfseg.features.pca import PrincipalAxes
 from mrfseg.grid import local_mean
 from mrfseg.labelling import cheapest
 from mrfseg.models.densities import Densities
-from mrfseg.models.grain import Grain
 from mrfseg.models.kmeans import squared_distances
-from mrfseg.models.mixture import Cloud, Search, from_kmeans
-from mrfseg.models.variances import Spread, variance_floor
+from mrfseg.models.mixture import MixtureEM, WeightedSample, from_kmeans
+from mrfseg.models.variances import CovarianceRule, variance_floor
+from mrfseg.noise import Grain
 
 _RESTARTS = 4
 _EM_ITERATIONS, _EM_TOLERANCE = 15, 1e-4
@@ -23,7 +24,7 @@ _MAIN_AXES = 4
 
 
 @dataclass(frozen=True)
-class Finder:
+class Clusterer:
     k: int
     kind: type[Densities]
     rng: np.random.Generator
@@ -35,10 +36,9 @@ class Finder:
     ) -> tuple[np.ndarray, float]:
         """Labels learnt from the pixels at these flat indices, and their worst overlap."""
         if len(features) > _MAIN_AXES:
-            points = features.reshape(len(features), -1).take(at, axis=1).astype(float)
-            axes = np.linalg.eigh(points @ points.T)[1][:, -_MAIN_AXES:].astype(np.float32)
-            projected = replace(self, hints=[centres @ axes for centres in self.hints])
-            return projected.labels(np.tensordot(axes, features, (0, 0)), usable, at, grain)
+            main = PrincipalAxes.of(features.reshape(len(features), -1)[:, at], _MAIN_AXES)
+            projected = replace(self, hints=[main.project(each.T).T for each in self.hints])
+            return projected.labels(main.project(features), usable, at, grain)
         labels, overlap = self._by_value(features, at)
         if overlap <= _CLEAR_OVERLAP or not grain.averages_out:
             return labels, overlap
@@ -55,31 +55,33 @@ class Finder:
     def _by_value(self, features: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, float]:
         """From a mixture with one covariance."""
         points = features.reshape(len(features), -1).take(at, axis=1)
-        cloud, spread = Cloud.of(points), Spread("shared", variance_floor(points))
-        search = Search(cloud, self.kind, spread, _EM_ITERATIONS, _EM_TOLERANCE)
-        even = search.rearranged(search.best(restarts(cloud, self.k, self.rng) + self.hints))
+        sample, spread = WeightedSample.of(points), CovarianceRule("shared", variance_floor(points))
+        search = MixtureEM(sample, self.kind, spread, _EM_ITERATIONS, _EM_TOLERANCE)
+        even = search.rearranged(search.best(restarts(sample, self.k, self.rng) + self.hints))
         # Tried last: a class in a tail always gains a little, as real classes have long tails.
-        found = search.best(_with_a_tail(cloud, self.k, self.rng), even)
+        found = search.best(_with_a_tail(sample, self.k, self.rng), even)
         found = found if found is even else search.rearranged(found)
         costs = found.classes.costs(features)
         costs -= np.log(found.proportions, dtype=np.float32).reshape(-1, *[1] * (costs.ndim - 1))
         return cheapest(costs), found.worst_overlap
 
 
-def restarts(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+def restarts(sample: WeightedSample, k: int, rng: np.random.Generator) -> list[np.ndarray]:
     """K-means centres, the tightest first."""
     return sorted(
-        (from_kmeans(cloud, k, rng) for _ in range(_RESTARTS)),
-        key=lambda centres: squared_distances(cloud.points.T, centres).min(axis=0) @ cloud.weights,
+        (from_kmeans(sample, k, rng) for _ in range(_RESTARTS)),
+        key=lambda centres: (
+            squared_distances(sample.points.T, centres).min(axis=0) @ sample.weights
+        ),
     )
 
 
-def _with_a_tail(cloud: Cloud, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+def _with_a_tail(sample: WeightedSample, k: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Starts with one centre far out at either end, since k-means passes over a tiny class."""
     if k < 3:
         return []
-    rest, brightness = from_kmeans(cloud, k - 1, rng), cloud.points.sum(axis=0)
-    return [np.r_[rest, [cloud.beyond(sign * brightness, _TAIL)]] for sign in (-1, 1)]
+    rest, brightness = from_kmeans(sample, k - 1, rng), sample.points.sum(axis=0)
+    return [np.r_[rest, [sample.beyond(sign * brightness, _TAIL)]] for sign in (-1, 1)]
 
 
 def _flattest(means: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -66,10 +66,6 @@ class Densities:
         in_parallel(fill, range(0, pixels.shape[1], length))
         return costs.reshape(n_classes, *features.shape[1:])
 
-    def refit(self, features: np.ndarray, labelling: object) -> Self:
-        """On their own, these classes are fixed."""
-        return self
-
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """The class nearest to each of the points `(n, C)`, whatever the classes' own widths."""
         shared = replace(self, covariances=self.covariances.mean(axis=0, keepdims=True))

@@ -1,15 +1,16 @@
 """Classes that refit themselves, and measure how white their residuals are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from mrfseg.labelling import Labelling
 from mrfseg.models.densities import Densities
+from mrfseg.models.gain import GainFit
 from mrfseg.models.moments import Moments
-from mrfseg.models.sites import Sites
-from mrfseg.models.variances import Spread
+from mrfseg.models.variances import CovarianceRule
+from mrfseg.sampling import Sites
 
 _CORRELATED_BELOW, _WHITE_ABOVE = 0.78, 0.95
 _INTERIOR_POWER = 4.0
@@ -24,13 +25,13 @@ def memberships(labelling: Labelling, n_classes: int, at: np.ndarray) -> np.ndar
     return np.eye(n_classes, dtype=np.float32).take(labelling.labels.ravel()[at], axis=1)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class FittedClasses:
     """The class model of `segment`."""
 
     densities: Densities
     sites: Sites
-    spread: Spread
+    covariance_rule: CovarianceRule
     lag: int | None
     """The distance at which whiteness is measured; None takes it for granted."""
     frozen: bool
@@ -40,40 +41,44 @@ class FittedClasses:
     images the likeliest classes are not the ones that the user means."""
     whiteness: float
     """From 0 for correlated residuals to 1 for white ones."""
-
-    def __post_init__(self) -> None:
-        self._beside = self.sites.along(-1), self.sites.along(1)
-        self._partners = self.sites.along(self.lag or 0)
+    shading: GainFit | None = None
+    """With it, the classes are those of the features divided by its gain."""
 
     def costs(self, features: np.ndarray) -> np.ndarray:
-        return self.densities.costs(features)
+        return self.densities.costs(features / self.shading.field if self.shading else features)
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
-        pixels, n_classes = features.reshape(len(features), -1), len(self.densities.means)
-        points = pixels.take(self.sites.at, axis=1)
-        own = memberships(labelling, n_classes, self.sites.at)
+        densities, shading, n_classes = self.densities, self.shading, len(self.densities.means)
+        if shading:
+            members = memberships(labelling, n_classes, shading.sites)
+            # Beside frozen classes, the gain also matches this scan's overall scale to theirs.
+            shading = shading.refit(features, densities, members, unit_mean=not self.frozen)
+            features = features / shading.field
+        pixels, sites = features.reshape(len(features), -1), self.sites
+        points, own = pixels.take(sites.at, axis=1), memberships(labelling, n_classes, sites.at)
         if not self.frozen:
-            self.densities = self.densities.learnt(points, own)
-        own *= self.densities.influence(points)
+            densities = densities.learnt(points, own)
+        own *= densities.influence(points)
         moments = Moments.of(points, own)
         white_share = 1.0
         if self.lag:
-            following = pixels.take(self._partners, axis=1)
-            like = own * memberships(labelling, n_classes, self._partners)
-            like *= self.densities.influence(following) * (self._partners != self.sites.at)
+            partners = sites.along(self.lag)
+            following = pixels.take(partners, axis=1)
+            like = own * memberships(labelling, n_classes, partners)
+            like *= densities.influence(following) * (partners != sites.at)
             white_share = _white_share(moments, like, following - points)
-        self.whiteness = float(np.interp(white_share, (_CORRELATED_BELOW, _WHITE_ABOVE), (0, 1)))
+        whiteness = float(np.interp(white_share, (_CORRELATED_BELOW, _WHITE_ABOVE), (0, 1)))
         if self.frozen:
-            return self
+            return replace(self, whiteness=whiteness, shading=shading)
         if self.anchors:
-            moments = self.anchors.joined(moments, self.whiteness)
-        elif white_share < _CORRELATED_BELOW and self.spread.is_auto:
+            moments = self.anchors.joined(moments, whiteness)
+        elif white_share < _CORRELATED_BELOW and self.covariance_rule.is_auto:
             # Smooth residuals come from mixed pixels, which pull the means together.
-            inside = sum(memberships(labelling, n_classes, at) for at in self._beside) / 2
+            inside = sum(memberships(labelling, n_classes, sites.along(lag)) for lag in (-1, 1)) / 2
             power = np.float32(_INTERIOR_POWER * (_CORRELATED_BELOW - white_share))
             moments = moments.recentred(points, own * (inside + _LEAST_INTERIOR) ** power)
-        self.densities = self.spread.fitted(self.densities, moments, self.whiteness)
-        return self
+        densities = self.covariance_rule.fitted(densities, moments, whiteness)
+        return replace(self, densities=densities, whiteness=whiteness, shading=shading)
 
 
 def _white_share(moments: Moments, like_pairs: np.ndarray, steps: np.ndarray) -> float:

@@ -3,21 +3,25 @@
 import numpy as np
 
 from mrfseg.grid import local_mean
-from mrfseg.models.densities import Densities
+from mrfseg.models.model import Model
+from mrfseg.models.standardizer import Standardizer
 
 _SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.03, 0.2
 """The variance of a pixel's fraction about that of its surroundings."""
 
 
-def fractions(features: np.ndarray, classes: Densities, probabilities: np.ndarray) -> np.ndarray:
+def fractions(
+    bands: list[np.ndarray], inside: np.ndarray, model: Model, probabilities: np.ndarray
+) -> np.ndarray:
     """Shape `(K, *grid)`, summing to 1 where the probabilities do.
 
     A pixel is a blend of its likeliest class and the commonest other around it. The blend that its
     value implies is weighed against the blend of its surroundings, each by its precision.
     """
-    inside = probabilities.max(axis=0) > 0
     if len(probabilities) == 1:
         return probabilities.copy()
+    units = Standardizer.of_classes(model.densities())
+    features, classes = units.features(bands, inside), units.inward(model.densities())
     around = local_mean(probabilities, inside, 1)
     first = probabilities.argmax(axis=0)[None]
     first_share = np.take_along_axis(around, first, 0)[0]

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfseg.features.pca import PrincipalAxes
 from mrfseg.labelling import softmax
 from mrfseg.models.densities import Densities
 from mrfseg.models.kmeans import kmeans, squared_distances
 from mrfseg.models.moments import Moments
-from mrfseg.models.sites import spread_out
-from mrfseg.models.variances import Spread
+from mrfseg.models.variances import CovarianceRule
+from mrfseg.sampling import spread_out
 
 _BINS = 192
 _MOST_POINTS = 4096
@@ -22,14 +23,14 @@ _MOST_MOVES = 8
 _SAME_START_WITHIN = 0.2  # Of the image's standard deviation.
 
 
-class Cloud(NamedTuple):
+class WeightedSample(NamedTuple):
     """Few points `(C, n)` that stand for many, each for `weights` of them."""
 
     points: np.ndarray
     weights: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Cloud":
+    def of(cls, points: np.ndarray) -> "WeightedSample":
         if len(points) > 1:
             few = points[:, spread_out(np.ones(points.shape[1], bool), _MOST_POINTS)].astype(float)
             return cls(few, np.full(few.shape[1], points.shape[1] / few.shape[1]))
@@ -58,48 +59,47 @@ class Mixture(NamedTuple):
     """The largest share of any class that the others would claim."""
 
 
-def from_kmeans(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
-    return kmeans(cloud.points.T, k, rng, cloud.weights)
+def from_kmeans(sample: WeightedSample, k: int, rng: np.random.Generator) -> np.ndarray:
+    return kmeans(sample.points.T, k, rng, sample.weights)
 
 
-def from_random(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
-    chances = cloud.weights / cloud.weights.sum()
-    return cloud.points.T[rng.choice(len(chances), k, replace=k > len(chances), p=chances)]
+def from_random(sample: WeightedSample, k: int, rng: np.random.Generator) -> np.ndarray:
+    chances = sample.weights / sample.weights.sum()
+    return sample.points.T[rng.choice(len(chances), k, replace=k > len(chances), p=chances)]
 
 
-def from_modes(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+def from_modes(sample: WeightedSample, k: int, rng: np.random.Generator) -> np.ndarray:
     """The highest peaks of the histogram, of the main axis if there are several channels.
 
     As in the paper, random means stand in where there are too few.
     """
-    centred = cloud.points - np.average(cloud.points, axis=1, weights=cloud.weights)[:, None]
-    values = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred
-    counts, edges = np.histogram(values, _MODE_BINS, weights=cloud.weights)
+    values = PrincipalAxes.of(sample.points, 1).project(sample.points)[0]
+    counts, edges = np.histogram(values, _MODE_BINS, weights=sample.weights)
     density = np.convolve(counts, np.hanning(_MODE_WINDOW), "same")
     framed = np.r_[0, density, 0]
     peaks = np.flatnonzero((density > framed[:-2]) & (density >= framed[2:]))
     peaks = peaks[np.argsort(-density[peaks])][:k]
     peaks = peaks[density[peaks] > _LOWEST_MODE * density.max()]
     closest = np.abs(values - (edges[peaks, None] + edges[peaks + 1, None]) / 2).argmin(axis=1)
-    return np.r_[cloud.points.T[closest], from_random(cloud, k - len(peaks), rng)]
+    return np.r_[sample.points.T[closest], from_random(sample, k - len(peaks), rng)]
 
 
 STARTS = {"kmeans": from_kmeans, "modes": from_modes, "random": from_random}
 
 
 @dataclass(frozen=True)
-class Search:
-    """EM for a mixture of one kind of class, on one cloud."""
+class MixtureEM:
+    """EM for a mixture of one kind of class, on one sample."""
 
-    cloud: Cloud
+    sample: WeightedSample
     kind: type[Densities]
-    spread: Spread
+    spread: CovarianceRule
     max_iter: int
     tolerance: float = 0.0
     """In nats a pixel."""
 
     def run(self, centres: np.ndarray) -> Mixture:
-        points, weights = self.cloud
+        points, weights = self.sample
         nearest = squared_distances(points.T, centres).argmin(axis=0)
         members = np.eye(len(centres))[:, nearest] * weights
         classes = self.spread.fitted(self.kind.around(centres), Moments.of(points, members), 1.0)
@@ -140,7 +140,7 @@ class Search:
             means = mixture.classes.means
             gaps = squared_distances(means, means) + np.diag(np.full(len(means), np.inf))
             kept, freed = divmod(int(gaps.argmin()), len(means))
-            moved = self.best(_moves(self.cloud, mixture, kept, freed))
+            moved = self.best(_moves(self.sample, mixture, kept, freed))
             lead = 0 if mixture.classes.alike(kept, freed) else _CLEAR_LEAD
             if moved.log_likelihood <= mixture.log_likelihood + lead:
                 break
@@ -148,16 +148,16 @@ class Search:
         return mixture
 
 
-def _moves(cloud: Cloud, mixture: Mixture, kept: int, freed: int) -> list[np.ndarray]:
+def _moves(sample: WeightedSample, mixture: Mixture, kept: int, freed: int) -> list[np.ndarray]:
     """Centres with two classes joined: the freed one splits the widest, or takes the strays."""
     means, k = mixture.classes.means.copy(), len(mixture.proportions)
     means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
-    costs = mixture.classes.costs(cloud.points)
+    costs = mixture.classes.costs(sample.points)
     at_stray, at_widest = means, means.copy()
-    at_stray[freed] = cloud.beyond(costs.min(axis=0), _STRAY_SHARE)
+    at_stray[freed] = sample.beyond(costs.min(axis=0), _STRAY_SHARE)
 
-    members = np.eye(k)[:, costs.argmin(axis=0)] * cloud.weights
-    counts, centres, scatters = Moments.of(cloud.points, members)
+    members = np.eye(k)[:, costs.argmin(axis=0)] * sample.weights
+    counts, centres, scatters = Moments.of(sample.points, members)
     variances, axes = np.linalg.eigh(scatters / np.maximum(counts, 1)[:, None, None])
     excess = counts * (variances[:, -1] - np.median(variances[:, -1]))
     excess[[kept, freed]] = -np.inf

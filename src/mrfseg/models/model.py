@@ -1,21 +1,41 @@
-"""Fitted classes in the image's own units, and their saved form."""
+"""Fitted classes in the image's own units, with the prior that goes with them."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from mrfseg import checks
 from mrfseg.errors import InputError
-from mrfseg.models import CLASS_MODELS, DEFAULT_CLASS_MODEL
+from mrfseg.models import CLASS_MODELS, DEFAULT_CLASS_MODEL, file
 from mrfseg.models.densities import Densities
+from mrfseg.models.standardizer import Standardizer
 
-FORMAT, VERSION = "mrfseg model", 1
+
+class Likelihood(Protocol):
+    """Classes that means and covariances cannot describe, such as mixtures or a classifier."""
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away lie the furthest values on which a pixel's costs depend."""
+        ...
+
+    def costs(
+        self, bands: list[np.ndarray], inside: np.ndarray, spacing: tuple[float, ...] | None
+    ) -> np.ndarray:
+        """Costs in nats, as a new float32 array `(K, *grid)`, from the bands that the model uses.
+
+        The bands are in the image's own units and type, and may be NaN where not `inside`.
+        """
+        ...
+
+    def reordered(self, order: np.ndarray) -> Self:
+        """With class `order[k]` in place `k`."""
+        ...
 
 
 @dataclass(eq=False)
@@ -46,7 +66,11 @@ class Model:
     bands: np.ndarray = None  # type: ignore[assignment]
     """Indices of the bands that are used. The others were constant, or followed from these."""
     constants: np.ndarray = None  # type: ignore[assignment]
-    """Shape `(n, len(bands))`: values of padding or saturation, which take the nearest class."""
+    """Shape `(n, len(bands))`: values, such as saturation, that take the nearest class."""
+    padding: np.ndarray = None  # type: ignore[assignment]
+    """Likewise the values that stand for no data, which get label 0."""
+    likelihood: Likelihood | None = None
+    """If there is one, it gives the costs, and the means and covariances only sum it up."""
     method: str | None = None
     connectivity: int | None = None
     beta: float | None = None
@@ -76,8 +100,10 @@ class Model:
         if len(self.classes) != k:
             raise InputError(f"there are {k} means, but {len(self.classes)} classes")
         self.bands = _distinct("bands", self.bands, range(c), 0, c)
-        constants = _numbers("constants", [] if self.constants is None else self.constants)
-        self.constants = constants.reshape(-1, len(self.bands))
+        self.constants, self.padding = (
+            _numbers(name, [] if values is None else values).reshape(-1, len(self.bands))
+            for name, values in (("constants", self.constants), ("padding", self.padding))
+        )
         names = (self.class_names or {}).items()
         self.class_names = {int(code): str(name) for code, name in names if name is not None}
         self.band_names = tuple(map(str, self.band_names)) if self.band_names else None
@@ -114,47 +140,40 @@ class Model:
         return kind(self.means[:, used], covariances, **self.parameters)
 
     @property
+    def reach(self) -> int:
+        """How many pixels away lie the furthest values on which a pixel's costs depend."""
+        return self.likelihood.reach if self.likelihood else 0
+
+    def costs(
+        self, bands: list[np.ndarray], inside: np.ndarray, spacing: tuple[float, ...] | None = None
+    ) -> np.ndarray:
+        """What each class costs at each pixel, as float32 `(K, *grid)`, from the bands in use."""
+        if self.likelihood:
+            return self.likelihood.costs(bands, inside, spacing)
+        classes = self.densities()
+        units = Standardizer.of_classes(classes)
+        return units.inward(classes).costs(units.features(bands, inside))
+
+    @property
     def used_covariances(self) -> np.ndarray:
         return self.covariances[:, self.bands[:, None], self.bands]
 
     def reordered(self, order: np.ndarray) -> "Model":
         """The same labels, given to the classes in another order."""
-        means, covariances = self.means[order], self.covariances[order]
-        return replace(self, means=means, covariances=covariances, weights=self.weights[order])
-
-    def band_order(self, names: Sequence[str] | None, count: int) -> list[int]:
-        """Where each of the model's bands lies in an image: by name if both have names."""
-        own = self.band_names
-        if own and names and tuple(names) != own:
-            unclear = [name for name in own if list(names).count(name) != 1 or own.count(name) > 1]
-            if unclear:
-                raise InputError(
-                    f"the model needs exactly one band named {unclear[0]!r}, "
-                    f"but the image has {', '.join(names)}"
-                )
-            return [list(names).index(name) for name in own]
-        if count != self.means.shape[1]:
-            raise InputError(
-                f"the model has {self.means.shape[1]} bands, but the image has {count}"
-            )
-        return list(range(count))
+        return replace(
+            self,
+            means=self.means[order],
+            covariances=self.covariances[order],
+            weights=self.weights[order],
+            likelihood=self.likelihood and self.likelihood.reordered(order),
+        )
 
     def to_json(self) -> str:
-        stored = {"format": FORMAT, "version": VERSION, **vars(self)}
-        return json.dumps(stored, default=lambda array: array.tolist(), indent=1) + "\n"
+        return file.encode(vars(self))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Model":
-        try:
-            stored = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"this is not a model file: it is not JSON ({error})") from error
-        if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
-            raise InputError("this JSON is not an mrfseg model")
-        if (version := stored.pop("version", None)) != VERSION:
-            raise InputError(
-                f"this model has format version {version!r}: upgrade mrfseg to read it"
-            )
+        stored = file.decode(text)
         if odd := stored.keys() ^ {field.name for field in fields(cls)}:
             raise InputError(f"the model is damaged: {min(odd)!r} is missing or unknown")
         try:
@@ -176,6 +195,23 @@ class Model:
 
         with naming(Path(path)):
             return cls.from_json(Path(path).read_bytes())
+
+
+def band_order(
+    wanted_names: Sequence[str] | None, wanted: int, names: Sequence[str] | None, count: int
+) -> list[int]:
+    """Where each of a model's bands lies among an image's: by name if both have names."""
+    if wanted_names and names and [*names] != [*wanted_names]:
+        for name in wanted_names:
+            if [*names].count(name) != 1 or [*wanted_names].count(name) > 1:
+                raise InputError(
+                    f"the model needs exactly one band named {name!r}, "
+                    f"but the image has {', '.join(names)}"
+                )
+        return [[*names].index(name) for name in wanted_names]
+    if count != wanted:
+        raise InputError(f"the model has {wanted} bands, but the image has {count}")
+    return list(range(count))
 
 
 def class_model_named(name: str) -> type[Densities]:

@@ -29,7 +29,7 @@ def variance_floor(points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Spread:
+class CovarianceRule:
     rule: Variance
     floor: np.ndarray
     """Added to the variance of each channel."""

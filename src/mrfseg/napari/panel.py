@@ -18,11 +18,11 @@ from napari.utils.notifications import show_error, show_warning
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QSizePolicy
 
+from mrfseg.api import segment
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import Scan
 from mrfseg.jobs.cutout.job import cutout
 from mrfseg.jobs.regions.job import regions
-from mrfseg.jobs.segment.job import segment
 from mrfseg.jobs.segment.methods import METHODS
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.napari.layers import CHANNELS, CHANNELS_KEY, OWN, Source

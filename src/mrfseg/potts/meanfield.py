@@ -2,18 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from mrfseg.labelling import Labelling
 from mrfseg.potts.beta import improved_beta
-from mrfseg.potts.prior import PottsPrior
+from mrfseg.potts.prior import PULL_IF_WHITE, PottsPrior
 from mrfseg.potts.sweeps import RUN, sweep
-from mrfseg.potts.tuning import PULL_IF_WHITE, Tuning
 from mrfseg.resources import in_parallel, thread_count
 
-_SWEEPS_WHILE_TUNING, _SWEEPS = 2, 24
+_SWEEPS_A_STEP, _SWEEPS = 2, 24
 _SETTLED, _SETTLED_IF_RESUMED = 30, 250
 """In thousandths: a run rests until some pixel's probabilities nearby move by more than this."""
 _FEW_SITES = 2048
@@ -40,15 +40,13 @@ def _shared_out(runs: np.ndarray, strips: np.ndarray) -> list[np.ndarray]:
 
 
 class MeanField(PottsPrior):
-    """While it tunes, it begins at the labels given. Otherwise it anneals from the costs alone."""
+    """Started cold, it anneals from the costs alone. Otherwise it begins at the labels given."""
 
     _posteriors = np.zeros(0, np.float32)
     _costs_source: np.ndarray | None = None
     _unsettled: np.ndarray
-    resumes = False
-    """The labels given come from much the same costs, which spares it the annealing."""
 
-    def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def probabilities(self, costs: Callable[[], np.ndarray], labels: np.ndarray) -> np.ndarray:
         return self.posteriors()
 
     def posteriors(self) -> np.ndarray:
@@ -69,27 +67,27 @@ class MeanField(PottsPrior):
     @property
     def _temperature(self) -> float:
         """It divides the whole energy. The beta that coarse noise needs would freeze borders."""
-        return min(max(self.beta * self._total_coupling / PULL_IF_WHITE, 1.0), float(self.grain))
+        return min(max(self.pull / PULL_IF_WHITE, 1.0), float(self.grain))
 
     def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        first_call = not self._posteriors.size
+        first_call, stepwise = not self._posteriors.size, self.schedule == "stepwise"
         if first_call:
             self._begin(len(costs), nodes)
-        if self.tuning or costs is not self._costs_source:
+        if stepwise or costs is not self._costs_source:
             self._take(costs)
-        pull = self.beta * self._total_coupling / self._temperature
-        if first_call and not (self.tuning or self.resumes):
+        pull = self.pull / self._temperature
+        if first_call and self.schedule == "cold":
             for weaker in _ANNEALING_PULLS[pull > _ANNEALING_PULLS]:
                 self._sweep(weaker, self._occupied)
-        settled = _SETTLED_IF_RESUMED if self.resumes else _SETTLED
-        for _ in range(_SWEEPS_WHILE_TUNING if self.tuning else _SWEEPS):
+        settled = _SETTLED_IF_RESUMED if self.schedule == "resumed" else _SETTLED
+        for _ in range(_SWEEPS_A_STEP if stepwise else _SWEEPS):
             if not self._unsettled.any():
                 break
             moved = self._sweep(pull, self._unsettled) > settled
             self._unsettled = self._with_neighbours(moved) & self._occupied
         _unfold(self._labels, nodes)
         labelling = self._labelling(costs, nodes)
-        if self.tuning:
+        if stepwise:
             return labelling._replace(posteriors=self.posteriors())
         return labelling
 
@@ -98,7 +96,7 @@ class MeanField(PottsPrior):
         self._labels = np.empty((2, half), np.int32)
         _fold(nodes, self._labels)
         self._costs, self._posteriors = np.zeros((2, n_classes, 2, half), np.float32)
-        if self.tuning or self.resumes:
+        if self.schedule != "cold":
             self._posteriors[:] = np.equal.outer(np.arange(n_classes), self._labels)
         self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
         # Of each run: whether it holds any unmasked pixel.
@@ -119,7 +117,7 @@ class MeanField(PottsPrior):
             _fold(nodes, self._costs[k])
 
         in_parallel(fold, range(len(costs)))
-        self._costs_source = None if self.tuning else costs
+        self._costs_source = None if self.schedule == "stepwise" else costs
         self._unsettled = self._occupied
 
     def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
@@ -161,13 +159,14 @@ class MeanField(PottsPrior):
             return super()._memberships(nodes, at, n_classes)
         return self._posteriors.reshape(n_classes, -1).take(self._folded(at), axis=1)
 
-    def _estimate_beta(
-        self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
+    def likeliest_beta(
+        self, costs: np.ndarray, labels: np.ndarray, sites: np.ndarray, most_pull: float
     ) -> float:
+        nodes, most = self.grid.pad(labels, -1, np.int32), most_pull / self._total_coupling
         # Most images reach the limit, which a few sites show. Below it, beta needs them all.
-        for stride in (len(tuning.sites) // _FEW_SITES | 1, 1):
-            votes = self._votes(nodes, self._site_nodes[::stride], len(costs))
-            site_costs = costs.reshape(len(costs), -1).take(tuning.sites[::stride], axis=1)
+        for stride in (len(sites) // _FEW_SITES | 1, 1):
+            votes = self._votes(nodes, self._nodes(sites[::stride]), len(costs))
+            site_costs = costs.reshape(len(costs), -1).take(sites[::stride], axis=1)
             beta = improved_beta(min(self.beta, most), votes, -self._rarities(), site_costs, most)
             if beta == most or stride == 1:
                 break

@@ -1,12 +1,21 @@
 """What the Potts solvers share: neighbours, beta and class weights."""
 
+from collections.abc import Callable
+from typing import Literal
+
 import numpy as np
 
 from mrfseg.grid import Grid, Offset, neighbour_offsets
 from mrfseg.labelling import Labelling, cheapest, softmax
 from mrfseg.potts.beta import pseudo_likelihood_beta
 from mrfseg.potts.energy import energy
-from mrfseg.potts.tuning import Tuning
+
+Schedule = Literal["cold", "resumed", "stepwise"]
+"""How a solver is used: on new costs, on costs much like those of the labels that it is given, or
+for one short step after each refit. Only mean field works differently for each."""
+
+PULL_IF_WHITE = 6.0
+"""The strongest pull that white noise calls for. See `PottsPrior.pull`."""
 
 
 def couplings(
@@ -28,32 +37,43 @@ class PottsPrior:
         shape: tuple[int, ...],
         beta: float,
         weights: np.ndarray,
-        tuning: Tuning | None = None,
         grain: float = 1.0,
+        schedule: Schedule = "cold",
     ) -> None:
         """Where the noise is `grain` pixels wide, the costs count its evidence that many times."""
         self.grid = Grid(shape, couplings)
-        self.beta, self.weights, self.tuning, self.grain = beta, weights, tuning, grain
+        self.beta, self.weights, self.grain, self.schedule = beta, weights, grain, schedule
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
         self._shares = dict(zip(self.grid.offsets, self._couplings, strict=True))
         self._total_coupling = max(2 * float(self._couplings.sum()), 1.0)
-        if tuning:
-            row, column = np.divmod(tuning.sites, shape[-1])
-            self._site_nodes = self.grid.row_starts[row] + column
+
+    @property
+    def pull(self) -> float:
+        """Beta times the total weight of a pixel's neighbours, which means the same on any grid."""
+        return self.beta * self._total_coupling
 
     def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
-        nodes = self.grid.pad(labels, -1, np.int32)
-        if self.tuning:
-            self._tune(self.tuning, costs, nodes)
-            if self.tuning.once:
-                self.tuning = None
-        return self._relabel(costs, nodes)
+        return self._relabel(costs, self.grid.pad(labels, -1, np.int32))
 
-    def probabilities(self, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def likeliest_beta(
+        self, costs: np.ndarray, labels: np.ndarray, sites: np.ndarray, most_pull: float
+    ) -> float:
+        """By pseudo-likelihood at the pixels with these flat indices, up to a limit on its pull."""
+        nodes, at = self.grid.pad(labels, -1, np.int32), self._nodes(sites)
+        votes = self._votes(nodes, at, len(costs))
+        return pseudo_likelihood_beta(votes, nodes[at], most_pull / self._total_coupling)
+
+    def class_sizes(self, labels: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """How many of the pixels with these flat indices each class holds."""
+        nodes = self.grid.pad(labels, -1, np.int32)
+        members = self._memberships(nodes, self._nodes(sites), len(self.weights))
+        return members.sum(axis=1, dtype=float)
+
+    def probabilities(self, costs: Callable[[], np.ndarray], labels: np.ndarray) -> np.ndarray:
         """Of each class at each pixel, given the labels of its neighbours."""
         grid = self.grid
         nodes = grid.pad(labels, -1, np.int32)
-        logits = -self._weighted(costs)
+        logits = -self._weighted(costs())
         for k, plane in enumerate(logits):
             like, votes = nodes == k, np.zeros(grid.size, np.float32)
             for step, coupling in zip(grid.steps, self._couplings, strict=True):
@@ -84,20 +104,9 @@ class PottsPrior:
             labels, energy(by_pixel, self._shares, labels, self.beta, self._rarities())
         )
 
-    def _tune(self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray) -> None:
-        if tuning.beta:
-            most = tuning.most_pull() / self._total_coupling
-            estimate = self._estimate_beta(tuning, costs, nodes, most)
-            self.beta = estimate * tuning.widening(self.grain)
-        if tuning.weights:
-            counts = self._memberships(nodes, self._site_nodes, len(costs)).sum(axis=1, dtype=float)
-            self.weights = tuning.class_weights(counts, self.beta * self._total_coupling)
-
-    def _estimate_beta(
-        self, tuning: Tuning, costs: np.ndarray, nodes: np.ndarray, most: float
-    ) -> float:
-        votes = self._votes(nodes, self._site_nodes, len(costs))
-        return pseudo_likelihood_beta(votes, nodes[self._site_nodes], most)
+    def _nodes(self, sites: np.ndarray) -> np.ndarray:
+        row, column = np.divmod(sites, self.grid.shape[-1])
+        return self.grid.row_starts[row] + column
 
     def _memberships(self, nodes: np.ndarray, at: np.ndarray, n_classes: int) -> np.ndarray:
         return nodes[at] == np.arange(n_classes, dtype=np.int32)[:, None]

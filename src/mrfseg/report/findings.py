@@ -108,7 +108,7 @@ def colour(code: int) -> str:
 
 
 def of_segmentation(result: Any) -> Findings:
-    codes, scene = result.classes.tolist(), result._scene
+    codes, scene = result.classes.tolist(), result.scene
     beta = {} if result.beta is None else {"Beta": f"{result.beta:.3g}"}
     return Findings(
         result.labels,
@@ -121,7 +121,7 @@ def of_segmentation(result: Any) -> Findings:
             ("0", "50% or more"),
         ),
         names=dict(result.model.class_names),
-        means=dict(zip(codes, result.model.means, strict=True)),
+        means=dict(zip(codes, result.measurements.means, strict=True)),
         model=result.model,
         gain=result.bias_field,
         energies=result.energies,

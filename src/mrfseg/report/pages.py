@@ -15,7 +15,7 @@ from mrfseg.report.findings import Findings, colour
 from mrfseg.report.view import View, encoded, paletted
 
 if TYPE_CHECKING:
-    from mrfseg.jobs.segment.compare import Study
+    from mrfseg.compare import Study
 
 Record = dict[str, Any]
 

@@ -18,8 +18,6 @@ from mrfseg.jobs.refine.probabilities import checked_scale, class_planes, finite
 from mrfseg.jobs.refine.smoothing import Smoothing, telling_axes
 from mrfseg.jobs.refine.speckle import sample_blocks
 from mrfseg.resources import check_memory
-from mrfseg.tiled import needs
-from mrfseg.tiled.choice import at_any_size
 from mrfseg.tiled.source import Parts, Source, array_of, channels_last, with_last_axis
 from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import Tally, Work, class_counts
@@ -43,15 +41,16 @@ class _Found(NamedTuple):
     extremes: np.ndarray
 
 
-def _by_tiles(
+def refine(
     refusal: str | None,
     probabilities: Any,
     image: Any,
-    beta: float | None,
-    mask: Any,
-    spacing: Any,
-    channel_axis: inputs.ChannelAxis,
-    classes: Any,
+    *,
+    beta: float | None = None,
+    mask: Any = None,
+    spacing: Any = None,
+    channel_axis: inputs.ChannelAxis = ...,
+    classes: Any = None,
 ) -> job.Refinement:
     """`refusal` says why an array in memory could not be refined whole. It gets plain labels."""
     checks.strength("beta", beta)
@@ -73,7 +72,7 @@ def _by_tiles(
     spacing = inputs.checked_spacing(spacing, len(grid))
 
     smoothing, certainty = _estimated(source, spacing, beta)
-    pixel_bytes = needs.refine_bytes(source.planes("image"), count) + source.pixel_bytes
+    pixel_bytes = job.pixel_bytes(source.planes("image"), count) + source.pixel_bytes
     work = Work(
         source,
         Tiling.for_labels(grid, pixel_bytes),
@@ -82,11 +81,8 @@ def _by_tiles(
         {"labels": np.zeros((), np.int32), "changed": np.zeros((), bool)},
         [repr(smoothing), certainty, codes.tolist()],
     )
-    labels = work.gathered("labels") if refusal else work.lazy("labels")
+    labels = work.gathered(["labels"])[0]["labels"] if refusal else work.lazy("labels")
     return TiledRefinement(labels, codes, work.lazy("changed").sum(), smoothing, work)
-
-
-refine = at_any_size(job.refine, _by_tiles)
 
 
 def _classes_last(probabilities: Any, on_grid: Any) -> Any:

@@ -1,36 +1,35 @@
 """`segment` by tiles: one model from a sample of the whole image, then each tile under it."""
 
 from collections.abc import Collection
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mrfseg.errors import InputError, TooLargeError
-from mrfseg.grid import neighbour_offsets
+from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs import inputs
-from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.sampling import MOST_SAMPLE_PIXELS, window_shape
-from mrfseg.jobs.segment import guidance, job
+from mrfseg.jobs.inputs import NOTHING_LEFT, Scene, checked_scene, holds_data, stays_unread
+from mrfseg.jobs.measure import Measurements, measure
+from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.guidance import Bands, Guide
+from mrfseg.jobs.segment.methods import pixel_bytes
 from mrfseg.jobs.segment.result import Segmentation
-from mrfseg.jobs.segment.settings import Settings, settings_for
-from mrfseg.models.model import Model
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
-from mrfseg.tiled import needs
-from mrfseg.tiled.choice import at_any_size
+from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
 from mrfseg.tiled.source import Parts, Source, channels_last
-from mrfseg.tiled.survey import Survey
 from mrfseg.tiled.tiling import Tiling
-from mrfseg.tiled.work import Tally, Work, class_counts, total
+from mrfseg.tiled.work import Tally, Work
 
 _UNSETTLED_SHARE = 0.01
 
 
 class TiledSegmentation(Segmentation):
-    """Its arrays are Dask's. `energies` are those of the sample that the model was fitted on."""
+    """Its arrays are Dask's. `energies` and `scene` are those of the sample that was fitted."""
 
     def __init__(self, fitted: Segmentation, work: Work) -> None:
         super().__init__(**{field.name: getattr(fitted, field.name) for field in fields(fitted)})
@@ -59,14 +58,12 @@ class TiledSegmentation(Segmentation):
         return self.work.tallies()
 
     @cached_property
-    def counts(self) -> np.ndarray:
-        if not any(self.tallies):
-            raise InputError(job.NOTHING_LEFT)
-        return total(self.tallies, "counts")
+    def measurements(self) -> Measurements:
+        return Measurements.total(tally["measurements"] for tally in self.tallies if tally)
 
     def summary(self) -> dict[str, Any]:
         found, labelled = super().summary(), [tally for tally in self.tallies if tally]
-        unsettled = sum(sum(tally["counts"]) for tally in labelled if not tally["converged"])
+        unsettled = sum(tally["unsettled"] for tally in labelled)
         return found | {
             "iterations": max(tally["iterations"] for tally in labelled),
             "converged": bool(self.converged and unsettled <= _UNSETTLED_SHARE * self.counts.sum()),
@@ -74,55 +71,58 @@ class TiledSegmentation(Segmentation):
         }
 
 
-def _by_tiles(
-    refusal: str | None,
-    image: Any,
-    n_classes: Any,
-    mask: Any,
-    channel_axis: inputs.ChannelAxis,
-    spacing: Any,
-    seeds: Any,
-    class_names: Any,
-    priors: Any,
-    init: Any,  # It only speeds a rerun up, and tiles keep nothing to start from.
-    **options: Any,
+@dataclass(frozen=True)
+class Reader:
+    """Makes the scene of each tile."""
+
+    pattern: Scan
+    """The image without its pixels."""
+    empty_bands: tuple[int, ...] = ()
+
+    def scene(self, parts: Parts) -> Scene | None:
+        """None if the tile is wholly masked and has no seeds."""
+        if parts.masked_out() and (parts["seeds"] is None or not parts["seeds"].any()):
+            return None
+        scan = replace(self.pattern, data=parts["image"], mask=parts["valid"])
+        guides = {name: parts[name] for name in ("mask", "seeds", "priors")}
+        return checked_scene(scan, -1, empty_bands=self.empty_bands, **guides)
+
+
+def segment(
+    scan: Scan,
+    settings: Settings,
+    mask: ArrayLike | None,
+    seeds: ArrayLike | Scan | None,
+    priors: ArrayLike | Scan | None,
 ) -> Segmentation:
-    """`refusal` says why an array in memory could not be segmented whole. It gets plain labels."""
-    given, settings = options["model"], settings_for(**options)
-    if problem := needs.untileable(settings.method, settings.bias_field, settings.min_size):
-        if refusal:
-            raise TooLargeError(f"{refusal}; it cannot be tiled, as {problem}")
-        raise InputError(f"a lazy array is labelled tile by tile, and {problem}")
-    pixels, axis = channels_last(image, channel_axis)
-    grid, bands = pixels.shape[:-1], pixels.shape[-1]
-    neighbour_offsets(len(grid), settings.connectivity)
-    if refusal:
+    """Segment what `as_scan` gave. A lazy image gets lazy labels, and any other plain ones."""
+    pixels, grid = channels_last(scan)[0], scan.geometry.shape
+    if not stays_unread(scan.data):
         check_memory(2 * prod(grid), f"holding the labels of an image of shape {grid}")
     source = Source(grid, {"image": pixels})
-    source.add("mask", mask)
-    source.add("seeds", seeds)
+    for name, given in {"valid": scan.mask, "mask": mask, "seeds": seeds}.items():
+        source.add(name, given)
     source.add("priors", priors, planes=True)
-    names = None
-    if isinstance(image, Scan):
-        source.add("valid", image.mask)
-        spacing = image.spacing if spacing is None else spacing
-        names = image.band_names if len(image.band_names or ()) == bands else None
-    if class_names is None and isinstance(seeds, Scan):
-        class_names = seeds.class_names
-    # One pixel that stands for the whole, in checks and as the pattern of each tile's scene.
-    one = np.zeros((1,) * len(grid))
-    blank = Scene([one] * bands, one == 0, inputs.checked_spacing(spacing, len(grid)), names, axis)
-    blank = replace(blank, priors=[one] * source.planes("priors") or None)
+    reader = Reader(replace(scan, data=np.zeros(0), mask=None))
+    _check_before_reading(source, reader, settings)
 
-    fitted = _fitted(source, blank, n_classes, given, class_names, settings)
-    model, k = fitted.model, len(fitted.classes)
-    fixed = replace(settings, beta=model.beta, refit=False, progress=None)
-    pixel_bytes = needs.segment_bytes(len(grid), bands, k, fixed.method, fixed.connectivity)
-    shares = np.zeros(k, np.float32)
+    fitted = _fitted(source, reader, settings)
+    if fitted is None and (empty := _empty_bands(source)):
+        reader = replace(reader, empty_bands=empty)
+        fitted = _fitted(source, reader, settings)
+    if fitted is None:
+        raise InputError(NOTHING_LEFT)
+    fitted.scene = replace(fitted.scene, geometry=scan.geometry)
+
+    model, fixed = fitted.model, settings.applying(fitted.model)
+    shares = np.zeros(len(model.classes), np.float32)
+    each = pixel_bytes(
+        len(grid), pixels.shape[-1], len(shares), fixed.method, fixed.connectivity, soft=True
+    )
     work = Work(
         source,
-        Tiling.for_labels(grid, pixel_bytes + source.pixel_bytes),
-        partial(_label, blank, model, fixed),
+        Tiling.for_labels(grid, each + source.pixel_bytes, model.reach),
+        partial(_label, reader, fixed),
         model.classes,
         {
             "labels": np.zeros((), fitted.labels.dtype),
@@ -130,96 +130,71 @@ def _by_tiles(
             "fractions": shares,
             "uncertainty": np.zeros((), np.float32),
         },
-        [model.to_json(), blank.spacing, fixed.max_iter, fixed.as_published],
+        [model.to_json(), scan.spacing, fixed.max_iter, fixed.tolerance],
     )
     result = TiledSegmentation(fitted, work)
-    if refusal:
-        result.labels = work.gathered("labels", settings.progress)
-        result.counts = np.array(class_counts(result.labels, model.classes))
-    return result
+    if stays_unread(scan.data):
+        return result
+    return result.finished(*work.gathered(["labels"], settings.progress))
 
 
-segment = at_any_size(job.segment, _by_tiles)
+def _check_before_reading(source: Source, reader: Reader, settings: Settings) -> None:
+    """Refuse what can be refused without the pixels, with one pixel standing for all."""
+    one = np.zeros((1,) * len(source.grid))
+    scene = Scene(
+        [one] * source.planes("image"),
+        one == 0,
+        band_names=reader.pattern.band_names,
+        priors=[one] * source.planes("priors") or None,
+    )
+    job.check_method(settings, source.grid, 1)
+    if settings.model or "seeds" not in source.arrays:
+        Guide.of(scene, settings)
+        Bands.of(scene, settings.model)
+    if any(
+        isinstance(m := source.arrays.get(n), np.ndarray) and not m.any() for n in ("mask", "valid")
+    ):
+        raise InputError(NOTHING_LEFT)
 
 
-def _fitted(
-    source: Source, blank: Scene, n_classes: Any, given: Any, names: Any, settings: Settings
-) -> Segmentation:
-    """The segmentation of a sample."""
-
-    def guided(scene: Scene) -> tuple[Scene, guidance.Guide]:
-        priors = scene.priors and np.stack(scene.priors, -1)
-        return guidance.guided(scene, n_classes, scene.seeds, priors, given, names)
-
-    quiet, seeded = replace(settings, progress=None), "seeds" in source.arrays
-    # What can be refused without the pixels is refused before any is read.
-    if given or not seeded:
-        guide = guided(blank)[1]
-        if given:
-            guidance.Bands.of(blank, given)
-        if job.nothing_to_fit(given, settings) and not seeded:
-            return replace(job.segmented(blank, guide, given, quiet), energies=np.zeros(0))
-
+def _fitted(source: Source, reader: Reader, settings: Settings) -> Segmentation | None:
+    """The segmentation of a sample, or None if no pixel holds data."""
+    quiet = replace(settings, progress=None)
     if prod(source.grid) <= MOST_SAMPLE_PIXELS:
         whole = Tiling(tuple((length,) for length in source.grid), 0, source.pixel_bytes)
-        (sample,) = source.each(partial(_scene, blank), whole, whole.tiles())
-        if sample is None or not sample.mask.any():
-            raise InputError(job.NOTHING_LEFT)
-        (sample, guide), teaching = guided(sample), None
-    else:
-        sides = window_shape(source.grid)
-        look = partial(_surveyed, blank, sides, settings.rng.random())
-        found = source.survey(look, partial(Survey.merged, sides), sides, settings.progress)
-        if found is None or found.is_empty:
-            raise InputError(job.NOTHING_LEFT)
-        sample = found.stacked()
-        if seeded and not len(found.draws):
-            raise InputError("the seeds mark no pixel that is to be segmented")
-        teaching, guide = guided(found.seeded.each(lambda line: line[None]) if seeded else sample)
-        sample = _with_indices(sample, guide.codes)
-        guide = guide._replace(notes=guidance.lost_seeds(found.lost_seeds))
-    fitted = job.segmented(sample, guide, given, quiet, teaching)
-    job.warn_of_needless_classes(fitted, supervised=guide.codes is not None)
-    return fitted
+        (scene,) = source.each(reader.scene, whole, whole.tiles())
+        return job.segment(scene, quiet) if scene and scene.mask.any() else None
+    sides = window_shape(source.grid)
+    look = partial(_surveyed, reader, sides, settings.rng.random())
+    found = source.survey(look, partial(Survey.merged, sides), sides, settings.progress)
+    return found.segmented(quiet) if found and len(found.windows.ranks) else None
 
 
-def _scene(blank: Scene, parts: Parts) -> Scene | None:
-    """With the seeds' own codes. None if the tile is wholly masked and has no seeds."""
-    if parts.masked_out() and (parts["seeds"] is None or not parts["seeds"].any()):
-        return None
-    image = Scan(parts["image"], -1, parts["valid"])
-    scene = inputs.checked_scene(image, mask=parts["mask"])
-    shape, seeds, priors = scene.mask.shape, parts["seeds"], parts["priors"]
-    return replace(
-        blank,
-        bands=scene.bands,
-        mask=scene.mask,
-        seeds=None if seeds is None else inputs.whole_codes(seeds, shape),
-        priors=None if priors is None else inputs.prior_planes(priors, shape),
-    )
-
-
-def _with_indices(scene: Scene, codes: np.ndarray | None) -> Scene:
-    if scene.seeds is None or codes is None:
-        return scene
-    return replace(scene, seeds=guidance.seed_indices(scene.seeds, codes))
-
-
-def _surveyed(blank: Scene, sides: tuple[int, ...], shift: float, parts: Parts) -> Survey | None:
-    scene, origin = _scene(blank, parts), tuple(at.start for at in parts.tile.core)
+def _surveyed(reader: Reader, sides: tuple[int, ...], shift: float, parts: Parts) -> Survey | None:
+    scene, origin = reader.scene(parts), tuple(at.start for at in parts.tile.core)
     return Survey.of(scene, origin, sides, shift) if scene else None
 
 
+def _empty_bands(source: Source) -> tuple[int, ...]:
+    held = source.survey(_bands_with_data, partial(np.any, axis=0), (1,) * len(source.grid), None)
+    return tuple(np.flatnonzero(np.logical_not(held)).tolist())
+
+
+def _bands_with_data(parts: Parts) -> list[bool]:
+    return [bool(holds_data(band).any()) for band in np.moveaxis(parts["image"], -1, 0)]
+
+
 def _label(
-    blank: Scene, model: Model, settings: Settings, kinds: Collection[str], parts: Parts
+    reader: Reader, settings: Settings, kinds: Collection[str], parts: Parts
 ) -> tuple[dict[str, np.ndarray], Tally]:
-    scene, inner = _scene(blank, parts), parts.tile.inner
+    scene, inner = reader.scene(parts), parts.tile.inner
     if scene is None or not scene.mask[inner].any():
         return {}, {}
-    guide = guidance.Guide(len(model.classes), model.classes, {}, [])
-    done = job.segmented(_with_indices(scene, model.classes), guide, model, settings)
+    done = job.segment(scene, settings, is_tile=True)
+    core, first_row = scene.cropped(inner), parts.tile.core[0].start
+    measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)
     return {kind: getattr(done, kind)[inner] for kind in kinds}, {
-        "counts": class_counts(done.labels[inner], model.classes),
+        "measurements": measured.to_lists(),
         "iterations": len(done.energies),
-        "converged": done.converged,
+        "unsettled": 0 if done.converged else int(measured.counts.sum()),
     }

@@ -1,6 +1,5 @@
 """Arrays on one grid, and Dask graphs with one task for each of their tiles."""
 
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -142,26 +141,11 @@ class Source:
         return computed(dict(graph), keys, workers, progress or (lambda done, most: None))
 
 
-def stays_unread(given: Any) -> bool:
-    data = given.data if isinstance(given, Scan) else given
-    return isinstance(data, Lazy) or _is_array_of("dask.array", data) or _is_array_of("zarr", data)
-
-
-def _is_array_of(library: str, data: Any) -> bool:
-    # Whoever holds such an array has imported its library.
-    return library in sys.modules and isinstance(data, sys.modules[library].Array)
-
-
 def array_of(given: Any) -> Any:
     """Something that can be transposed and cut, without reading it."""
-    data: Any = given.data if isinstance(given, Scan) else given
-    if _is_array_of("zarr", data):
-        data = Lazy(data.shape, data.dtype, data.__getitem__, data.chunks)
-    array = data if stays_unread(data) else np.asanyarray(data)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"only arrays of real numbers can be used, not {array.dtype}")
-    if np.isnan(array.shape).any():
-        raise InputError("the Dask array's shape is unknown: call compute_chunk_sizes() on it")
+    array = inputs.real_array(given, "each input")
+    if inputs.is_array_of("zarr", array):
+        return Lazy(array.shape, array.dtype, array.__getitem__, array.chunks)
     return array
 
 
@@ -170,7 +154,7 @@ def channels_last(image: Any, channel_axis: inputs.ChannelAxis = ...) -> tuple[A
     if isinstance(image, Scan) and channel_axis is ...:
         channel_axis = image.channel_axis
     array = array_of(image)
-    axis = inputs.checked_channel_axis(array.shape, channel_axis)
+    axis = inputs.checked_channel_axis(array, channel_axis)
     if axis is None:
         return with_last_axis(array), None
     return array.transpose([*(other for other in range(array.ndim) if other != axis), axis]), axis

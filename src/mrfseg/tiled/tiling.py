@@ -10,9 +10,14 @@ import numpy as np
 from mrfseg.errors import TooLargeError
 from mrfseg.grid import PERIOD
 from mrfseg.io.windows import Window
-from mrfseg.jobs.sampling import window_shape
-from mrfseg.resources import available_memory, machine_memory, memory_cap, thread_count
-from mrfseg.tiled.needs import PROGRAM_BYTES
+from mrfseg.resources import (
+    PROGRAM_BYTES,
+    available_memory,
+    machine_memory,
+    memory_cap,
+    thread_count,
+)
+from mrfseg.sampling import window_shape
 
 TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
 HALOS = {2: 4 * PERIOD, 3: PERIOD}
@@ -54,10 +59,11 @@ class Tiling(NamedTuple):
     pixel_bytes: int
 
     @classmethod
-    def for_labels(cls, grid: tuple[int, ...], pixel_bytes: int) -> "Tiling":
+    def for_labels(cls, grid: tuple[int, ...], pixel_bytes: int, reach: int = 0) -> "Tiling":
+        """With a halo for the prior, and for costs that `reach` this far beyond their pixel."""
         limit = memory_cap()
         room = min(_MOST_TILE_BYTES, machine_memory(), limit - PROGRAM_BYTES if limit else np.inf)
-        pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)]
+        pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)] + -(-reach // PERIOD) * PERIOD
         while True:
             chunks = tuple(map(_even_split, grid, window_shape(grid, pixels)))
             if (tiling := cls(chunks, halo, pixel_bytes)).tile_bytes <= room:

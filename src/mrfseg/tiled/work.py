@@ -38,17 +38,22 @@ class Work:
         chunks = (*self.tiling.chunks, *((planes,) for planes in blank.shape))
         return da.Array(graph, keys[0][0], chunks, meta=np.empty((0,) * len(chunks), blank.dtype))
 
-    def gathered(self, kind: str, progress: Progress | None = None) -> np.ndarray:
-        blank, tiles = self.blanks[kind], list(self.tiling.tiles())
-        one = partial(_output, self.label, kind, blank)
-        blocks = self.source.each(one, self.tiling, tiles, progress)
-        whole = np.empty(self.source.grid + blank.shape, blank.dtype)
-        for tile in reversed(tiles):
-            whole[tile.core] = blocks.pop()
-        return whole
+    def gathered(
+        self, kinds: Collection[str], progress: Progress | None = None
+    ) -> tuple[dict[str, np.ndarray], list[Tally]]:
+        """Label every tile now. Gives these outputs whole, and the tallies."""
+        tiles, blanks = list(self.tiling.tiles()), {kind: self.blanks[kind] for kind in kinds}
+        parts = self.source.each(
+            partial(_outputs, self.label, blanks), self.tiling, tiles, progress
+        )
+        wholes = {kind: np.empty(self.source.grid + b.shape, b.dtype) for kind, b in blanks.items()}
+        for tile, (arrays, _) in zip(tiles, parts, strict=True):
+            for kind, whole in wholes.items():
+                whole[tile.core] = arrays.pop(kind)
+        return wholes, [tally for _, tally in parts]
 
     def tallies(self) -> list[Tally]:
-        return self.source.each(partial(_tally, self.label), self.tiling, self.tiling.tiles())
+        return self.gathered([])[1]
 
 
 def class_counts(labels: np.ndarray, codes: np.ndarray) -> list[int]:
@@ -59,12 +64,16 @@ def total(tallies: list[Tally], name: str) -> Any:
     return np.sum([tally[name] for tally in tallies if tally], axis=0)
 
 
+def _outputs(
+    label: Label, blanks: dict[str, np.ndarray], parts: Parts
+) -> tuple[dict[str, np.ndarray], Tally]:
+    """A tile's outputs without their halo behind them, and blank if it is wholly masked."""
+    (arrays, tally), shape = label(blanks, parts), extent(parts.tile.core)
+    return {
+        kind: arrays[kind].copy() if arrays else np.zeros(shape + blank.shape, blank.dtype)
+        for kind, blank in blanks.items()
+    }, tally
+
+
 def _output(label: Label, kind: str, blank: np.ndarray, parts: Parts) -> np.ndarray:
-    arrays, _ = label([kind], parts)
-    if not arrays:
-        return np.zeros(extent(parts.tile.core) + blank.shape, blank.dtype)
-    return arrays[kind].copy()
-
-
-def _tally(label: Label, parts: Parts) -> Tally:
-    return label([], parts)[1]
+    return _outputs(label, {kind: blank}, parts)[0][kind]

@@ -113,7 +113,7 @@ def test_a_model_resaved_on_windows(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"format": "other"}, "not an mrfseg model"),
         ({"means": [[1], [2, 3]]}, "damaged"),
         ({"covariances": [[-1, 0, 0]] * 3}, "positive definite"),

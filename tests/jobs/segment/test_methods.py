@@ -9,9 +9,9 @@ from scipy import ndimage, stats
 import mrfseg
 from benchmarks import phantoms
 from mrfseg.jobs.segment.methods import METHODS
-from mrfseg.models.grain import measure_grain
 from mrfseg.models.moments import Moments
-from mrfseg.models.sites import Sites
+from mrfseg.noise import measure_grain
+from mrfseg.sampling import Sites
 
 POTTS = ["meanfield", "graphcut", "icm"]
 

@@ -25,8 +25,6 @@ from mrfseg.labelling import likeliest
 from mrfseg.resources import check_memory
 
 NOTHING_LEFT = "every pixel is masked, not a number, or 0 in every class"
-_BYTES_PER_VALUE = 16
-_BYTES_PER_PIXEL = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +81,7 @@ def refine(
     values = values_of(probabilities, pixels if mask is None else mask)
     grid, count = values.shape[:-1], max(values.shape[-1], 2)
     codes = checked_classes(classes, count)
-    needed = math.prod(grid) * working_bytes(count)
+    needed = math.prod(grid) * pixel_bytes(0 if image is None else 1, count)
     check_memory(needed, f"refining {count} classes on a grid of shape {grid}")
     scene, masks = None, [mask]
     if image is not None:
@@ -116,6 +114,6 @@ def smoothed(
     return np.append(codes, np.int32(0))[indices], (indices != likeliest(planes)) & inside
 
 
-def working_bytes(count: int) -> int:
-    """For each pixel."""
-    return _BYTES_PER_PIXEL + _BYTES_PER_VALUE * count
+def pixel_bytes(bands: int, classes: int) -> int:
+    """What `refine` needs for each pixel at its peak, when every class keeps its flow."""
+    return 40 * max(classes, 2) + 8 * bands + 120

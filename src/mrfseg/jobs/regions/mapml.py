@@ -15,8 +15,8 @@ from mrfseg.features.texture import texture_contrast
 from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.regions.means import Means
 from mrfseg.jobs.regions.numbering import gapless, nearby, one_for_each_region
-from mrfseg.labelling import Labelling, Prior
-from mrfseg.loop import Outcome, Progress, alternate
+from mrfseg.labelling import Labelling
+from mrfseg.loop import Outcome, Prior, Progress, alternate
 from mrfseg.potts.graphcut import GraphCut
 
 

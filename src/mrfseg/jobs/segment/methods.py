@@ -16,8 +16,6 @@ class Method(NamedTuple):
     """It starts from the mixture alone, as the first paper has it, even when it refits."""
     beta_once: bool = False
     """As published, it estimates beta from the first labels only."""
-    posteriors: bool = False
-    """It holds every pixel's probabilities, and needs no labels to start from."""
     flows: bool = False
     """It holds a flow for each class and edge, which counts towards the size of a tile."""
     takes: tuple[str, ...] = ()
@@ -29,7 +27,7 @@ class Method(NamedTuple):
 _MESH_CHECK = "mrfseg.mesh.model:check_size"
 
 METHODS = {
-    "meanfield": Method("mrfseg.potts.meanfield:MeanField", posteriors=True),
+    "meanfield": Method("mrfseg.potts.meanfield:MeanField"),
     "graphcut": Method("mrfseg.potts.cuts:Cuts", beta_once=True, flows=True),
     "icm": Method("mrfseg.potts.icm:IteratedModes", connectivity=2),
     "ml": Method("mrfseg.potts.prior:PottsPrior", smooths=False, plain=True),
@@ -44,3 +42,24 @@ METHODS = {
 }
 DEFAULT_METHOD = "meanfield"
 """It also fits the classes that the others start from."""
+
+
+def pixel_bytes(
+    ndim: int, bands: int, classes: int, method: str | None, connectivity: int | None, soft: bool
+) -> int:
+    """What `segment` needs for each pixel at its peak; if `soft`, with all its outputs."""
+    needed = 28 * classes + 12 * bands + 64 if soft else 12 * classes + 8 * bands + 24
+    if method in METHODS and METHODS[method].flows:
+        edges = ndim if (connectivity or 1) == 1 else 3**ndim // 2
+        needed += 4 * (classes + 2) * (edges + 1)
+    return needed
+
+
+def untileable(method: str | None, bias_field: bool, min_size: int) -> str | None:
+    """Why these options cannot be tiled, if they cannot."""
+    asked = {
+        f"method {method}": method in METHODS and not METHODS[method].potts,
+        "a bias field (--bias-field, bias_field=)": bias_field,
+        "a smallest region (--min-size, min_size=)": min_size > 1,
+    }
+    return next((f"{name} needs the whole image in memory" for name in asked if asked[name]), None)

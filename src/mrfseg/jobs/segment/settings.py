@@ -1,12 +1,14 @@
 """The options of `segment`, checked."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from mrfseg import checks
 from mrfseg.errors import InputError
+from mrfseg.jobs.inputs import ClassCount
 from mrfseg.jobs.segment.methods import DEFAULT_METHOD, METHODS, Method
 from mrfseg.loop import Progress
 from mrfseg.models import DEFAULT_CLASS_MODEL
@@ -15,11 +17,20 @@ from mrfseg.models.mixture import STARTS
 from mrfseg.models.model import Model, class_model_named
 from mrfseg.models.variances import RULES
 
+Names = Mapping[int, str] | Sequence[str]
 MOST_CLASSES = 4096
+USUAL_CLASSES = 3
+"""Stands in for "auto" until the classes are counted."""
+_SETTLED_SHARE = 2e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The keywords of `mrfseg.segment` other than arrays, with nothing left open but `beta`."""
+
+    n_classes: ClassCount | None
+    class_names: Names | None
+    model: Model | None
     method: str
     class_model: str
     beta: float | None
@@ -31,17 +42,75 @@ class Settings:
     n_paths: int
     bias_field: bool
     min_size: int
-    as_published: bool
-    """Beta is not held down where noise is correlated, and the classes weigh the same."""
     rng: np.random.Generator
     progress: Progress | None
+    as_published: bool
+    """The first paper's recipe is wanted in place of the default."""
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        n_classes: ClassCount | None = None,
+        class_names: Names | None = None,
+        model: Model | None = None,
+        method: str | None = None,
+        class_model: str | None = None,
+        beta: float | None = None,
+        refit: bool | None = None,
+        max_iter: int = 100,
+        connectivity: int | None = None,
+        start: str = "auto",
+        variance: str | float = "auto",
+        n_paths: int = 250,
+        bias_field: bool = False,
+        min_size: int = 0,
+        rng: int | np.random.Generator | None = 0,
+        progress: Progress | None = None,
+    ) -> Self:
+        """What the caller left open comes from the model, or else from the method."""
+        if model is not None and not isinstance(model, Model):
+            raise InputError(
+                f"model must be a Model, such as Model.load(path) gives; not {model!r}"
+            )
+        if method is None:
+            method = (model and model.method) or DEFAULT_METHOD
+        checks.one_of("method", method, METHODS)
+        checks.strength("beta", beta)
+        if class_model is None:
+            class_model = model.class_model if model else DEFAULT_CLASS_MODEL
+        if model and model.class_model != class_model:
+            raise InputError(f"the model has {model.class_model} classes, not {class_model!r}")
+        if model and model.method == method:
+            connectivity = model.connectivity if connectivity is None else connectivity
+            if beta is None and connectivity == model.connectivity and not refit:
+                beta = model.beta
+        solver, refit = METHODS[method], model is None if refit is None else bool(refit)
+        return cls(
+            n_classes=n_classes,
+            class_names=class_names,
+            model=model,
+            method=method,
+            class_model=class_model,
+            beta=beta if solver.smooths else 0.0,
+            refit=refit and solver.smooths,
+            max_iter=max_iter,
+            connectivity=solver.connectivity if connectivity is None else connectivity,
+            start=start,
+            variance=variance,
+            n_paths=n_paths,
+            bias_field=bias_field,
+            min_size=min_size,
+            rng=np.random.default_rng(rng),
+            progress=progress,
+            as_published=solver.plain or not (refit or model),
+        )
 
     def __post_init__(self) -> None:
         class_model_named(self.class_model)
         checks.one_of("start", self.start, ("auto", *STARTS))
         for name, lowest in (("max_iter", 1), ("n_paths", 1), ("min_size", 0)):
             checks.whole_number(name, getattr(self, name), lowest)
-        checks.strength("beta", self.beta)
         if not checks.is_positive(self.variance):
             checks.one_of("variance, unless a positive number,", self.variance, RULES)
 
@@ -53,46 +122,31 @@ class Settings:
     def kind(self) -> type[Densities]:
         return class_model_named(self.class_model)
 
-    def for_fitting(self) -> "Settings":
+    @property
+    def expected_classes(self) -> int:
+        """How many to allow for before the pixels and seeds have been looked at."""
+        if self.model:
+            return len(self.model.classes)
+        counted = isinstance(self.n_classes, int | np.integer)
+        return min(int(self.n_classes), MOST_CLASSES) if counted else USUAL_CLASSES  # type: ignore[arg-type]
+
+    @property
+    def tolerance(self) -> float:
+        """The loop stops when an iteration changes at most this share of the labels."""
+        return 0.0 if self.as_published else _SETTLED_SHARE
+
+    @property
+    def estimates_nothing(self) -> bool:
+        """Whether a model and its beta are given, and are to be applied as they are."""
+        return bool(self.model and self.beta is not None and not (self.refit or self.bias_field))
+
+    def for_fitting(self) -> Self:
         """Those of the default method, which fits the classes for all the others."""
         if self.method == DEFAULT_METHOD:
             return replace(self, as_published=False)
         return replace(self, method=DEFAULT_METHOD, beta=None, connectivity=1, as_published=False)
 
-
-def settings_for(
-    model: Model | None,
-    method: str | None,
-    class_model: str | None,
-    beta: float | None,
-    refit: bool | None,
-    connectivity: int | None,
-    rng: int | np.random.Generator | None,
-    **others: Any,
-) -> Settings:
-    """What the caller left open comes from the model, or else from the method."""
-    if model is not None and not isinstance(model, Model):
-        raise InputError(f"model must be a Model, such as Model.load(path) gives; not {model!r}")
-    if method is None:
-        method = (model and model.method) or DEFAULT_METHOD
-    checks.one_of("method", method, METHODS)
-    if class_model is None:
-        class_model = model.class_model if model else DEFAULT_CLASS_MODEL
-    if model and model.class_model != class_model:
-        raise InputError(f"the model has {model.class_model} classes, not {class_model!r}")
-    if model and model.method == method:
-        connectivity = model.connectivity if connectivity is None else connectivity
-        if beta is None and connectivity == model.connectivity and not refit:
-            beta = model.beta
-    solver = METHODS[method]
-    settings = Settings(
-        method=method,
-        class_model=class_model,
-        beta=beta,
-        refit=model is None if refit is None else bool(refit),
-        connectivity=solver.connectivity if connectivity is None else connectivity,
-        as_published=solver.plain or (refit is not None and not refit),
-        rng=np.random.default_rng(rng),
-        **others,
-    )
-    return settings if solver.smooths else replace(settings, beta=0.0, refit=False)
+    def applying(self, model: Model) -> Self:
+        """Those that label a part of the image under the model that was fitted to all of it."""
+        fixed = replace(self, model=model, beta=model.beta, refit=False, progress=None)
+        return replace(fixed, n_classes=None, class_names=None)

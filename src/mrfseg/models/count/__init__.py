@@ -13,7 +13,7 @@ import numpy as np
 from mrfseg.models.count.patches import flat_patches, measure_noise
 from mrfseg.models.count.peaks import patch_peaks
 from mrfseg.models.count.valleys import dithered, groups_between_valleys
-from mrfseg.models.sites import even_ranks, spread_out
+from mrfseg.sampling import even_ranks, spread_out
 
 _MOST_AXES = 4
 _WEAKEST_AXIS = 1e-4  # Of the widest one's variance.

@@ -6,21 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.models.densities import Densities
-from mrfseg.models.variances import Spread, Variance, variance_floor
+from mrfseg.models.variances import CovarianceRule, Variance, variance_floor
 from mrfseg.resources import in_parallel
 
 _FARTHEST = 1e5  # Beyond this, float32 could not tell which class is nearer.
 _PIXELS_PER_TASK = 1 << 17
 
 
-class Frame(NamedTuple):
+class Standardizer(NamedTuple):
     """A feature is a band's value, less `origin`, over `scale`."""
 
     origin: np.ndarray
     scale: np.ndarray
 
     @classmethod
-    def of_points(cls, points: np.ndarray) -> "Frame":
+    def of_points(cls, points: np.ndarray) -> "Standardizer":
         origin = points.mean(axis=1)
         reach = np.abs(points - origin[:, None]).max(axis=1)
         reach[reach == 0] = 1
@@ -28,7 +28,7 @@ class Frame(NamedTuple):
         return cls(origin, reach * np.where(spread > 0, spread, 1))
 
     @classmethod
-    def of_classes(cls, classes: Densities) -> "Frame":
+    def of_classes(cls, classes: Densities) -> "Standardizer":
         """About the middle class, and by the usual width: one far class must not set the units."""
         widths = np.sqrt(np.diagonal(classes.covariances, axis1=1, axis2=2))
         origin = np.sort(classes.means, axis=0)[(len(classes.means) - 1) // 2]
@@ -63,12 +63,14 @@ class Frame(NamedTuple):
         means = classes.means * self.scale + self.origin
         return replace(classes, means=means, covariances=covariances)
 
-    def spread(
+    def covariance_rule(
         self, variance: str | float, points: np.ndarray, noise: np.ndarray | None = None
-    ) -> Spread:
+    ) -> CovarianceRule:
         """The rule for covariances, with floors to suit these points, given in working units."""
         floor = variance_floor(points)
         rule: Variance = (
             variance if isinstance(variance, str) else np.diag(variance / self.scale**2)
         )
-        return Spread(rule, floor, noise, None if noise is None else points.var(axis=1) + floor)
+        return CovarianceRule(
+            rule, floor, noise, None if noise is None else points.var(axis=1) + floor
+        )

@@ -12,10 +12,10 @@ import numpy as np
 from numba.core.event import install_timer
 
 from mrfseg import metrics
+from mrfseg.api import segment
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import checked_scene
-from mrfseg.jobs.segment.job import segment
 from mrfseg.jobs.segment.methods import METHODS
 from mrfseg.loop import Progress
 from mrfseg.metrics.blocks import holm

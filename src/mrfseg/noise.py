@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.models.frame import Frame
-from mrfseg.models.sites import Sites, values_at
+from mrfseg.sampling import Sites, values_at
 
 # Limits on the step at one lag, over the step at twice that lag.
 _PLATEAU_ABOVE, _CORRELATED_BELOW = 0.85, 0.7
@@ -53,13 +52,15 @@ class _Steps(NamedTuple):
 def measure_grain(bands: list[np.ndarray], usable: np.ndarray) -> Grain:
     most = np.clip(_MOST_VALUES // len(bands), _FEWEST_SITES, _MOST_SITES)
     sites = Sites(usable, np.random.default_rng(0), int(most))
-    frame = Frame.of_points(here := values_at(bands, sites.at))
-    here = frame.points(here)
+    here = values_at(bands, sites.at)
+    origin, scale = here.mean(axis=1, keepdims=True), here.std(axis=1, keepdims=True)
+    scale[scale == 0] = 1
+    here = (here - origin) / scale
 
     def steps(lag: int) -> _Steps:
         there = sites.along(lag)
         paired = there != sites.at
-        others = frame.points(values_at(bands, there[paired]))
+        others = (values_at(bands, there[paired]) - origin) / scale
         return _Steps.between(here.compress(paired, axis=1), others)
 
     one, two = steps(1), steps(2)

@@ -1,4 +1,4 @@
-"""From every tile, the windows and seeds that `segment` would fit its model on in memory."""
+"""The sample of an image that comes in parts: the tiles of a large one, or a whole batch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,14 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.sampling import Windows, stacked
+from mrfseg.errors import InputError
+from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
+from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.guidance import lost_seeds
+from mrfseg.jobs.segment.result import Segmentation
+from mrfseg.jobs.segment.sample import Sample, stacked
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.sampling import Windows
 
 _SEEDS_PER_CODE = 1 << 15
 
 
 class Survey(NamedTuple):
-    """Its scenes hold the seeds' own codes."""
+    """The windows and seeds that `segment` would fit its model on, had it all parts at once."""
 
     windows: Windows
     sample: Scene
@@ -28,8 +34,8 @@ class Survey(NamedTuple):
     def of(
         cls, scene: Scene, origin: tuple[int, ...], sides: tuple[int, ...], shift: float
     ) -> "Survey":
-        windows = Windows.of(scene, sides, shift, origin)
-        windows = _taken(windows, windows.chosen(sides))
+        windows = Windows.of(scene.bands, scene.mask, sides, shift, origin)
+        windows = windows.taken(windows.chosen(sides))
         sample = stacked(scene, windows.corners - origin, sides).scene
         marks = np.zeros((0,) * len(sides)) if scene.seeds is None else scene.seeds
         at = np.nonzero(marks)
@@ -41,13 +47,20 @@ class Survey(NamedTuple):
             int(np.count_nonzero(~seeded.mask)),
         )
 
-    @property
-    def is_empty(self) -> bool:
-        return not len(self.windows.ranks)
-
-    def stacked(self) -> Scene:
-        """The windows along the first axis, with a masked layer after each."""
-        return self.sample.each(lambda plane: plane.reshape(-1, *plane.shape[2:]))
+    def segmented(self, settings: Settings) -> Segmentation:
+        """The segmentation of the windows, whose model then serves all the parts."""
+        if not len(self.windows.ranks):
+            raise InputError(NOTHING_LEFT)
+        # Each window ends in a masked layer, which parts it from the next.
+        scene, seeded = self.sample.each(lambda plane: plane.reshape(-1, *plane.shape[2:])), None
+        if scene.seeds is not None:
+            if not len(self.draws):
+                raise InputError("the seeds mark no pixel that is to be segmented")
+            seeded = self.seeded.each(lambda line: line[None])
+        found = job.segment(scene, settings, Sample.whole(scene, seeded))
+        if self.lost_seeds:  # The line may hold only some of them.
+            found.notes[:1] = lost_seeds(self.lost_seeds)
+        return found
 
     @classmethod
     def merged(cls, sides: tuple[int, ...], found: Sequence["Survey | None"]) -> "Survey | None":
@@ -57,15 +70,11 @@ class Survey(NamedTuple):
         windows = Windows(*map(np.concatenate, zip(*several, strict=True)))
         kept = windows.chosen(sides)
         return cls(
-            _taken(windows, kept),
+            windows.taken(kept),
             _joined(samples).each(lambda plane: plane[kept]),
             *_thinned(_joined(seeded), np.concatenate(draws)),
             sum(lost),
         )
-
-
-def _taken(windows: Windows, kept: np.ndarray) -> Windows:
-    return Windows(*(column[kept] for column in windows))
 
 
 def _thinned(seeded: Scene, draws: np.ndarray) -> tuple[Scene, np.ndarray]:
@@ -83,11 +92,13 @@ def _joined(scenes: Sequence[Scene]) -> Scene:
         lists = (getattr(scene, name) or () for scene in scenes)
         return [np.concatenate(parts) for parts in zip(*lists, strict=True)]
 
-    seeds = [scene.seeds for scene in scenes if scene.seeds is not None]
+    unmarked = [np.zeros(scene.mask.shape, np.uint8) for scene in scenes]
+    seeds = [u if s.seeds is None else s.seeds for s, u in zip(scenes, unmarked, strict=True)]
+    seeded = any(scene.seeds is not None for scene in scenes)
     return replace(
         scenes[0],
         bands=planes("bands"),
         mask=np.concatenate([scene.mask for scene in scenes]),
-        seeds=np.concatenate(seeds) if seeds else None,
+        seeds=np.concatenate(seeds) if seeded else None,
         priors=planes("priors") or None,
     )

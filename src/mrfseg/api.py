@@ -1,0 +1,214 @@
+"""The public functions that work at any size, and the one choice between memory and tiles."""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from math import prod
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.errors import InputError, TooLargeError, require_tiles
+from mrfseg.io.scan import Scan
+from mrfseg.jobs.inputs import ChannelAxis, ClassCount, as_scan, checked_scene, stays_unread
+from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.methods import pixel_bytes, untileable
+from mrfseg.jobs.segment.pooling import Pool
+from mrfseg.jobs.segment.result import Segmentation
+from mrfseg.jobs.segment.settings import Names, Settings
+from mrfseg.loop import Progress
+from mrfseg.models.model import Model
+from mrfseg.resources import shortage
+
+if TYPE_CHECKING:
+    from mrfseg.jobs.refine.job import Refinement
+
+Item = TypeVar("Item")
+
+
+def segment(
+    image: ArrayLike | Scan,
+    n_classes: ClassCount | None = None,
+    *,
+    method: str | None = None,
+    class_model: str | None = None,
+    beta: float | None = None,
+    refit: bool | None = None,
+    max_iter: int = 100,
+    mask: ArrayLike | None = None,
+    channel_axis: ChannelAxis = ...,
+    spacing: ArrayLike | None = None,
+    connectivity: int | None = None,
+    rng: int | np.random.Generator | None = 0,
+    seeds: ArrayLike | Scan | None = None,
+    class_names: Names | None = None,
+    priors: ArrayLike | Scan | None = None,
+    model: Model | None = None,
+    init: Segmentation | None = None,
+    bias_field: bool = False,
+    min_size: int = 0,
+    start: str = "auto",
+    variance: str | float = "auto",
+    n_paths: int = 250,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """Label each pixel of a 2-D or 3-D image with one of a few classes.
+
+    Parameters
+    ----------
+    image : an array of any real type, with an optional channel axis; or what `io.read` returned.
+        A Dask or Zarr array is labelled tile by tile, and gives lazy results.
+    n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
+    method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
+    class_model : `"gaussian"` (the default), or `"student"` for noise with heavy tails.
+    beta : nats per pair of unlike neighbours. Left out, it is estimated.
+    refit : whether the classes follow the labels. They do, unless they come from `model`.
+        Without a model, `False` gives the algorithms of Flesia et al. as published.
+    max_iter : the most iterations.
+    mask : shape `grid`. Pixels where it is false get label 0, as NaN and infinite pixels do.
+    channel_axis : needed where the array leaves doubt; `None` says that there are no channels.
+    spacing : the size of a pixel along each axis. Nearer neighbours then count for more.
+    connectivity : the most axes along which neighbours may differ.
+    rng : a seed or a generator, for the starts and the sample.
+    seeds : shape `grid`; 0 is unmarked. Their codes become the labels, and marked pixels keep them.
+    class_names : `{label: name}`, or names in the order of the classes.
+    priors : shape `(*grid, K)`, each class's probability before the image is seen.
+    model : classes fitted earlier, or built from means and covariances.
+    init : the last result for this image, which makes a rerun with more seeds quicker.
+    bias_field : fit a smooth gain, and segment the image divided by it.
+    min_size : regions of fewer pixels are merged into their surroundings.
+    start : `"kmeans"`, `"modes"` or `"random"`, for EM from those centres.
+    variance : `"class"`, `"shared"`, or a number that fixes it.
+    n_paths : the candidates that `"pcvt"` keeps on each diagonal.
+    progress : called with the iterations done, and the most that there can be.
+
+    Returns
+    -------
+    A `Segmentation`, with `labels`, `probabilities`, the fitted `model` and a `summary()`.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(np.tile(np.arange(64) // 32, (64, 1)), 0.5)
+    >>> segment(image, 2).labels[32, [8, 56]]
+    array([1, 2], dtype=uint8)
+    """
+    settings = Settings.of(
+        n_classes=n_classes,
+        class_names=_names_of(seeds) if class_names is None else class_names,
+        model=model,
+        method=method,
+        class_model=class_model,
+        beta=beta,
+        refit=refit,
+        max_iter=max_iter,
+        connectivity=connectivity,
+        start=start,
+        variance=variance,
+        n_paths=n_paths,
+        bias_field=bias_field,
+        min_size=min_size,
+        rng=rng,
+        progress=progress,
+    )
+    if init is not None and not isinstance(init, Segmentation):
+        raise InputError(f"init must be an earlier result of segment, not {type(init).__name__}")
+    scan = as_scan(image, channel_axis, spacing, on_grid=(mask, seeds))
+    grid, planes = scan.geometry.shape, settings.expected_classes
+    bands = prod(scan.data.shape) // prod(grid)
+    each = pixel_bytes(len(grid), bands, planes, settings.method, settings.connectivity, soft=False)
+    obstacle = untileable(settings.method, bias_field, min_size)
+    if needs_tiles(scan, prod(grid) * each, f"segmenting an image of shape {grid}", obstacle):
+        from mrfseg.tiled import segment as tiled
+
+        return tiled.segment(scan, settings, mask, seeds, priors)
+    scene = checked_scene(scan, mask=mask, seeds=seeds, priors=priors).copied()
+    return job.segment(scene, settings, last=init._labelled if init else None)
+
+
+def fit(
+    images: Iterable[ArrayLike | Scan],
+    n_classes: ClassCount | None = None,
+    *,
+    masks: Iterable[ArrayLike | None] | None = None,
+    seeds: Iterable[ArrayLike | Scan | None] | None = None,
+    priors: Iterable[ArrayLike | Scan] | None = None,
+    channel_axis: ChannelAxis = ...,
+    spacing: ArrayLike | None = None,
+    **options: Any,
+) -> Model:
+    """Fit one model to several images, so that a label means the same class in all of them.
+
+    Parameters
+    ----------
+    images : arrays, or what `io.read` returned. They are taken one at a time and only a sample of
+        each is kept, so a generator can read them as they are needed.
+    n_classes : a number, or `"auto"`. Seeds or priors imply it.
+    masks, seeds, priors : one for each image, in the same order. A mask or seeds may be None.
+    channel_axis, spacing, options : as `segment` takes them.
+
+    Returns
+    -------
+    A `Model`, for `segment(image, model=model)`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> dark, bright = rng.normal(10, 1, (64, 64)), rng.normal(20, 1, (64, 64))
+    >>> fit([dark, bright], 2).means.round().ravel().tolist()
+    [10.0, 20.0]
+    """
+    pool = Pool()
+    names: dict[int, str] = {}
+    each_mask, each_seeds, each_priors = _each(masks), _each(seeds), _each(priors)
+    for number, image in enumerate(images, 1):
+        try:
+            mask, marks, atlas = next(each_mask), next(each_seeds), next(each_priors)
+            pool.add(checked_scene(image, channel_axis, mask, spacing, marks, atlas))
+        except StopIteration:
+            raise InputError("there are fewer masks, seeds or priors than images") from None
+        except InputError as error:
+            raise type(error)(f"image {number}: {error}") from error
+        names |= _names_of(marks) or {}
+    options.setdefault("class_names", names)
+    return pool.model(Settings.of(n_classes=n_classes, **options))
+
+
+def refine(
+    probabilities: ArrayLike | Scan, image: ArrayLike | Scan | None = None, **options: Any
+) -> "Refinement":
+    from mrfseg.jobs.refine import job
+
+    refusal = None
+    if not stays_unread(probabilities.data if isinstance(probabilities, Scan) else probabilities):
+        try:
+            return job.refine(probabilities, image, **options)
+        except TooLargeError as error:
+            refusal = str(error)
+    require_tiles(refusal)
+    from mrfseg.tiled import refine as tiled
+
+    return tiled.refine(refusal, probabilities, image, **options)
+
+
+def needs_tiles(scan: Scan, needed: int, job: str, obstacle: str | None = None) -> bool:
+    """Whether the image is lazy, or the bytes that the `job` needs are more than there are.
+
+    If so, an `obstacle` to tiles is raised, as is a lack of the library that runs them.
+    """
+    lack = None
+    if not stays_unread(scan.data) and not (lack := shortage(needed, job)):
+        return False
+    if obstacle and lack:
+        raise TooLargeError(f"{lack}; it cannot be tiled, as {obstacle}")
+    if obstacle:
+        raise InputError(f"a lazy array is labelled tile by tile, and {obstacle}")
+    require_tiles(lack)
+    return True
+
+
+def _names_of(seeds: ArrayLike | Scan | None) -> dict[int, str] | None:
+    return seeds.class_names if isinstance(seeds, Scan) else None
+
+
+def _each(given: Iterable[Item] | None) -> Iterator[Item | None]:
+    return repeat(None) if given is None else iter(given)

@@ -1,0 +1,51 @@
+"""The recipe of Flesia et al., which `refit=False` and the methods `ml` and `pcvt` follow.
+
+The classes come from plain EM and weigh the same, and beta is estimated with no limit.
+"""
+
+import numpy as np
+
+from mrfseg.jobs.inputs import ClassCount, Scene
+from mrfseg.jobs.segment import label as fixed
+from mrfseg.jobs.segment.aside import SetAside
+from mrfseg.jobs.segment.label import Labelled
+from mrfseg.jobs.segment.refit import Fit, refit
+from mrfseg.jobs.segment.sample import Sample
+from mrfseg.jobs.segment.settings import USUAL_CLASSES, Settings
+from mrfseg.jobs.segment.shading import corrected_sample, rough_gain
+from mrfseg.jobs.segment.starts import SeededPixels, Starter
+from mrfseg.models.fitting import FittedClasses
+from mrfseg.models.model import Model
+from mrfseg.potts.prior import PottsPrior
+
+_MOST_PULL = 40.0  # Equation 6 has no root for a constant labelling.
+
+
+def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) -> Fit:
+    """Classes from the seeds, or from EM on the pixels' values alone (Algorithm 1)."""
+    constants = given.constants if given else np.zeros((0, len(sample.scene.bands)))
+    aside = SetAside.of(sample.scene, constants)
+    gain = rough_gain(sample, aside.usable, USUAL_CLASSES if k == "auto" else k, given, settings)
+    sample = corrected_sample(sample, gain, constants)
+    seeded = SeededPixels.of(sample, settings.rng)
+    starter = Starter(sample.scene, aside.usable, settings)
+    start = starter.guided(sample, seeded, k, given) or aside.start(starter, k)
+    model = given or Model.of(settings.class_model, start.classes)
+    return Fit(model, seeded, gain, notes=aside.notes(sample.scene, start))
+
+
+def label(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> Labelled:
+    """Label from each pixel's likeliest class, with beta from the labels (Algorithms 2 to 4)."""
+    if settings.beta is not None and not settings.refit:
+        return fixed.label(scene, fit.model, settings)
+    estimating = settings.beta is None
+
+    def tuning(
+        prior: PottsPrior, classes: FittedClasses, costs: np.ndarray, labels: np.ndarray
+    ) -> None:
+        nonlocal estimating
+        if estimating:
+            prior.beta = prior.likeliest_beta(costs, labels, classes.sites.at, _MOST_PULL)
+            estimating = not settings.solver.beta_once
+
+    return refit(scene, SetAside.of(scene, fit.model.constants).usable, fit, settings, tuning)[1]

@@ -1,0 +1,59 @@
+"""The part of an image on which its model is fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfseg.jobs.inputs import Scene
+from mrfseg.sampling import (
+    MOST_SAMPLE_PIXELS,
+    SAMPLE_PIXELS,
+    Windows,
+    window_coordinates,
+    window_shape,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    scene: Scene
+    """The whole image, or its windows stacked along the first axis with a masked layer between."""
+    seeded: Scene
+    """It holds the seeds of the whole image: it is that image, or a line of its seeded pixels."""
+    grid: tuple[int, ...]
+    """The shape of the whole image."""
+    coordinates: tuple[np.ndarray, ...]
+    """For each axis, where the sample's pixels lie; they broadcast to `(windows, *window)`."""
+
+    @classmethod
+    def whole(cls, scene: Scene, seeded: Scene | None = None) -> "Sample":
+        grid = scene.mask.shape
+        return cls(scene, seeded or scene, grid, tuple(np.indices(grid, sparse=True)))
+
+    @property
+    def places(self) -> np.ndarray:
+        """The coordinates, as shape `(ndim, *scene's grid)`."""
+        return np.reshape(np.broadcast_arrays(*self.coordinates), (-1, *self.scene.mask.shape))
+
+    def each(self, change: Callable[[Scene], Scene]) -> "Sample":
+        return replace(self, scene=change(self.scene), seeded=change(self.seeded))
+
+
+def sample_of(scene: Scene, rng: np.random.Generator, pixels: int | None = None) -> Sample:
+    """A small scene whole; of a large one, windows from all over that hold about these `pixels`."""
+    if scene.mask.size <= MOST_SAMPLE_PIXELS and np.count_nonzero(scene.mask) <= SAMPLE_PIXELS:
+        return Sample.whole(scene)
+    sides = window_shape(scene.mask.shape)
+    windows = Windows.of(scene.bands, scene.mask, sides, rng.random())
+    return stacked(scene, windows.corners[windows.chosen(sides, pixels or SAMPLE_PIXELS)], sides)
+
+
+def stacked(scene: Scene, corners: np.ndarray, sides: tuple[int, ...]) -> Sample:
+    """The windows at these corners."""
+    grid = scene.mask.shape
+    coordinates, within = window_coordinates(corners, (sides[0] + 1, *sides[1:]), grid)
+    within[:, -1] = False
+    stack = scene.each(lambda plane: plane[coordinates].reshape(-1, *sides[1:]))
+    stack.mask[...] &= within.reshape(stack.mask.shape)
+    return Sample(stack, scene, grid, coordinates)
