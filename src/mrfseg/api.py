@@ -1,5 +1,6 @@
 """The public functions that work at any size, and the one choice between memory and tiles."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from math import prod
@@ -41,6 +42,8 @@ def segment(
     connectivity: int | None = None,
     rng: int | np.random.Generator | None = 0,
     seeds: ArrayLike | Scan | None = None,
+    features: str | None = None,
+    backbone: str | os.PathLike[str] | None = None,
     class_names: Names | None = None,
     priors: ArrayLike | Scan | None = None,
     model: Model | None = None,
@@ -71,6 +74,9 @@ def segment(
     connectivity : the most axes along which neighbours may differ.
     rng : a seed or a generator, for the starts and the sample.
     seeds : shape `grid`; 0 is unmarked. Their codes become the labels, and marked pixels keep them.
+    features : what to learn from the seeds: `"values"`, `"texture"` or `"pretrained"`. Left out,
+        the seeds choose between the first two.
+    backbone : the name or folder of the network for `"pretrained"`, in place of the default.
     class_names : `{label: name}`, or names in the order of the classes.
     priors : shape `(*grid, K)`, each class's probability before the image is seen.
     model : classes fitted earlier, or built from means and covariances.
@@ -96,6 +102,8 @@ def segment(
         n_classes=n_classes,
         class_names=_names_of(seeds) if class_names is None else class_names,
         model=model,
+        features=features,
+        backbone=backbone,
         method=method,
         class_model=class_model,
         beta=beta,

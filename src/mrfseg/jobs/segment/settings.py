@@ -1,5 +1,6 @@
 """The options of `segment`, checked."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -31,6 +32,8 @@ class Settings:
     n_classes: ClassCount | None
     class_names: Names | None
     model: Model | None
+    features: str | None
+    backbone: str | os.PathLike[str] | None
     method: str
     class_model: str
     beta: float | None
@@ -54,6 +57,8 @@ class Settings:
         n_classes: ClassCount | None = None,
         class_names: Names | None = None,
         model: Model | None = None,
+        features: str | None = None,
+        backbone: str | os.PathLike[str] | None = None,
         method: str | None = None,
         class_model: str | None = None,
         beta: float | None = None,
@@ -90,6 +95,8 @@ class Settings:
             n_classes=n_classes,
             class_names=class_names,
             model=model,
+            features=features,
+            backbone=backbone,
             method=method,
             class_model=class_model,
             beta=beta if solver.smooths else 0.0,
