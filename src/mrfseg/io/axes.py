@@ -9,7 +9,8 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.header import Header, Stored
+from mrfseg.io.header import Header
+from mrfseg.io.stored import Stored
 
 ChannelAxis = int | Literal["auto"] | None
 
@@ -35,11 +36,12 @@ def settle(
         for letter, length in zip(stored.axes, shape, strict=True)
     ]
     index: list[int | slice] = [slice(None) if letter else 0 for letter in letters]
+    frames = 1
     if time is not None and (spare := "T" if "T" in letters else "Q") in letters:
         axis = letters.index(spare)
         if not 0 <= time < shape[axis]:
             raise InputError(f"it has time points 0 to {shape[axis] - 1}, and no {time}")
-        letters[axis], index[axis] = "", time
+        letters[axis], index[axis], frames = "", time, shape[axis]
     elif time:
         raise InputError(f"it has no time axis, so no time point {time}")
     if channel_axis == "auto":
@@ -65,6 +67,7 @@ def settle(
         chosen if count > 1 else None,
         tuple(names[band] for band in chosen) if names and chosen else names,
         geometry if spacing is None else _respaced(geometry, spacing, unit),
+        frames,
     )
 
 

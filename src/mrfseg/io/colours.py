@@ -11,12 +11,13 @@ import numpy as np
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _FIRST = ("000000", "0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442")
 _GOLDEN_TURN = 0.381966
+_SAMPLE_PIXELS, _SUM_SLACK = 10_000, 0.1
 
 
 class Pixels(NamedTuple):
     data: np.ndarray
     valid: np.ndarray | None = None
-    """Shaped like `data`, but with length 1 on the channel axis."""
+    """Shaped like `data`; the channel axis may have length 1, unless a band is wholly no-data."""
 
 
 @cache
@@ -81,16 +82,29 @@ def through_palette(indices: np.ndarray, palette: np.ndarray) -> Pixels:
 
 def without_alpha(data: np.ndarray, axis: int, known: bool | None = None) -> Pixels:
     """Turn the last band into a mask, if it is transparency. A window alone cannot tell."""
+    if not (is_alpha(np.moveaxis(data, axis, -1)) if known is None else known):
+        return Pixels(data)
     colour, alpha = np.split(data, [data.shape[axis] - 1], axis)
-    return (
-        Pixels(colour, alpha > 0) if (is_alpha(alpha) if known is None else known) else Pixels(data)
-    )
+    return Pixels(colour, alpha > 0)
 
 
-def is_alpha(band: np.ndarray) -> bool:
-    """Real alpha is mostly clear or opaque.
+def is_alpha(pixels: np.ndarray) -> bool:
+    """Tell whether the last band, along the last axis, is transparency.
 
-    tifffile and GDAL both flag the last of any four bands as alpha, near infrared included.
+    tifffile and GDAL flag the last of any four bands so, be it near infrared or a probability.
+    Real alpha is mostly clear or opaque, and does not add up to a whole with the other bands.
     """
-    opaque = np.count_nonzero(band == (np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1))
-    return bool(2 * opaque > np.count_nonzero(band > 0))
+    band = pixels[..., -1]
+    full = np.fmax.reduce(band, axis=None).item()
+    # gdalwarp writes 255 in floats and 32-bit integers too.
+    if full not in (255, np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1):
+        return False
+    if 2 * np.count_nonzero(opaque := band == full) <= np.count_nonzero(band > 0):
+        return False
+    for group in (~opaque, opaque):
+        places = np.flatnonzero(group)
+        sample = np.unravel_index(places[:: len(places) // _SAMPLE_PIXELS + 1], band.shape)
+        totals = pixels[sample].sum(-1, np.float64) / full
+        if 2 * np.count_nonzero(np.abs(totals - 1) < _SUM_SLACK) <= np.count_nonzero(totals > 0):
+            return True
+    return False

@@ -78,7 +78,7 @@ class Geometry:
     """The time from one frame to the next, and its unit."""
     dpi: tuple[float, float] | None = None
     orientation: int = 1
-    """TIFF's Orientation tag, which some viewers apply and others ignore."""
+    """The tag that turned a TIFF upright. TIFF outputs get it back, since Fiji ignores it."""
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
@@ -109,7 +109,6 @@ class Geometry:
             "pixel size": self.steps,
             "stage position": self.origin,
             "unit": self.unit not in (None, *MILLIMETRES) and not self.earth,
-            "orientation tag": self.orientation != 1,
         }
         return [kind for kind, has in kinds.items() if has]
 

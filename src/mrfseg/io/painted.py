@@ -80,6 +80,7 @@ def read_planes(
     """
     first, *others = paths_of(path)
     header = inspect(path) if others else inspect_on(first, _grid(like), planes=True)
+    header = replace(header, keeps_empty_bands=True)  # Each band's place says which class it is.
     if is_lazy(like):
         return laid_on(header.lazy(), like, resample)
     scan = header.read()

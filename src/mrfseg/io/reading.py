@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
@@ -17,9 +18,9 @@ from mrfseg.io.aligning import on_one_grid
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
-from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.header import Header
 from mrfseg.io.scan import Scan, naming
-from mrfseg.io.windows import extent
+from mrfseg.io.stored import Part, Stored
 
 Location = str | PathLike[str]
 
@@ -60,7 +61,7 @@ def inspect(
     channel_axis: the stored axis that holds channels, or None if none does.
     bands: the channels to keep, by name or by number from 1.
     spacing, unit: the pixel size along each spatial axis, in place of the file's.
-    series: which image to take from a DICOM folder or TIFF with several, from 0.
+    series: which image to take from a file or DICOM folder with several, from 0.
     shape, dtype, offset: the layout of a raw file, slowest axis first, and the bytes before it.
     painted: keep palette indices and stored values, as labels need.
     resample: put several files that lie on different grids on the finest of them.
@@ -69,18 +70,25 @@ def inspect(
         raise InputError(f"a unit goes with a spacing, and is one of {', '.join(MILLIMETRES)}")
     request = formats.Request(series, tuple(shape or ()), dtype, offset, painted)
 
-    def one(path: Path, **choices: Any) -> Header:
-        with naming(path):
-            return settle(path, formats.inspect(path, request), time, channel_axis, **choices)
-
-    first, *others = paths = paths_of(path)
+    paths, found = paths_of(path), []
+    for each in paths:
+        with naming(each):
+            found.append(formats.inspect(each, request))
     choices: dict[str, Any] = {"bands": bands, "spacing": spacing, "unit": unit}
-    if others:
-        stack = _as_channels(on_one_grid([one(each) for each in paths], resample))
-        with naming(first):
-            header = settle(first, stack, **choices)
-    else:
-        header = one(first, **choices)
+
+    def at_time(time: int | None) -> Header:
+        parts, own = [], choices if len(paths) == 1 else {}
+        for each, stored in zip(paths, found, strict=True):
+            with naming(each):
+                parts.append(settle(each, stored, time, channel_axis, **own))
+        header = parts[0]
+        if len(parts) > 1:
+            stack = _as_channels(on_one_grid(parts, resample))
+            with naming(paths[0]):
+                header = settle(paths[0], stack, **choices)
+        return replace(header, frames=max(part.frames for part in parts), other_frame=at_time)
+
+    header = at_time(time)
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
         unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)
@@ -98,10 +106,11 @@ def _as_channels(parts: list[Header]) -> Stored:
     grid = first.geometry
     orders = [axes_on(part.geometry, grid, (part.path, first.path)) for part in parts]
     names: list[str] = []
+    own_names: list[str] = []
     for part, stem in zip(parts, _distinct_stems([part.path for part in parts]), strict=True):
-        numbered = [f"{stem} {band + 1}" for band in range(part.channels)]
-        names += [stem] if part.channels == 1 else numbered
-    own_names = [name for part in parts for name in part.band_names or ()]
+        count = part.channels - part.has_alpha
+        names += [stem] if count == 1 else [f"{stem} {band + 1}" for band in range(count)]
+        own_names += (part.band_names or ())[:count]
     if len(set(own_names)) == len(names):
         names = own_names
 
@@ -112,16 +121,18 @@ def _as_channels(parts: list[Header]) -> Stored:
     ]
 
     def decode(wanted: Part) -> Pixels:
-        window = wanted.window[1:]
-        planes, valid = [], np.ones(extent(window) or grid.shape, bool)
+        window, planes, masks = wanted.window[1:], [], []
         for part, order in zip(parts, orders, strict=True):
-            scan = part.read(window and tuple(window[grid.axes.index(axis)] for axis in order))
-            planes.append(arrange(scan.channels_last, order + "C", "C" + grid.axes))
-            if len(planes[-1]) != part.channels:
-                raise InputError(f"{part.path} has an alpha band; save it without one")
-            if scan.mask is not None:
-                valid &= arrange(scan.mask, order, grid.axes)
-        return Pixels(np.concatenate(planes)[wanted.window[:1]], valid[None])
+            if not window:
+                part.check_size()
+            data, valid = part.decode(window and tuple(window[grid.axes.index(a)] for a in order))
+            planes.append(arrange(data, order + "C", "C" + grid.axes))
+            masks.append(True if valid is None else arrange(valid, order + "C", "C" + grid.axes))
+        chosen = wanted.window[:1]
+        if all(mask is True for mask in masks):
+            return Pixels(np.concatenate(planes)[chosen])
+        known = [np.broadcast_to(mask, p.shape) for mask, p in zip(masks, planes, strict=True)]
+        return Pixels(np.concatenate(planes)[chosen], np.concatenate(known)[chosen])
 
     return Stored(
         shape,
@@ -133,6 +144,7 @@ def _as_channels(parts: list[Header]) -> Stored:
         companions=tuple(source for part in parts for source in part.sources),
         by_window=all(part.stored.by_window for part in parts),
         piece=(1, *np.max(pieces, axis=0).tolist()),
+        series_count=min(part.series_count for part in parts),
         label_suffix=first.stored.label_suffix,
     )
 

@@ -72,6 +72,8 @@ def naming(path: Path) -> Iterator[None]:
         raise TooLargeError(f"{path}: too large to read into the memory available") from error
     except UnicodeEncodeError as error:
         raise InputError(f"{path}: this format needs a name in UTF-8; rename the file") from error
+    except NotImplementedError as error:
+        raise InputError(f"{path}: this form of its format cannot be read ({error})") from error
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _NOT_THE_CONTENT:
             other = f" ({error.filename})" if error.filename not in (None, str(path)) else ""

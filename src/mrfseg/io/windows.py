@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,16 @@ def slabs(array: Any) -> Iterator[Window]:
                 slice(start, min(start + step, shape[axis])),
                 *(slice(0, length) for length in shape[axis + 1 :]),
             )
+
+
+def blocks(shape: tuple[int, ...], sides: Sequence[int]) -> Iterator[Window]:
+    """Windows of these sides that cover the shape, in C order."""
+    return product(
+        *(
+            [slice(start, min(start + side, length)) for start in range(0, length, side)]
+            for length, side in zip(shape, sides, strict=True)
+        )
+    )
 
 
 def flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> Lazy:

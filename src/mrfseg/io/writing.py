@@ -13,9 +13,9 @@ from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, staging
 from mrfseg.io.colours import colours_among
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.header import Part
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
+from mrfseg.io.stored import Part
 from mrfseg.io.windows import Lazy, Window, slabs
 
 _CUT_SHORT = "it does not read back whole, so the disk is probably full"

@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io.atomic import is_zarr
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.header import Stored
+from mrfseg.io.stored import Stored
 
 
 class Request(NamedTuple):
@@ -95,11 +95,14 @@ FORMATS = {form.name: form for form in (
            driver="Bmp"),
     Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
-           (*_MICROSCOPY, "unit", "orientation tag"), streams=True, driver="GTiff"),
-    Format("GeoTIFF", "earth", holds=_EARTH, streams=True, driver="GTiff"),
+           (*_MICROSCOPY, "unit"), streams=True, driver="GTiff"),
+    Format("GeoTIFF", "geotiff", holds=_EARTH, streams=True, driver="GTiff"),
     Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
            driver="JP2OpenJPEG"),
     Format("ENVI", "earth", rb"(\xef\xbb\xbf)?\s*ENVI", driver="ENVI"),
+    Format("VRT", "earth", rb"[^\0]*<VRTDataset", ".vrt", driver="VRT"),
+    Format("ERDAS Imagine", "earth", rb"EHFA_HEADER_TAG", driver="HFA"),
+    Format("GDAL", "earth"),
     Format("NIfTI", "nifti", rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
            _MEDICAL, results=".nii.gz", axis_order="XYZ"),
     Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, results=".nrrd",
@@ -231,16 +234,17 @@ def choose_series(descriptions: list[str], series: int | None) -> int:
     )
 
 
-def place_beside(path: Path, form: Format) -> Geometry | None:
-    """What a world file, or GDAL's own notes, beside a picture say about its place on a map."""
+def notes_beside(path: Path, form: Format) -> tuple[Geometry | None, bool]:
+    """Return the place on a map that files beside a picture give it, and whether they mask it."""
     end = path.suffix.lower()
     worlds = (f"{end[:2]}{end[-1:]}w", f"{end}w", ".wld", ".rpb", "_rpc.txt")
-    ends = [*worlds, *(each.upper() for each in worlds), f"{path.suffix}.aux.xml"]
+    own = (f"{path.suffix}.aux.xml", f"{path.suffix}.msk")
     start = str(path.with_suffix(""))
-    if not (found := [start + each for each in ends if os.access(start + each, os.F_OK)]):
-        return None
-    geometry = FORMATS["GeoTIFF"].load().geometry_of(path, form)
-    if not geometry.earth and not found[0].endswith(".aux.xml"):
-        message = f"{path}: {found[0]} cannot be read, so results get no place on the map"
+    ends = [*worlds, *(each.upper() for each in worlds), *own]
+    if not (found := [each for each in ends if os.access(start + each, os.F_OK)]):
+        return None, False
+    geometry, masked = FORMATS["GDAL"].load().notes(path, form)
+    if not geometry.earth and found[0] not in own:
+        message = f"{path}: {start}{found[0]} cannot be read, so results get no place on the map"
         warnings.warn(f"{message}; save it as plain ASCII", SegmentationWarning, stacklevel=2)
-    return geometry if geometry.earth else None
+    return geometry if geometry.earth else None, masked and found[-1] in own

@@ -10,7 +10,7 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.header import Part, Stored
+from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import Lazy, flat_file, slabs
 
 

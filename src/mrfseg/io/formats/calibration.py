@@ -1,16 +1,22 @@
-"""The three ways in which a TIFF gives its pixel size: OME-XML, ImageJ's notes and plain tags."""
+"""The ways in which a TIFF gives its pixel size: OME-XML, ImageJ, makers' tags and plain ones."""
 
 import re
 from dataclasses import replace
-from math import prod
 from typing import Any
 from xml.etree import ElementTree
 
-from mrfseg.io.geometry import Geometry, unit_named, unit_ratio
+import numpy as np
 
-ORIENTATION_TAG = 274
+from mrfseg.io import orientation, times
+from mrfseg.io.geometry import ANGSTROM, MILLIMETRES, Geometry, unit_named, unit_ratio
+
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _DEFAULT_DPI = (0, 1, 72, 96)
+_OME_UNITS = {unit: unit for unit in ("pm", ANGSTROM, "nm", "mm", "cm", "dm", "m", "km", "ft")} | {
+    "um": "\N{MICRO SIGN}m",
+    "inch": "in",
+}
+_ZEISS_REFERENCE_WIDTH = 1024
 
 Names = tuple[str, ...] | None
 
@@ -19,11 +25,35 @@ def read(file: Any, series: int) -> tuple[Geometry, Names]:
     """The geometry and channel names of one series of an open `TiffFile`."""
     notes = file.imagej_metadata or {}
     geometry = _from_tags(file.series[series].keyframe, notes)
+    if not notes.get("unit") and (steps := _makers_steps(file)):
+        geometry = replace(geometry, steps=steps, unit="um", dpi=None)
     if not (file.is_ome and file.series[series].kind == "ome"):
         return geometry, _imagej_names(notes)
     pixels = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")[series]
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     return _with_ome(geometry, pixels), names if all(names) else None
+
+
+def _makers_steps(file: Any) -> dict[str, float]:
+    """Return the pixel size in micrometres from an instrument's tag. Its dpi is for printing."""
+    page, metres = file.pages.first, {}
+    if fei := file.fei_metadata:
+        scan = fei.get("Scan") or fei.get("EScan") or {}
+        metres = {"X": scan.get("PixelWidth"), "Y": scan.get("PixelHeight")}
+    elif zeiss := file.sem_metadata:
+        if len(entry := zeiss.get("ap_image_pixel_size", ())) == 3:
+            metres = dict.fromkeys("XY", entry[1] * unit_ratio(unit_named(entry[2]), "m"))
+        elif len(numbers := zeiss.get("", ())) > 3:
+            metres = dict.fromkeys("XY", numbers[3] * _ZEISS_REFERENCE_WIDTH / page.imagewidth)
+    elif confocal := file.lsm_metadata:
+        metres = {axis: confocal.get(f"VoxelSize{axis}") for axis in "XYZ"}
+    elif page.is_sis and (olympus := file.sis_metadata).get("pixelsizex") != 1:
+        metres = {"X": olympus.get("pixelsizex"), "Y": olympus.get("pixelsizey")}
+    elif page.is_svs and (aperio := re.search(r"\|MPP = ([\d.]+)", page.description)):
+        metres = dict.fromkeys("XY", float(aperio[1]) / 1e6)
+    known = {axis: step for axis, step in metres.items() if isinstance(step, float) and step > 0}
+    steps = {axis: float(f"{step * 1e6:.9g}") for axis, step in known.items()}
+    return steps if {*"XY"} <= {*steps} else {}
 
 
 def _from_tags(page: Any, notes: dict[str, Any]) -> Geometry:
@@ -48,8 +78,12 @@ def _from_tags(page: Any, notes: dict[str, Any]) -> Geometry:
         for axis in "XYZ"
         if (start := notes.get(f"{axis.lower()}origin"))
     }
-    orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
-    return Geometry(steps=steps, unit=unit, origin=origin, dpi=dpi, orientation=orientation)
+    turn = int(page.tags.valueof(orientation.TAG, 1))
+    seconds = notes.get("finterval")
+    interval = (float(seconds), times.unit_named(notes.get("tunit", "s"))) if seconds else None
+    return Geometry(
+        steps=steps, unit=unit, origin=origin, dpi=dpi, orientation=turn, interval=interval
+    )
 
 
 def _imagej_names(notes: dict[str, Any]) -> Names:
@@ -74,6 +108,9 @@ def _with_ome(geometry: Geometry, pixels: Any) -> Geometry:
             if element is not None and (text := element.get(prefix + axis))
         }
 
+    if step := pixels.get("TimeIncrement"):
+        interval = float(step), times.unit_named(pixels.get("TimeIncrementUnit", "s"))
+        geometry = replace(geometry, interval=interval)
     origin = lengths(pixels.find("{*}Plane"), "Position")
     if steps := {axis: step for axis, step in lengths(pixels, "PhysicalSize").items() if step > 0}:
         return replace(geometry, steps=steps, unit=unit, origin=origin, dpi=None)
@@ -88,8 +125,10 @@ def resolution(geometry: Geometry) -> dict[str, Any]:
     return {"resolution": geometry.dpi, "resolutionunit": 2} if geometry.dpi else {}
 
 
-def imagej(geometry: Geometry) -> dict[str, Any]:
-    notes: dict[str, Any] = {}
+def imagej(geometry: Geometry, axes: str) -> dict[str, Any]:
+    notes: dict[str, Any] = {"axes": axes}
+    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+        notes["finterval"] = seconds
     depth_unknown = "Z" in geometry.axes and "Z" not in geometry.steps
     if geometry.unit and not (depth_unknown and geometry.dpi):
         notes["unit"] = re.sub(r"[^ -~]", lambda sign: f"\\u{ord(sign[0]):04X}", geometry.unit)
@@ -103,20 +142,24 @@ def imagej(geometry: Geometry) -> dict[str, Any]:
 def ome(
     geometry: Geometry, axes: str, shape: tuple[int, ...], names: tuple[str, ...]
 ) -> dict[str, Any]:
-    unit = {"um": "\N{MICRO SIGN}m", "inch": "in", None: "pixel"}.get(geometry.unit, geometry.unit)
+    unit, scale = _OME_UNITS.get(geometry.unit or "", "pixel"), 1.0
+    if unit == "pixel" and geometry.unit in MILLIMETRES:  # OME has no name for it.
+        unit, scale = "m", unit_ratio(geometry.unit, "m")
     metadata: dict[str, Any] = {"axes": axes}
     for axis, step in geometry.steps.items():
-        metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": unit}
+        metadata |= {f"PhysicalSize{axis}": step * scale, f"PhysicalSize{axis}Unit": unit}
+    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+        metadata |= {"TimeIncrement": seconds, "TimeIncrementUnit": "s"}
     if names:
         metadata["Channel"] = {"Name": list(names)}
     if geometry.origin:
-        planes = range(prod(shape[: axes.index("Y")]))
-        channels = shape[axes.index("C")] if "C" in axes else 1
+        outer = shape[: axes.index("Y")]
+        planes = [at[axes.index("Z")] if "Z" in axes else 0 for at in np.ndindex(outer)]
         metadata["Plane"] = {}
         for axis, start in geometry.origin.items():
             rise = geometry.steps.get("Z", 0) if axis == "Z" else 0
             metadata["Plane"] |= {
-                f"Position{axis}": [start + plane // channels * rise for plane in planes],
+                f"Position{axis}": [(start + depth * rise) * scale for depth in planes],
                 f"Position{axis}Unit": [unit] * len(planes),
             }
     return metadata

@@ -12,10 +12,10 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfseg.errors import InputError
-from mrfseg.io import formats
+from mrfseg.io import formats, times
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
-from mrfseg.io.header import Part, Stored
+from mrfseg.io.stored import Part, Stored
 
 # Only these are copied: descriptions and extensions can name the patient.
 _SPATIAL_FIELDS = (
@@ -23,6 +23,8 @@ _SPATIAL_FIELDS = (
     *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
 )
 _UNITS = {1: "m", 3: "um"}
+_TIME_UNITS = {8: "s", 16: "ms", 24: "us"}
+_SECONDS_BIT = 8
 _SPACE_BITS = 7
 _CHANNELS = "channels"
 _LONGEST_NIFTI1_AXIS = 32767
@@ -54,10 +56,12 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     axes = ("XYZCQQQ" if ours else "XYZTCQQ")[: len(shape)]
     colours = len(dtype.names or ())
 
-    def decode(_: Part) -> Pixels:
+    def decode(part: Part) -> Pixels:
         with _opened(path) as image:
-            data = np.asarray(image.dataobj)
-            if isinstance(stream := image.dataobj.file_like, gzip.GzipFile):
+            at = part.frame
+            data = np.asarray(image.dataobj if at is None else image.dataobj[:, :, :, at : at + 1])
+            stream = image.dataobj.file_like
+            if isinstance(stream, gzip.GzipFile) and (at is None or at == shape[3] - 1):
                 stream.read(1)  # Reaching the end verifies the checksum.
         if not colours:
             return Pixels(data)
@@ -72,6 +76,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         decode,
         geometry,
         companions=(path.with_suffix(".hdr"), path.with_suffix(".img")) if pair else (),
+        time_axis=3 if axes[3:4] == "T" else None,
     )
 
 
@@ -97,14 +102,23 @@ def _geometry(image: Any) -> Geometry:
         unit=unit,
         affine=affine,
         itk_affine=qform,
+        interval=_interval(header),
         nifti=fields | {"rank": min(len(image.shape), 3)} if "sform_code" in fields else {},
     )
+
+
+def _interval(header: Any) -> tuple[float, str] | None:
+    unit = _TIME_UNITS.get(int(header.get("xyzt_units", 0)) & ~_SPACE_BITS)
+    step = float(str(header["pixdim"][4]))
+    return (step, unit) if unit and header["dim"][0] > 3 and 0 < step < np.inf else None
 
 
 def write(path: Path, result: formats.Result) -> None:
     geometry, fields = result.geometry, dict(result.geometry.nifti)
     rank = fields.pop("rank", 2 if geometry.affine is None else 3)
     axes = "XYZC" if "C" in result.axes else "XYZ"[: max(rank, len(result.axes))]
+    if "T" in result.axes:
+        axes = "XYZT" + "C" * ("C" in result.axes)
     array = arrange(result.array, result.axes, axes)
     wide = max(array.shape) > _LONGEST_NIFTI1_AXIS or (fields and fields["pixdim"].itemsize == 8)
     image = (nibabel.Nifti2Image if wide else nibabel.Nifti1Image)(array, None, dtype=array.dtype)
@@ -127,8 +141,11 @@ def write(path: Path, result: formats.Result) -> None:
             header.set_qform(affine, "scanner")
             if not np.allclose(header.get_qform(), affine, atol=1e-3):
                 header["qform_code"] = 0  # It cannot hold the shear of a tilted gantry.
+    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+        header["pixdim"][4] = seconds
+        header["xyzt_units"] |= _SECONDS_BIT
     if result.is_labels:
         header.set_intent("label")
-    elif "C" in axes:
+    elif axes == "XYZC":
         header.set_intent("none", name=_CHANNELS)
     image.to_filename(path)

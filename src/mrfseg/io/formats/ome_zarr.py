@@ -1,27 +1,32 @@
 """OME-Zarr 0.4 and 0.5, and plain Zarr arrays, in folders."""
 
-from itertools import product
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError, require
-from mrfseg.io import formats
+from mrfseg.io import formats, times
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import ANGSTROM, Geometry, arrange, unit_named, unit_ratio
-from mrfseg.io.header import Stored
+from mrfseg.io.stored import Stored
+from mrfseg.io.windows import blocks
 
 zarr = require("zarr", "large")
 
 _UNITS = {
+    "pm": "picometer",
     ANGSTROM: "angstrom",
     "nm": "nanometer",
     "um": "micrometer",
     "mm": "millimeter",
     "cm": "centimeter",
     "m": "meter",
+    "dm": "decimeter",
+    "km": "kilometer",
     "inch": "inch",
+    "ft": "foot",
 }
 _CHUNK_SIDES = {2: 1024, 3: 128}
 
@@ -30,9 +35,11 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         return _stored(node, "Q" * node.ndim, Geometry(bare=True))
+    images = [""]
     if not _notes(node).get("multiscales"):
         # bioformats2raw numbers its images, one level down.
-        images = sorted(name for name, inner in node.groups() if "multiscales" in _notes(inner))
+        images = [name for name, inner in node.groups() if "multiscales" in _notes(inner)]
+        images.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
         if not images:
             raise InputError("this Zarr group is not an OME-Zarr image: name an array inside it")
         node = node[images[formats.choose_series(images, request.series)]]
@@ -51,6 +58,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         _geometry(pyramid, described, axes),
         band_names=names if named else None,
         class_names={each["label-value"]: each["name"] for each in classes if "name" in each},
+        series_count=len(images),
     )
 
 
@@ -69,7 +77,10 @@ def _geometry(pyramid: Any, described: list[Any], axes: str) -> Geometry:
             steps[axes[axis]] = float(scale[axis] * unit_ratio(own, unit))
         if shift[axis]:
             origin[axes[axis]] = float(shift[axis] * unit_ratio(own, unit))
-    return Geometry(steps=steps, unit=unit, origin=origin)
+    interval = None
+    if "T" in axes and (time_unit := described[axes.index("T")].get("unit")):
+        interval = float(scale[axes.index("T")]), times.unit_named(time_unit)
+    return Geometry(steps=steps, unit=unit, origin=origin, interval=interval)
 
 
 def _notes(group: Any) -> Any:
@@ -97,14 +108,17 @@ def _stored(array: Any, axes: str, geometry: Geometry, **names: Any) -> Stored:
 def write(path: Path, result: formats.Result) -> None:
     """As version 0.4, which more viewers open, at one resolution."""
     geometry = result.geometry
-    axes = "".join(axis for axis in "CZYX" if axis in result.axes)
+    axes = "".join(axis for axis in "TCZYX" if axis in result.axes)
     array = arrange(result.array, result.axes, axes)
-    described = [{"name": a.lower(), "type": "channel" if a == "C" else "space"} for a in axes]
+    kinds, steps = {"C": "channel", "T": "time"}, dict(geometry.steps)
+    described = [{"name": axis.lower(), "type": kinds.get(axis, "space")} for axis in axes]
+    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+        steps["T"], described[0]["unit"] = seconds, "second"
     for entry, axis in zip(described, axes, strict=True):
         if axis in geometry.steps and geometry.unit in _UNITS:
             entry["unit"] = _UNITS[geometry.unit]
     changes = [
-        {"type": "scale", "scale": [geometry.steps.get(axis, 1.0) for axis in axes]},
+        {"type": "scale", "scale": [steps.get(axis, 1.0) for axis in axes]},
         {"type": "translation", "translation": [geometry.origin.get(axis, 0.0) for axis in axes]},
     ]
     level = {"path": "0", "coordinateTransformations": changes}
@@ -116,7 +130,7 @@ def write(path: Path, result: formats.Result) -> None:
         shown = {"color": "FFFFFF", "window": {"min": 0, "max": 1, "start": 0, "end": 1}}
         notes["omero"] = {"channels": [{"label": name, **shown} for name in result.band_names]}
     side = _CHUNK_SIDES[len(geometry.shape)]
-    chunks = [1 if a == "C" else min(side, n) for a, n in zip(axes, array.shape, strict=True)]
+    chunks = [1 if a in "TC" else min(side, n) for a, n in zip(axes, array.shape, strict=True)]
     stored = zarr.create_group(path.absolute(), zarr_format=2, attributes=notes).create_array(
         "0",
         shape=array.shape,
@@ -124,9 +138,5 @@ def write(path: Path, result: formats.Result) -> None:
         chunks=chunks,
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
-    spans = (
-        [slice(start, start + step) for start in range(0, length, step)]
-        for length, step in zip(array.shape, chunks, strict=True)
-    )
-    for window in product(*spans):
+    for window in blocks(array.shape, chunks):
         stored[window] = array[window]

@@ -1,27 +1,27 @@
 """PNG, JPEG, BMP and WebP, through Pillow."""
 
 import json
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from mrfseg.errors import InputError
-from mrfseg.io import formats
+from mrfseg.io import formats, orientation
 from mrfseg.io.colours import Pixels, is_grey, is_label_table, label_colours, through_palette
 from mrfseg.io.geometry import Geometry, arrange
-from mrfseg.io.header import Part, Stored
+from mrfseg.io.stored import Part, Stored
 
 _CLASS_NAMES = "Class names"
-# By EXIF orientation: the steps along rows and columns. From 5 on, the axes are then swapped.
-_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    placed, masked = formats.notes_beside(path, form)
+    if masked:
+        return formats.FORMATS["GDAL"].load().inspect(path, form, request)
     # `Image.open` would load every plugin, and apply a size limit of its own in place of ours.
     opened = getattr(import_module(f"PIL.{form.driver}ImagePlugin"), f"{form.driver}ImageFile")
     with opened(path) as image:
@@ -29,7 +29,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             raise InputError("it is an animation; save the frame that you want as a picture")
         mode, info, shape = image.mode, image.info, image.size[::-1]
         # PNG's own `getexif` decodes the pixels, to look behind them.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        turn = 1 if placed else Image.Image.getexif(image).get(orientation.TAG, 1)
         palette = _palette(image) if mode == "P" else None
         deep = form.name == "PNG" and ";16" in image.tile[0].args
     # Pillow cuts 16-bit colour to 8 bits, and leaves a transparent colour to the caller.
@@ -38,14 +38,6 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     grey = mode in ("1", "L", "LA", "I;16") or (
         palette is not None and (indexed or is_grey(palette))
     )
-    geometry = Geometry(dpi=_dpi(info))
-    if placed := formats.place_beside(path, form):
-        geometry, orientation = placed, 1
-    swapped = orientation in (5, 6, 7, 8)
-
-    def upright(array: np.ndarray) -> np.ndarray:
-        rows, columns = _STEPS.get(orientation, (1, 1))
-        return array[::rows, ::columns].swapaxes(0, int(swapped))
 
     def decode(_: Part) -> Pixels:
         if use_libpng:
@@ -55,7 +47,8 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         else:
             with opened(path) as image:
                 data = np.asarray(image.convert("RGB") if mode == "CMYK" else image)
-        data = upright(data.view(np.uint8) > 0 if data.dtype == bool else data)
+        data = data.view(np.uint8) > 0 if data.dtype == bool else data
+        data = orientation.upright(data, "YXC", turn)
         if palette is not None:
             return Pixels(data) if indexed else through_palette(data, palette)
         if data.ndim == 2 or data.shape[2] == 3:
@@ -64,14 +57,13 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             return Pixels(data[..., 0], data[..., -1] > 0)
         return Pixels(data[..., :-1], data[..., -1:] > 0)
 
-    if swapped:
-        shape, geometry = shape[::-1], replace(geometry, dpi=geometry.dpi and geometry.dpi[::-1])
+    shape = orientation.upright_shape(shape, turn)
     return Stored(
         shape if grey else (*shape, 3),
         np.dtype(np.uint16 if deep else bool if mode == "1" else np.uint8),
         "YX" if grey else "YXC",
         decode,
-        geometry,
+        placed or orientation.turned(Geometry(dpi=_dpi(info)), turn),
         palette=palette if indexed else None,
         class_names={int(c): n for c, n in json.loads(info.get(_CLASS_NAMES, "{}")).items()},
         lossy=request.painted and _is_lossy(path, form.name),

@@ -13,14 +13,17 @@ from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.io import formats
 from mrfseg.io.axes import settle
 from mrfseg.io.colours import Pixels
-from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.header import Header
 from mrfseg.io.scan import naming
+from mrfseg.io.stored import Part, Stored
 from mrfseg.resources import in_parallel
 
 _BATCH_HINT = "to segment its files one by one, name them (FOLDER/*)"
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    if linked := _linked_planes(path, request):
+        return linked
     files = _in_order(path)
     slices = [_slice(file, request) for file in files]
     first = slices[0]
@@ -41,9 +44,8 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
 
         def read(each: Header) -> Pixels:
             direct = part.window and each.stored.by_window and not each.stored.alpha
-            scan, at = (each.read(window), ()) if direct else (each.read(), window)
-            values = scan.channels_last[at][..., channels]
-            return Pixels(values, None if scan.mask is None else scan.mask[at])
+            (values, valid), at = (each.decode(window), ()) if direct else (each.decode(), window)
+            return Pixels(values[at][..., channels], None if valid is None else valid[at].all(-1))
 
         top = read(wanted[0])
         volume = np.empty((len(wanted), *top.data.shape), top.data.dtype)
@@ -70,9 +72,23 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         by_window=True,
         piece=(1, *shape[1:]),
         alpha=False,
+        time_axis=None,
+        series_count=1,
         geometry=replace(first.geometry, steps=steps),
         companions=tuple(files),
     )
+
+
+def _linked_planes(folder: Path, request: formats.Request) -> Stored | None:
+    """Return the image that the folder's OME-TIFFs make up, if they name one another."""
+    files = [file for file in formats.files_in(folder) if formats.by_suffix(file)]
+    if len(files) < 2 or formats.by_suffix(files[0]) != formats.FORMATS["TIFF"]:
+        return None
+    if not formats.FORMATS["TIFF"].load().names_all(files):
+        return None
+    with naming(files[0]):
+        stored = formats.inspect(files[0], request)
+    return replace(stored, companions=tuple(files))
 
 
 def _slice(file: Path, request: formats.Request) -> Header:

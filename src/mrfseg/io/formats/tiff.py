@@ -1,77 +1,79 @@
 """TIFF, BigTIFF, ImageJ and OME-TIFF, through tifffile."""
 
 import json
-import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE
 
-from mrfseg.errors import InputError, require
-from mrfseg.io import formats
+from mrfseg.io import formats, orientation
 from mrfseg.io.colours import Pixels, label_colours
-from mrfseg.io.formats import calibration, tiff_colours
-from mrfseg.io.geometry import arrange
-from mrfseg.io.header import Part, Stored
-from mrfseg.io.windows import Lazy, Window, flat_file, slabs
+from mrfseg.io.formats import calibration, tiff_colours, tiff_pages
+from mrfseg.io.geometry import Geometry, arrange
+from mrfseg.io.stored import Part, Stored
+from mrfseg.io.windows import Lazy, slabs
+from mrfseg.resources import in_parallel
 
-_GDAL_TAGS = {42112, 42113}  # Band metadata and no-data.
-_MAP_TAGS = {33550, 33922, 34264, 34735, 50844}  # Scale, tie points, matrix, geo keys and RPCs.
+DEFLATE_LEVEL = 5
 _ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 _CLASS_NAMES = "Class names: "
 _LARGEST_CLASSIC_TIFF = 2**32 - 2**25
-# Tags 270 and 273 are the description, which names the axes, and the offsets of the pixels.
-_DAMAGE = "page offset|offset to first|corrupted|missing|failed to read|Tag 27[03] .*value offset"
-_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
-
-
-def _collect(record: logging.LogRecord) -> bool:
-    if (complaints := _complaints.get()) is None:
-        return True
-    if re.search(_DAMAGE, record.getMessage(), re.IGNORECASE):
-        complaints.append(re.sub(r"<(tifffile|Tiff)[^>]*> ?", "", record.getMessage()))
-    return False
-
-
-tifffile.logger().addFilter(_collect)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """tifffile only logs that planes are lost, and returns fewer of them, or zeros."""
-    complaints: list[str] = []
-    token = _complaints.set(complaints)
-    try:
-        with tifffile.TiffFile(path) as file:
-            yield file
-    finally:
-        _complaints.reset(token)
-        if complaints:
-            raise InputError(f"the file is truncated or damaged ({complaints[0]})")
+_STRIP_BYTES = 1 << 18
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
-    with _opened(path) as file:
+    with tiff_pages.opened(path) as file:
         tags = set(file.pages.first.tags.keys())
-        if tags & (_MAP_TAGS | _GDAL_TAGS) or formats.place_beside(path, form):
-            stored = formats.FORMATS["GeoTIFF"].load().inspect(path, form, request)
-            if stored.geometry.earth or tags & _GDAL_TAGS:
+        placed, masked = formats.notes_beside(path, form)
+        masked = masked or tags & tiff_pages.GDAL_TAGS or _has_mask_page(file)
+        if placed or masked or tags & tiff_pages.MAP_TAGS:
+            tiff_pages.check_whole(file.pages)
+            stored = formats.FORMATS["GDAL"].load().inspect(path, form, request)
+            if stored.geometry.earth:
                 return stored
+            if masked:
+                geometry, _ = calibration.read(file, 0)
+                return replace(stored, geometry=replace(geometry, orientation=1))
         return _describe(path.absolute(), file, request)
 
 
+def _has_mask_page(file: Any) -> bool:
+    """GDAL keeps a mask behind the image, or behind its overviews."""
+    for page in () if file.is_imagej or file.is_ome else file.pages:
+        if page.is_mask or (page.index and not page.is_reduced):
+            return bool(page.is_mask)
+    return False
+
+
+def names_all(files: list[Path]) -> bool:
+    """Tell whether the first of these TIFFs has OME notes that link the others to it."""
+    with tiff_pages.opened(files[0]) as file:
+        if not file.is_ome:
+            return False
+        notes = ElementTree.fromstring(file.ome_metadata)
+    linked = {each.get("FileName") for each in notes.iterfind(".//{*}UUID")}
+    return all(file.name in linked for file in files[1:])
+
+
 def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
-    numbers = _chosen_series(file, request.series)
+    numbers, series_count = _chosen_series(file, request.series)
     series = file.series[numbers[0]]
-    page, values = series.keyframe, _values(path, file, numbers)
+    page, values = series.keyframe, tiff_pages.values(path, file, numbers)
     axes = re.sub("[^XYZCTS]", "Q", series.axes).rjust(values.ndim, "Q")
+    geometry, names = calibration.read(file, numbers[0])
+    if {*"XY"} <= {*axes}:
+        values = orientation.upright(values, axes, geometry.orientation)
+        geometry = orientation.turned(geometry, geometry.orientation)
+    else:
+        geometry = replace(geometry, orientation=1)
     convert, palette, adds_rgb = tiff_colours.of(file, series, request.painted)
     shape, merged = list(values.shape), "C" in axes and "S" in axes
     if merged:  # Channels that each have colour samples become one axis.
@@ -87,7 +89,6 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
 
     letters = (axes.replace("C", "") if merged else axes).replace("S", "C") + "C" * adds_rgb
     lengths = (*shape, 3) if adds_rgb else tuple(shape)
-    geometry, names = calibration.read(file, numbers[0])
     count = lengths[letters.index("C")] if "C" in letters else 1
     planes = {each.parent.filehandle.path for each in series if each} if series.is_multifile else ()
     notes = str((file.imagej_metadata or {}).get("Info", ""))
@@ -105,82 +106,89 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
         alpha="S" in axes and not merged and tuple(page.extrasamples[-1:]) in _ALPHAS,
         companions=tuple(map(Path, planes)),
         by_window=not merged,
-        piece=values.piece,
+        piece=values.piece and values.piece + (3,) * adds_rgb,
+        series_count=series_count,
     )
 
 
-def _chosen_series(file: Any, wanted: int | None) -> list[int]:
-    """One series; or all, for a stack that tifffile saved page by page, a series for each."""
+def _chosen_series(file: Any, wanted: int | None) -> tuple[list[int], int]:
+    """Return one series, or all for a stack that was saved page by page; and how many there are."""
     images = [n for n, each in enumerate(file.series) if n == 0 or not each.keyframe.is_reduced]
     shapes, first = [file.series[n].shape for n in images], file.series[0]
     if wanted is None and len(set(shapes)) == 1 and first.kind == "shaped" and len(first) == 1:
-        return images
-    return [images[formats.choose_series([f"shape {shape}" for shape in shapes], wanted)]]
-
-
-def _values(path: Path, file: Any, numbers: list[int]) -> Lazy:
-    series, paged = file.series[numbers[0]], len(numbers) > 1
-    # Plain pixels in one run need no second pass over the tags, which a folder of slices feels.
-    offset = None if paged or series.is_multifile else series.dataoffset
-    if offset is not None and offset + series.nbytes <= file.filehandle.size:
-        return flat_file(path, series.shape, series.dtype.newbyteorder(file.byteorder), offset)
-
-    def read(window: Window) -> np.ndarray:
-        with _opened(path) as file:
-            if not paged:
-                return _series_values(file.series[numbers[0]], window)
-            return np.stack(
-                [_series_values(file.series[n], window[1:]) for n in numbers[window[0]]]
-            )
-
-    page = series.keyframe
-    block = {"Y": page.tilelength, "X": page.tilewidth}
-    if not page.is_tiled:
-        block = {"Y": page.rowsperstrip or page.imagelength, "X": page.imagewidth}
-    piece = tuple(min(block.get(a, 1), n) for a, n in zip(series.axes, series.shape, strict=True))
-    return Lazy((len(numbers),) * paged + series.shape, series.dtype, read, (1,) * paged + piece)
-
-
-def _series_values(series: Any, window: Window) -> np.ndarray:
-    if all(span == slice(0, n) for span, n in zip(window, series.shape, strict=False)):
-        return series.asarray().reshape(series.shape)
-    with series.aszarr(level=0) as store:
-        return require("zarr", "large").open_array(store, mode="r")[window]
+        return images, 1
+    number = formats.choose_series([f"shape {shape}" for shape in shapes], wanted)
+    return [images[number]], len(images)
 
 
 def write(path: Path, result: formats.Result) -> None:
-    geometry = result.geometry
-    rgb = "C" in result.axes and (result.array.dtype, result.array.shape[-1]) == (np.uint8, 3)
-    have = result.axes.replace("C", "S") if rgb else result.axes
-    axes = "".join(axis for axis in "ZCYXS" if axis in have)
-    array = arrange(result.array, have, axes)
-    options: dict[str, Any] = {"photometric": "rgb" if rgb else "minisblack"}
-    data: Any = array
-    if isinstance(array, Lazy):
-        data = (array[window] for window in slabs(array))
-        options |= {"shape": array.shape, "dtype": array.dtype}
-    if geometry.orientation != 1:
-        options["extratags"] = [(calibration.ORIENTATION_TAG, "H", 1, geometry.orientation, False)]
-    if result.is_labels and array.dtype == np.uint8:
-        table = label_colours(result.class_colours).T.astype(np.uint16) * 257
-        options |= {"photometric": "palette", "colormap": table}
-    options |= calibration.resolution(geometry)
     if formats.suffix(path).startswith(".ome"):
-        metadata = calibration.ome(geometry, axes, array.shape, result.band_names)
-        big = array.nbytes > _LARGEST_CLASSIC_TIFF
-        tifffile.imwrite(path, data, ome=True, bigtiff=big, metadata=metadata, **options)
+        write_series(path, [result])
         return
-    metadata = calibration.imagej(geometry) | {"axes": axes}
-    # ImageJ's own way past 4 GB serves stacks, but not a single plane of that size.
+    array, axes, options = _image(result, can_compress=result.array.nbytes < _LARGEST_CLASSIC_TIFF)
+    metadata = calibration.imagej(_stored_geometry(result), axes)
+    # ImageJ's own way past 4 GB serves uncompressed stacks, but not a single plane of that size.
     if prod(array.shape[axes.index("Y") :]) * array.dtype.itemsize > _LARGEST_CLASSIC_TIFF:
         options["bigtiff"] = True
     if array.dtype.itemsize == 4 and array.dtype.kind != "f":
         # ImageJ opens 32-bit integers, but tifffile's ImageJ mode will not write them.
         description = tifffile.imagej_description(array.shape, **metadata)
-        tifffile.imwrite(path, data, description=description, metadata=None, **options)
+        tifffile.imwrite(path, description=description, metadata=None, **options)
         return
     if result.class_names:
         metadata["Info"] = _CLASS_NAMES + json.dumps(result.class_names)
     if result.band_names and "C" in axes:
-        metadata["Labels"] = list(result.band_names) * (len(array) if "Z" in axes else 1)
-    tifffile.imwrite(path, data, imagej=True, metadata=metadata, **options)
+        metadata["Labels"] = list(result.band_names) * prod(array.shape[: axes.index("C")])
+    tifffile.imwrite(path, imagej=True, metadata=metadata, **options)
+
+
+def write_series(path: Path, results: list[formats.Result]) -> None:
+    """Write an OME-TIFF with a series for each result."""
+    big = sum(result.array.nbytes for result in results) > _LARGEST_CLASSIC_TIFF
+    with tifffile.TiffWriter(path, ome=True, bigtiff=big) as file:
+        for result in results:
+            array, axes, options = _image(result, can_compress=True)
+            notes = calibration.ome(_stored_geometry(result), axes, array.shape, result.band_names)
+            file.write(metadata=notes, **options)
+
+
+def _stored_geometry(result: formats.Result) -> Geometry:
+    return orientation.turned(result.geometry, result.geometry.orientation)
+
+
+def _image(result: formats.Result, can_compress: bool) -> tuple[Any, str, dict[str, Any]]:
+    """Return the array as it is to be stored, its axes, and the keywords for tifffile."""
+    turn = result.geometry.orientation
+    rgb = "C" in result.axes and (result.array.dtype, result.array.shape[-1]) == (np.uint8, 3)
+    have = result.axes.replace("C", "S") if rgb else result.axes
+    axes = "".join(axis for axis in "TZCYXS" if axis in have)
+    array = orientation.as_stored(arrange(result.array, have, axes), axes, turn)
+    options: dict[str, Any] = {
+        "data": (array[window] for window in slabs(array)) if isinstance(array, Lazy) else array,
+        "shape": array.shape,
+        "dtype": array.dtype,
+        "photometric": "rgb" if rgb else "minisblack",
+        **calibration.resolution(_stored_geometry(result)),
+    }
+    if turn != 1:
+        options["extratags"] = [(orientation.TAG, "H", 1, turn, False)]
+    if result.is_labels and array.dtype == np.uint8:
+        table = label_colours(result.class_colours).T.astype(np.uint16) * 257
+        options |= {"photometric": "palette", "colormap": table}
+    if result.is_labels and can_compress and array.shape[-1] > 1:
+        # Deflate in strips, with no predictor, is what ImageJ opens without a plugin.
+        rows = min(max(_STRIP_BYTES // array.shape[-1] // array.dtype.itemsize, 1), array.shape[-2])
+        options |= {"data": _strips(array, rows), "compression": "zlib", "rowsperstrip": rows}
+    return array, axes, options
+
+
+def _strips(array: Any, rows: int) -> Iterator[bytes]:
+    """Compress an array strip by strip. tifffile would need each plane whole."""
+    from imagecodecs import deflate_encode
+
+    piece = (*[1] * (array.ndim - 2), rows, array.shape[-1])
+    for window in slabs(Lazy(array.shape, array.dtype, array.__getitem__, piece)):
+        slab = np.ascontiguousarray(array[window])
+        planes = slab.reshape(-1, *slab.shape[-2:])
+        strips = [plane[at : at + rows] for plane in planes for at in range(0, len(plane), rows)]
+        yield from in_parallel(partial(deflate_encode, level=DEFLATE_LEVEL), strips)

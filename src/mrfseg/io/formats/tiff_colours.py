@@ -9,7 +9,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mrfseg.io.colours import Pixels, is_grey, is_label_table, through_palette
 
-_LOSSLESS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.PACKBITS)
+_JPEGS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_TO_RGB = (*_JPEGS, COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.WEBP)
+"""The codecs that turn YCbCr into RGB by themselves."""
 _PILLOW_MODES = {PHOTOMETRIC.CIELAB: "LAB", PHOTOMETRIC.YCBCR: "YCbCr"}
 _IMAGEJ_SIGNED = {"cf": 0, "c0": -32768, "c1": 1}
 """The calibration with which ImageJ stores signed 16-bit values, such as those of CT."""
@@ -41,7 +43,7 @@ def of(file: Any, series: Any, painted: bool) -> Colours:
     colours = page.samplesperpixel - len(page.extrasamples)
     if meaning == PHOTOMETRIC.SEPARATED and colours == 4 and kind == "u":
         return Colours(partial(_from_inks, axis=samples))
-    decoded_as_rgb = meaning == PHOTOMETRIC.YCBCR and page.compression not in _LOSSLESS
+    decoded_as_rgb = meaning == PHOTOMETRIC.YCBCR and page.compression in _TO_RGB
     if meaning in _PILLOW_MODES and colours == 3 and kind == "u" and not decoded_as_rgb:
         return Colours(partial(_through_pillow, axis=samples, mode=_PILLOW_MODES[meaning]))
     return Colours()

@@ -1,0 +1,88 @@
+"""Writing GeoTIFF, through rasterio. Labels are compressed and tiled, with overviews if large."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.io import formats, sidecars
+from mrfseg.io.colours import label_colour
+from mrfseg.io.formats import tiff
+from mrfseg.io.formats.earth import CLASS_TAG
+from mrfseg.io.formats.gdal_sources import rasterio
+from mrfseg.io.geometry import arrange
+from mrfseg.io.stored import Stored
+from mrfseg.io.windows import SLAB_BYTES, Lazy, blocks, slabs
+from mrfseg.resources import thread_count
+
+_TILE_SIDE = 256
+_LONGEST_WITHOUT_OVERVIEWS = 1024
+
+
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    return tiff.inspect(path, formats.FORMATS["TIFF"], request)
+
+
+def write(path: Path, result: formats.Result) -> None:
+    array = arrange(result.array, result.axes, "CYX")
+    place = dict(result.geometry.earth)
+    area_or_point = place.pop("area_or_point", None)
+    settings: dict[str, Any] = {"GDAL_CACHEMAX": SLAB_BYTES}
+    if "gcps" in place:
+        place.setdefault("crs", rasterio.crs.CRS())
+    if "gcps" in place and "transform" not in place and area_or_point:
+        # GDAL moves control points to pixel centres the wrong way when it writes them.
+        settings["GTIFF_POINT_GEO_IGNORE"] = True
+        place["gcps"] = [
+            rasterio.control.GroundControlPoint(at.row - 0.5, at.col - 0.5, at.x, at.y, at.z)
+            for at in place["gcps"]
+        ]
+    coloured = result.is_labels and array.dtype in (np.uint8, np.uint16)
+    profile = place | _layout(array, result.is_labels, coloured)
+    with rasterio.Env(**settings), rasterio.open(path.absolute(), "w", **profile) as dataset:
+        if area_or_point:
+            dataset.update_tags(AREA_OR_POINT=area_or_point)
+        if coloured:
+            whole_table = array.dtype == np.uint8 or isinstance(array, Lazy)
+            codes = range((np.iinfo(array.dtype).max if whole_table else int(array.max())) + 1)
+            colours = {code: label_colour(code, result.class_colours) for code in codes}
+            dataset.write_colormap(1, colours)
+        names = result.class_names
+        dataset.update_tags(1, **{f"{CLASS_TAG}{code}": name for code, name in names.items()})
+        for band, name in enumerate(result.band_names, 1):
+            dataset.set_band_description(band, name)
+        # A compressed tile has to be written whole, and once.
+        row_of_tiles = (1, _TILE_SIDE, SLAB_BYTES // _TILE_SIDE)
+        for window in blocks(array.shape, row_of_tiles) if result.is_labels else slabs(array):
+            bands, *spans = ((span.start, span.stop) for span in window)
+            dataset.write(array[window], [band + 1 for band in range(*bands)], window=tuple(spans))
+        if result.is_labels and (longest := max(array.shape)) > _LONGEST_WITHOUT_OVERVIEWS:
+            levels = range(1, ((longest - 1) // _TILE_SIDE).bit_length() + 1)
+            dataset.build_overviews([2**n for n in levels], rasterio.enums.Resampling.nearest)
+    if coloured and names:
+        sidecars.write_class_names(path, names)
+
+
+def _layout(array: np.ndarray, is_labels: bool, coloured: bool) -> dict[str, Any]:
+    rgb = array.dtype == np.uint8 and len(array) == 3
+    layout = {
+        "driver": "GTiff",
+        "count": len(array),
+        "height": array.shape[1],
+        "width": array.shape[2],
+        "dtype": array.dtype,
+        "photometric": "palette" if coloured else "rgb" if rgb else "minisblack",
+        "interleave": "pixel" if rgb else "band",
+    }
+    if not is_labels:
+        return layout
+    return layout | {
+        "nodata": 0,
+        "tiled": True,
+        "blockxsize": _TILE_SIDE,
+        "blockysize": _TILE_SIDE,
+        "compress": "deflate",
+        "zlevel": tiff.DEFLATE_LEVEL,
+        "bigtiff": "if_safer",
+        "num_threads": thread_count(),
+    }
