@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.windows import Window
+from mrfseg.io.windows import Lazy, Window
 
 
 class Part(NamedTuple):
@@ -56,3 +56,8 @@ class Stored:
     """How many images the file holds, of which this is one."""
     label_suffix: str = ".tif"
     """The format that suits results of this image."""
+
+    @property
+    def values(self) -> Lazy:
+        """The stored values, whatever they stand for."""
+        return Lazy(self.shape, self.dtype, lambda at: self.decode(Part(at)).data, self.piece)

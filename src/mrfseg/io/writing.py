@@ -1,10 +1,11 @@
 """From an array to a file that lies on its input."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, staging
 from mrfseg.io.colours import colours_among
 from mrfseg.io.geometry import Geometry
+from mrfseg.io.labelled import from_xarray, is_xarray, values_on
+from mrfseg.io.patterns import expanded, is_pattern
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
-from mrfseg.io.stored import Part
 from mrfseg.io.windows import Lazy, Window, slabs
 
 _CUT_SHORT = "it does not read back whole, so the disk is probably full"
@@ -29,80 +31,168 @@ def write(
     class_names: Mapping[int, str] | None = None,
     class_colours: Mapping[int, str] | None = None,
     band_names: Sequence[str] | None = None,
+    film: bool = False,
 ) -> None:
-    """Write whole or not at all, in the format that the suffix names, with `like`'s geometry.
+    """Write an array whole or not at all, so that it lies on the image that it came from.
 
-    `array` has the shape of `like`'s grid, plus an optional last axis of channels, or the shape of
-    `like.data`. Integers without channels are labels: they get the smallest type that holds them
-    and a colour table. Floats are written as float32. A file at `path` is replaced, unless `like`
-    was read from it.
+    Parameters
+    ----------
+    path
+        Its suffix names the format. A file there is replaced, unless `like` was read from it.
+        With a placeholder (`{}`, `%02d`, `{index}` or `{name}`), each channel gets its own file.
+    array
+        Of the shape of `like`'s grid, with any channels last, or of the shape of `like.data`.
+        Integers without channels are labels, which get a colour table and the smallest type that
+        holds them. Floats are written as float32.
+    like
+        The `Scan` or xarray whose geometry the file gets. An xarray to write brings its own.
+    class_names, class_colours
+        The name and the "#rrggbb" of any labels.
+    band_names
+        The name of each channel.
+    film
+        The first axis is time, and `like` is one of the frames.
+
+    Examples
+    --------
+    >>> write("labels.nii.gz", result.labels, like=scan)  # doctest: +SKIP
+    >>> write("tissue_{}.nii.gz", result.probabilities, like=scan)  # doctest: +SKIP
     """
     path = Path(path)
+    if is_xarray(array):
+        like, array = array if like is None else like, values_on(array, like, np.nan)
+    like = from_xarray(like) if is_xarray(like) else like
+    _check(path, like)
+    notes = _Notes(class_names or {}, class_colours or {}, band_names or ())
+    form, result = _prepared(path, array, like, film, notes)
+    files = _by_channel(path, result) if is_pattern(path) and "C" in result.axes else {path: result}
+    with staging() as stage:
+        for target, each in files.items():
+            _check(target, like)
+            with _draft(stage(target)) as draft:
+                _write_checked(draft, form, [each])
+
+
+def write_series(
+    path: Location,
+    series: Sequence[tuple[np.ndarray, Scan]],
+    *,
+    class_names: Mapping[int, str] | None = None,
+    class_colours: Mapping[int, str] | None = None,
+    band_names: Sequence[str] | None = None,
+    film: bool = False,
+) -> None:
+    """Write one OME-TIFF with a series for each pair of `array` and `like`. See `write`."""
+    path = Path(path)
+    if not formats.holds_series(path):
+        raise InputError(f"{path}: only .ome.tif holds several series")
+    notes = _Notes(class_names or {}, class_colours or {}, band_names or ())
+    for _, like in series:
+        _check(path, like)
+    results = [_prepared(path, array, like, film, notes)[1] for array, like in series]
+    with staging() as stage, _draft(stage(path)) as draft:
+        _write_checked(draft, formats.FORMATS["TIFF"], results)
+
+
+class _Notes(NamedTuple):
+    class_names: Mapping[int, str]
+    class_colours: Mapping[int, str]
+    band_names: Sequence[str]
+
+
+def _check(path: Path, like: Scan | None) -> None:
     check_target(path, identities(like.sources if like and path.exists() else ()))
-    array, geometry = _on_grid(path, array if isinstance(array, Lazy) else np.asarray(array), like)
-    planes = array.ndim > len(geometry.shape)
-    form = formats.for_output(path, geometry, floats=array.dtype.kind == "f")
-    if planes and form.labels_of:
-        raise InputError(f"{path}: {form.name} holds labels only; use .tif for channels")
+
+
+def _prepared(
+    path: Path, array: np.ndarray, like: Scan | None, film: bool, notes: _Notes
+) -> tuple[formats.Format, formats.Result]:
+    """Choose the format, and give the array the type and axes that it is to have there."""
+    array = array if isinstance(array, Lazy) else np.asarray(array)
+    array, geometry = _on_grid(path, array, like, film)
+    planes = array.ndim > len(geometry.shape) + film
+    form = formats.for_output(path, geometry, floats=array.dtype.kind == "f", film=film)
     if lost := [kind for kind in geometry.located_by if kind not in form.holds]:
         better = ".tif" if geometry.affine is None else ".nii.gz or .nrrd"
         message = f"{path.name}: {form.name} cannot hold the input's {lost[0]}; {better} can"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warnings.warn(message, SegmentationWarning, stacklevel=3)
     geometry = geometry.named_like(form.axis_order)
-    streamed = isinstance(array, Lazy) and form.streams
-    names = {int(code): _valid(name) for code, name in (class_names or {}).items()}
-    if class_colours and len(colours_among(class_colours)) < len(class_colours):
-        raise InputError(f'class_colours must each be like "#00a000", not {class_colours}')
-    result = formats.Result(
-        array if streamed else _narrowed(path, np.asarray(array)),
-        geometry.axes + "C" * planes,
+    names = {int(code): _valid(name) for code, name in notes.class_names.items()}
+    if len(colours := colours_among(notes.class_colours)) < len(notes.class_colours):
+        raise InputError(f'class_colours must each be like "#00a000", not {notes.class_colours}')
+    return form, formats.Result(
+        array if isinstance(array, Lazy) and form.streams else _narrowed(path, np.asarray(array)),
+        "T" * film + geometry.axes + "C" * planes,
         geometry,
         names,
-        tuple(map(_valid, band_names or ())),
-        colours_among(names) | dict(class_colours or {}),
+        tuple(map(_valid, notes.band_names)),
+        colours_among(names) | colours,
     )
-    with staging() as stage:
-        # Libraries choose by the suffix, and some do not know it in capitals.
-        lowered = stage(path).with_name(formats.stem(path) + formats.suffix(path))
-        try:
-            _write_checked(lowered, form, result)
-            for file in list(lowered.parent.iterdir()) if lowered.name != path.name else ():
-                file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
-        except (OSError, RuntimeError, UnicodeEncodeError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise OSError(f"{path.name}: could not be written ({cause})") from error
 
 
-def _write_checked(path: Path, form: formats.Format, result: formats.Result) -> None:
-    """Write a file and read it back: libraries keep quiet about writes that fall short."""
+def _by_channel(pattern: Path, result: formats.Result) -> dict[Path, formats.Result]:
     array: Any = result.array
-    nonzero: dict[str, int] = {}
+    names = result.band_names or [str(band + 1) for band in range(array.shape[-1])]
 
-    def counted(window: Window) -> np.ndarray:
-        nonzero[str(window)] = int(np.count_nonzero(values := array[window]))
-        return values
+    def plane(band: int) -> Any:
+        if not isinstance(array, Lazy):
+            return array[..., band]
+        one = slice(band, band + 1)
+        return Lazy(array.shape[:-1], array.dtype, lambda at: array[(*at, one)][..., 0])
 
-    module = form.load()
-    # A lazy array is counted on its way out, so that it need not be made twice.
-    outgoing = replace(array, read=counted) if isinstance(array, Lazy) else array
-    module.write(path, result._replace(array=outgoing))
+    return {
+        path: result._replace(array=plane(band), axes=result.axes[:-1], band_names=())
+        for band, path in zip(range(array.shape[-1]), expanded(pattern, names), strict=True)
+    }
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """Give the name under which a library is to write this staged file, and word its errors."""
+    # Libraries choose by the suffix, and some do not know it in capitals.
+    lowered = path.with_name(formats.stem(path) + formats.suffix(path))
+    try:
+        yield lowered
+        for file in list(lowered.parent.iterdir()) if lowered.name != path.name else ():
+            file.rename(file.with_name(path.name + file.name[len(lowered.name) :]))
+    except (OSError, RuntimeError, UnicodeEncodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise OSError(f"{path.name}: could not be written ({cause})") from error
+
+
+def _write_checked(path: Path, form: formats.Format, results: list[formats.Result]) -> None:
+    """Write a file and read it back: libraries keep quiet about writes that fall short."""
+    module, counters = form.load(), [_counting(result.array) for result in results]
+    outgoing = [each._replace(array=a) for each, (a, _) in zip(results, counters, strict=True)]
+    module.write(path, *outgoing)
     if not (form.reads_back and hasattr(module, "inspect")):
         return
-    try:
-        stored = module.inspect(path, form, formats.Request(painted=True))
-        back = Lazy(
-            stored.shape, stored.dtype, lambda at: stored.decode(Part(at)).data, stored.piece
-        )
-        windows = slabs(back) if stored.by_window else [()]
-        found = sum(np.count_nonzero(back.read(window)) for window in windows)
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise OSError(_CUT_SHORT) from error
-    # What is lost reads as zeros. A picture's alpha band is not read as values.
-    written = sum(nonzero.values()) if isinstance(array, Lazy) else np.count_nonzero(array)
-    if back.size >= array.size and found != written:
-        raise OSError(_CUT_SHORT)
+    for number, (array, written) in enumerate(counters):
+        try:
+            stored = module.inspect(path, form, formats.Request(number, painted=True))
+            back = stored.values
+            windows = slabs(back) if stored.by_window else [()]
+            found = sum(np.count_nonzero(back.read(window)) for window in windows)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise OSError(_CUT_SHORT) from error
+        # What is lost reads as zeros. A picture's alpha band is not read as values.
+        if back.size >= array.size and found != written():
+            raise OSError(_CUT_SHORT)
+
+
+def _counting(array: Any) -> tuple[Any, Callable[[], int]]:
+    """Return the array, and a way to count its nonzero values that reads no lazy one twice."""
+    if not isinstance(array, Lazy):
+        return array, lambda: int(np.count_nonzero(array))
+    counts: dict[str, int] = {}
+
+    def read(window: Window) -> np.ndarray:
+        counts[str(window)] = int(np.count_nonzero(values := array[window]))
+        return values
+
+    return replace(array, read=read), lambda: sum(counts.values())
 
 
 def _valid(name: object) -> str:
@@ -110,18 +200,21 @@ def _valid(name: object) -> str:
     return str(name).encode(errors="replace").decode()
 
 
-def _on_grid(path: Path, array: np.ndarray, like: Scan | None) -> tuple[np.ndarray, Geometry]:
+def _on_grid(
+    path: Path, array: np.ndarray, like: Scan | None, film: bool
+) -> tuple[np.ndarray, Geometry]:
+    shape = array.shape[film:]
     if like and like.geometry.shape:
         grid = like.geometry.shape
-        if grid in (array.shape, array.shape[:-1]):
+        if grid in (shape, shape[:-1]):
             return array, like.geometry
-        if array.shape == like.data.shape and like.channel_axis is not None:
-            return np.moveaxis(array, like.channel_axis, -1), like.geometry
-        raise InputError(f"{path}: an array of shape {array.shape} does not lie on the grid {grid}")
-    if array.ndim not in (2, 3, 4) or not array.size:
-        raise InputError(f"{path}: an array of shape {array.shape} is not an image")
-    colour = array.shape[2:] == (3,) and array.dtype == np.uint8
-    grid = array.shape[: 2 if colour else 3]
+        if shape == like.data.shape and like.channel_axis is not None:
+            return np.moveaxis(array, film + like.channel_axis, -1), like.geometry
+        raise InputError(f"{path}: an array of shape {shape} does not lie on the grid {grid}")
+    if len(shape) not in (2, 3, 4) or not array.size:
+        raise InputError(f"{path}: an array of shape {shape} is not an image")
+    colour = shape[2:] == (3,) and array.dtype == np.uint8
+    grid = shape[: 2 if colour else 3]
     return array, Geometry(grid, "ZYX"[-len(grid) :], bare=True)
 
 

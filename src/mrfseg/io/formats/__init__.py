@@ -57,7 +57,7 @@ class Format(NamedTuple):
     writes: str = ""
     """The suffixes of outputs."""
     holds: tuple[str, ...] = ()
-    """Which of "volumes", "floats" and the kinds of `Geometry.located_by` an output can take."""
+    """What an output can take: "volumes", "floats", "films", kinds of `Geometry.located_by`."""
     streams: bool = False
     """Its `write` takes a `Lazy`, and never holds all of it."""
     reads_back: bool = True
@@ -77,7 +77,7 @@ class Format(NamedTuple):
 
 _ANY_ARRAY = ("volumes", "floats")
 _MEDICAL = (*_ANY_ARRAY, "pixel size", "scanner position")
-_MICROSCOPY = (*_ANY_ARRAY, "pixel size", "stage position")
+_MICROSCOPY = (*_ANY_ARRAY, "films", "pixel size", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
 _POLYGONS = ("pixel size", "map position", "unit")
 _SURFACES = ("volumes", "pixel size", "scanner position", "stage position", "unit")
@@ -104,12 +104,12 @@ FORMATS = {form.name: form for form in (
     Format("ERDAS Imagine", "earth", rb"EHFA_HEADER_TAG", driver="HFA"),
     Format("GDAL", "earth"),
     Format("NIfTI", "nifti", rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
-           _MEDICAL, results=".nii.gz", axis_order="XYZ"),
+           (*_MEDICAL, "films"), results=".nii.gz", axis_order="XYZ"),
     Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, results=".nrrd",
            driver="NrrdImageIO"),
     Format("MetaImage", "itk", rb"([^\0]*\n)?\W*(ObjectType|NDims)\s*=", ".mha .mhd", ".mha",
            _MEDICAL, results=".mha", driver="MetaImageIO"),
-    Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", _ANY_ARRAY, streams=True,
+    Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", (*_ANY_ARRAY, "films"), streams=True,
            results=".npy"),
     Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS, _MICROSCOPY, streams=True,
            results=".ome.zarr"),
@@ -162,7 +162,7 @@ def _identify(path: Path, request: Request) -> Format:
     )
 
 
-def for_output(path: Path, geometry: Geometry, floats: bool = False) -> Format:
+def for_output(path: Path, geometry: Geometry, floats: bool = False, film: bool = False) -> Format:
     """The format that this name asks for, or an error if it cannot take such an array."""
     form = next((form for form in FORMATS.values() if suffix(path) in form.writes.split()), None)
     if form is None:
@@ -176,8 +176,15 @@ def for_output(path: Path, geometry: Geometry, floats: bool = False) -> Format:
     lacks = {"volume": len(geometry.shape) < 3, "DICOM image": not geometry.dicom_slices}
     if geometry.shape and lacks.get(str(form.labels_of)):
         raise InputError(f"{path}: {form.name} needs the labels of a {form.labels_of}")
-    on_a_map = form.name == "TIFF" and geometry.earth and len(geometry.shape) == 2
-    return FORMATS["GeoTIFF"] if on_a_map else form
+    if form.name == "TIFF" and geometry.earth and len(geometry.shape) == 2:
+        form = FORMATS["GeoTIFF"]
+    if "films" not in form.holds and film:
+        raise InputError(f"{path}: {form.name} has no time axis; use .ome.zarr, .nii.gz or .npy")
+    return form
+
+
+def holds_series(path: Path) -> bool:
+    return suffix(path) in (".ome.tif", ".ome.tiff")
 
 
 def suffix(path: Path) -> str:

@@ -121,9 +121,9 @@ def _chosen_series(file: Any, wanted: int | None) -> tuple[list[int], int]:
     return [images[number]], len(images)
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Result, *others: formats.Result) -> None:
     if formats.suffix(path).startswith(".ome"):
-        write_series(path, [result])
+        _write_ome(path, [result, *others])
         return
     array, axes, options = _image(result, can_compress=result.array.nbytes < _LARGEST_CLASSIC_TIFF)
     metadata = calibration.imagej(_stored_geometry(result), axes)
@@ -142,7 +142,7 @@ def write(path: Path, result: formats.Result) -> None:
     tifffile.imwrite(path, imagej=True, metadata=metadata, **options)
 
 
-def write_series(path: Path, results: list[formats.Result]) -> None:
+def _write_ome(path: Path, results: list[formats.Result]) -> None:
     """Write an OME-TIFF with a series for each result."""
     big = sum(result.array.nbytes for result in results) > _LARGEST_CLASSIC_TIFF
     with tifffile.TiffWriter(path, ome=True, bigtiff=big) as file:
