@@ -1,5 +1,6 @@
 """The size of reports, and the time that they add: python -m benchmarks.reports"""
 
+import re
 import time
 from importlib import import_module
 
@@ -32,8 +33,9 @@ def main() -> None:
             return pages.job_page(findings.findings(result), "", "")
 
         seconds, text = fastest(page)
-        slices = text.count("] .image {")
-        print(f"{name}: {len(text.encode()) / 1e6:.2f} MB, {slices} slices, {seconds:.2f} s")
+        thinning = re.search(r"thinned to ([\d x]+) of", text)
+        shown = thinning[1] if thinning else "all"
+        print(f"{name}: {len(text.encode()) / 1e6:.2f} MB, {shown} pixels, {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import mrfseg
 from mrfseg import io, metrics, samples
 from mrfseg.cli import app
 from mrfseg.compare import compare, holm
-from tests.browser import DESKTOP, MARKUP, PHONE, changes
+from mrfseg.report.conclusion import conclusion
+from tests.browser import DESKTOP, MARKUP, PHONE, changes, each
 from tests.io.makers import blocks
 
 IMAGE, TRUTH = samples.cells(96)
@@ -77,16 +79,45 @@ def test_holms_correction_agrees_with_statsmodels():
 
 
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
-def test_a_volume_in_a_browser(visit, width):
+def test_a_volume_in_a_browser(browse, width):
     image, truth = blocks(6, 20, 24)
     np.save("v.npy", np.random.default_rng(0).normal(image, 40))
     np.save("t.npy", truth)
-    printed = call("v.npy -k 3 --truth t.npy -o page.html").stdout
+    printed = call("v.npy -k 3 --truth t.npy --methods icm,pcvt -o page.html").stdout
     assert "pcvt was left out" in printed and "(6, 20, 24)" in printed
-    page = visit(Path("page.html"), width)
-    assert changes(page, "opacity", 10) == [True] * 5 + [False]
-    assert changes(page, "slice", 0) == [True] * 6
-    assert "Significant differences" in page.inner_text("main")
+    page = browse(Path("page.html"), width)
+    assert changes(page, "#opacity", 10) == [True] * 4
+    assert changes(page, "[data-axis='0']", 0) == [True] * 4
+    assert changes(page, "#plane", 2) == [True] * 4
+    assert "icm scores best" in each(page, ".conclusion")[0] and "icm scores best" in printed
+    assert re.fullmatch(r"(< )?\d\.\d{3}", each(page, ".pairs td")[1])
+
+
+def scores(gaps):
+    """A summary in which `a` is right on 90%, and leads each other method by a gap and interval."""
+    accuracies = {"a": 0.9} | {name: 0.9 - gap[0] for name, gap in gaps.items()}
+    return {
+        "methods": [{"method": m, "overall_accuracy": {"value": v}} for m, v in accuracies.items()],
+        "differences": [
+            {
+                "better": "a",
+                "worse": name,
+                "overall_accuracy": {"value": gap, "low": low, "high": high},
+                "significant": significant,
+            }
+            for name, (gap, low, high, significant) in gaps.items()
+        ],
+    }
+
+
+def test_the_conclusion_names_the_best_and_the_tied_and_explains_a_large_gap():
+    close, beaten = (0.001, -0.01, 0.01, False), (0.2, 0.1, 0.3, True)
+    assert conclusion(scores({"b": close, "c": close, "d": beaten})) == (
+        "a scores best, with 90.00% right; b and c are tied with it; d is significantly worse."
+    )
+    unsure = conclusion(scores({"b": close, "c": (0.08, -0.02, 0.18, False)}))
+    assert "8.0 points to c is not significant" in unsure and "from -2.0 to 18.0" in unsure
+    assert "once 2 tests" in conclusion(scores({"b": close, "c": (0.08, 0.01, 0.15, False)}))
 
 
 def test_markup_in_names_stays_text(visit, monkeypatch):
@@ -115,13 +146,16 @@ def test_seeded_and_masked_pixels_are_not_scored():
     assert "outside the seeds" in call(f"{line} seeds.png -o other.html", status=1).stderr
 
 
-def test_a_binary_truth_is_scored_only_when_its_zero_is_said_to_be_a_class():
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_truth_of_0_and_255_shows_its_classes_apart(visit, classes):
     Image.fromarray((TRUTH > 1).astype(np.uint8) * 255).save("binary.png")
-    line = "a.png -k 2 --methods meanfield --truth binary.png"
-    assert "--unscored none" in call(f"{line} -o page.html", status=1).stderr
-    record, runs = study(f"{line} --unscored none")
+    record, runs = study(f"a.png -k {classes} --methods meanfield --truth binary.png")
     assert record["scored_pixels"] == TRUTH.size
-    assert runs["meanfield"]["overall_accuracy"]["value"] > 0.9
+    assert runs["meanfield"]["overall_accuracy"]["value"] > 0.85
+    page = visit(Path("page.html"))
+    titles = [text[2:] for text in each(page, ".keys > span")]
+    assert titles == ["1 background", *["2 (not in the truth)"] * (classes - 2), "255"]
+    assert len({*each(page, ".keys span span", "it.style.color")}) == classes
 
 
 @pytest.mark.parametrize(

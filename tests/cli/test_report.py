@@ -1,8 +1,10 @@
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from markupsafe import escape
 from matplotlib.figure import Figure
 from PIL import Image
 from typer.testing import CliRunner
@@ -11,7 +13,7 @@ import mrfseg
 from mrfseg.cli import app
 from mrfseg.io.colours import label_colours
 from mrfseg.report import pages
-from tests.browser import MARKUP, PHONE, changes
+from tests.browser import MARKUP, PHONE, changes, each, pictures
 from tests.io.makers import PATIENT, blocks, dicom_series, noise
 
 PHOTO = noise(60, 80, 3) // 12
@@ -51,22 +53,59 @@ def test_every_job_writes_a_page(visit, job):
     line = f"{job} -o out.png --report page.html"
     assert "wrote page.html" in call(line).stdout
     page = visit(Path("page.html"))
-    assert changes(page, "opacity", 90) == [True, False]
+    assert changes(page, "#opacity", 90)[0]
     assert page.inner_text("pre") == f"mrfseg {line}"
     pixels = np.count_nonzero(np.asarray(Image.open("out.png")) == 1)
     assert f"{pixels:,}" in page.inner_text("table")
 
 
 @pytest.mark.parametrize("job", ["segment -k 2", "regions", "cutout --box 20,10,70,50"])
-def test_a_batch_has_one_page_which_names_its_failures(visit, job):
+def test_a_batch_has_one_page_which_explains_its_failures(visit, job):
     name = "&amp;'{{7}}.png" if sys.platform == "win32" else f"{MARKUP}.png"
     Image.fromarray(PHOTO).save(name)
     Path("bad.png").write_text("not a picture")
     call(f"{job} a.png bad.png -o out --report out/all.html", name, status=1)
     page = visit(Path("out/all.html"), PHONE)
     assert page.locator("h3").all_inner_texts() == ["a.png", name]
-    assert "bad.png failed" in page.inner_text(".warning")
-    assert changes(page, "opacity", 0) == [True, True]
+    assert "bad.png failed: it is named as PNG" in page.inner_text(".warning")
+    assert page.locator("table").count() == 1
+    assert page.locator("th[scope=row]").all_inner_texts() == ["a.png", name, "bad.png"]
+    assert changes(page, "#opacity", 0) == [True, True]
+
+
+def test_a_batchs_page_keeps_each_inputs_notes():
+    Image.fromarray(PHOTO[..., [0, 1, 1]]).save("b.png")
+    printed = call("segment a.png b.png -k 2 -o out --report all.html --json").stdout
+    notes = json.loads(printed)[1]["notes"]
+    assert notes and all(escape(note) in Path("all.html").read_text("utf-8") for note in notes)
+
+
+def test_a_batch_that_fails_altogether_leaves_no_page_that_says_done(visit):
+    Image.fromarray(PHOTO).save("b.png")
+    line = "segment a.png b.png -k 2 -o out --report all.html --overwrite"
+    call(line)
+    for name in ("a.png", "b.png"):
+        Path(name).write_bytes(Path(name).read_bytes()[:300])
+    call(line, status=1)
+    page = visit(Path("all.html"))
+    assert page.locator("dd").all_inner_texts() == ["0", "2"]
+    assert page.locator(".warning").all_inner_texts() == [
+        f"{name} failed: the file is truncated or damaged" for name in ("a.png", "b.png")
+    ]
+
+
+@pytest.mark.parametrize("names", ["", "--class-names thing,rest"])
+def test_painted_seeds_keep_their_colours(visit, names):
+    strokes = np.zeros_like(PHOTO)
+    strokes[30, 35:55], strokes[5, 5:70] = (0, 160, 0), (200, 0, 0)
+    Image.fromarray(strokes).save("strokes.png")
+    call(f"segment a.png --seeds strokes.png -o out.png --report page.html {names}")
+    page = visit(Path("page.html"))
+    assert each(page, "table span", "it.style.color") == ["rgb(0, 160, 0)", "rgb(200, 0, 0)"]
+    changes(page, "#opacity", 100)
+    shown = np.asarray(pictures(page)[0].resize((80, 60), Image.Resampling.NEAREST))
+    assert np.array_equal(shown[[25, 50], 45], [(0, 160, 0), (200, 0, 0)])
+    assert np.array_equal(np.asarray(Image.open("out.png").convert("RGB"))[25, 45], (0, 160, 0))
 
 
 def test_the_page_holds_the_warnings_but_no_patient_or_folder():
@@ -135,9 +174,8 @@ def test_a_run_by_tiles_shows_the_whole_image_thinned(job, shape, monkeypatch):
     np.save("big.npy", image / np.float32(255))
     call(f"{job} big.npy --channel-axis none -o out.npy --report page.html")
     labels, (found,) = np.load("out.npy"), shown
-    deep, across = found.strides
-    thinned = np.s_[::deep, ::across, ::across][-len(shape) :]
-    assert across > 1 and np.array_equal(found.labels, labels[thinned])
+    thinned = tuple(slice(None, None, stride) for stride in found.strides)
+    assert min(found.strides) > 1 and np.array_equal(found.labels, labels[thinned])
     assert np.allclose(found.bands[0] * 255, image[thinned])
     assert [*found.counts.values()] == np.bincount(labels.ravel())[1:].tolist()
     assert "Masked" not in Path("page.html").read_text("utf-8")

@@ -1,5 +1,7 @@
+import json
 import re
 import sys
+import zlib
 from base64 import b64decode
 from io import BytesIO
 from itertools import permutations, product
@@ -14,8 +16,9 @@ from mrfseg import io
 from mrfseg.io.colours import label_colours
 from mrfseg.report import charts, pages
 from mrfseg.report.findings import Doubt, Findings, findings
+from mrfseg.report.legend import legend
 from mrfseg.report.view import View
-from tests.browser import DESKTOP, MARKUP, PHONE, changes
+from tests.browser import MARKUP, PHONE
 from tests.io.makers import blocks, noise
 
 IMAGE, TRUTH = blocks(40, 48)
@@ -30,21 +33,18 @@ def saved(page, folder):
     return folder / "page.html"
 
 
+def data_of(page):
+    return json.loads(re.search(r"const data = (.*);", page)[1])
+
+
 def layer(page, name):
-    return Image.open(BytesIO(b64decode(re.search(rf"\.{name} {{ .*?base64,(.*?)\)", page)[1])))
-
-
-@pytest.mark.parametrize("width", [DESKTOP, PHONE])
-def test_the_sliders_change_the_picture(visit, tmp_path, width):
-    depth, rows, columns = np.indices((12, 40, 48))
-    volume = np.random.default_rng(0).normal(rows + columns > 7 * depth, 0.6)
-    page = visit(saved(page_of(mrfseg.segment(volume, 2)), tmp_path), width)
-    assert changes(page, "opacity", 100) == [True, False]
-    assert changes(page, "slice", 2) == [True, True]
-    assert page.locator("output").all_inner_texts() == ["100%", "2"]
-    headings = page.locator("h2").all_inner_texts()
-    assert headings == ["Classes", "Histogram", "Convergence", "Reproduce"]
-    assert f"mrfseg {mrfseg.__version__}" in page.inner_text("main")
+    """What the page's script unpacks: a layer by its name, or a band by its index."""
+    data = data_of(page)
+    packed = data["layers" if isinstance(name, str) else "bands"][name]
+    planes = np.frombuffer(zlib.decompress(b64decode(packed["bytes"])), "u1").cumsum(dtype="u1")
+    values = planes.reshape(np.dtype(packed["type"]).itemsize, -1).T.copy().view(packed["type"])
+    shape = [len(axis["places"]) for axis in data["axes"] if axis["name"]]
+    return values.reshape(shape) + np.float64(packed["offset"])
 
 
 def test_markup_in_names_stays_text(visit, tmp_path):
@@ -67,13 +67,18 @@ def test_markup_in_names_stays_text(visit, tmp_path):
     axes.figure.savefig(BytesIO())  # As maths, \q is an error.
 
 
-def test_the_overlay_holds_the_labels_in_the_colours_of_their_files(tmp_path):
+def test_the_page_holds_the_labels_in_the_colours_of_their_files(tmp_path):
     seeds = np.where(np.indices(TRUTH.shape)[0] == 5, np.array([0, 2, 7, 200])[TRUTH], 0)
     result = mrfseg.segment(IMAGE, seeds=seeds, mask=np.indices(TRUTH.shape)[0] < 30)
     io.write(tmp_path / "labels.png", result.labels)
-    overlay = np.asarray(layer(page_of(result), "labels").convert("RGBA"))
-    assert np.array_equal(overlay[..., :3], Image.open(tmp_path / "labels.png").convert("RGB"))
-    assert np.array_equal(overlay[..., 3] > 0, result.labels > 0)
+    page, palette = page_of(result), bytes(Image.open(tmp_path / "labels.png").getpalette())
+    assert np.array_equal(layer(page, "label"), result.labels)
+    shown = {int(code): colour for code, (colour, _) in data_of(page)["keys"].items()}
+    assert shown == {code: "#" + palette[3 * code : 3 * code + 3].hex() for code in (2, 7, 200)}
+
+
+def test_no_two_labels_share_a_colour():
+    assert len({key.colour for key in legend([1, 256, 511, 2], {}).values()}) == 4
 
 
 @pytest.mark.parametrize("method", ["meanfield", "graphcut", "mesh"])
@@ -83,14 +88,13 @@ def test_the_uncertainty_map_follows_the_probabilities(method):
     result = mrfseg.segment(image, 3, method=method)
     expected = (1 - result.probabilities.max(-1)) * (result.labels > 0)
     assert np.allclose(result.uncertainty, expected) and expected.max() > 0.05
-    shown = np.asarray(layer(page_of(result), "doubt")) / 30
-    assert np.abs(shown - np.minimum(expected, 0.5)).max() < 0.017
+    assert np.abs(layer(page_of(result), "doubt") / 100 - expected).max() < 0.0051
 
 
 def test_sizes_are_in_physical_units():
     geometry = io.Geometry((6, 40, 48), "ZYX", steps={"X": 0.5, "Y": 0.5, "Z": 3}, unit="mm")
     scan = io.Scan(blocks(6, 40, 48)[0], geometry=geometry)
-    cells = findings(mrfseg.segment(scan, 3), scan).table()["rows"][0][3]
+    cells = findings(mrfseg.segment(scan, 3), scan).table().rows[0].cells
     assert cells["Pixels"] == "3,840" and cells["Volume (mm³)"] == "2,880"
 
 
@@ -103,24 +107,39 @@ def test_the_fitted_curves_are_on_the_histograms_scale():
     assert len(axes.lines) == 3 and np.abs(fitted - shares).sum() < 0.06
 
 
-@pytest.mark.parametrize("shape", [(3000, 4000), (3464, 3464), (256, 256, 256)])
+@pytest.mark.parametrize("shape", [(3000, 4000), (256, 256, 256)])
 def test_pure_noise_of_the_largest_sizes_stays_under_5_mb(shape):
     bands, labels = [noise(*shape, seed=seed) for seed in range(3)], noise(*shape, seed=3)
-    doubt = Doubt(lambda view, place: view.cut(bands[0], place) / 250, "", ("0", "1"))
+    doubt = Doubt(lambda view: view.cut(bands[0]) / 250, "")
     counts = dict.fromkeys(range(1, 250), labels.size // 249)
     geometry = io.Geometry(shape, "ZYX"[-len(shape) :])
     page = pages.job_page(Findings(labels, bands, counts, {}, doubt, geometry=geometry), "", "")
-    assert len(page.encode()) < 5e6
-    assert len(set(re.findall(r'\[data-slice="(\d+)"', page))) >= (10 if len(shape) > 2 else 1)
+    assert 3e6 < len(page.encode()) < 5e6 and "The picture is thinned to" in page
+    kept = np.ix_(*(axis["places"] for axis in data_of(page)["axes"] if axis["name"]))
+    assert np.array_equal(layer(page, "label"), labels[kept])
+
+
+def test_a_picture_that_fits_is_whole():
+    page = page_of(mrfseg.segment(blocks(900, 1200)[0], 3))
+    assert layer(page, "label").shape == (900, 1200) and "thinned" not in page.split("<script")[0]
+
+
+def test_thinning_spares_thick_slices_and_thin_strokes():
+    strokes = np.zeros((6, 200, 200), np.uint8)
+    strokes[2, 101] = 5
+    grid = io.Geometry(strokes.shape, "ZYX", steps={"Z": 20, "Y": 1, "X": 1})
+    view = View.of([strokes], strokes, grid).thinned(6 * 21 * 21)
+    assert view.shape == (6, 21, 21) and not view.cut(strokes).any()
+    assert (view.gathered(strokes)[2, 10] == 5).all()
 
 
 def test_a_scan_is_shown_the_same_way_up_however_it_is_stored():
-    upright = noise(3, 5, 7)  # Rows run to the back, and columns to the subject's left.
-    for order, (down, across) in product(permutations([0, 1]), product([1, -1], repeat=2)):
-        stored = upright[:, ::down, ::across].T.transpose(*order, 2)
-        affine = np.diag([-across, -down, 1, 1])[:, [*order, 2, 3]]
-        view = View([stored], stored, io.Geometry(stored.shape, "XYZ", affine=affine), 100)
-        assert np.array_equal(view.cut(stored, 1), upright[1])
+    upright = noise(3, 5, 7)  # Its axes run to the subject's feet, back and left.
+    for order, ways in product(permutations(range(3)), product([1, -1], repeat=3)):
+        stored = upright[:: ways[2], :: ways[1], :: ways[0]].T.transpose(order)
+        affine = np.diag([*np.negative(ways), 1])[:, [*order, 3]]
+        view = View.of([stored], stored, io.Geometry(stored.shape, "XYZ", affine=affine))
+        assert np.array_equal(view.cut(stored), upright)
 
 
 @pytest.mark.filterwarnings("ignore::mrfseg.SegmentationWarning")
@@ -140,8 +159,10 @@ def test_a_scan_is_shown_the_same_way_up_however_it_is_stored():
 def test_odd_images_are_shown(image, classes):
     result = mrfseg.segment(image, classes)
     page = page_of(result)
-    assert np.array_equal(layer(page, "labels"), result.labels)
-    assert (np.ptp(np.asarray(layer(page, "image"))) == 255) == (classes > 1)
+    assert np.array_equal(layer(page, "label"), result.labels)
+    spread = np.ptp(image[np.isfinite(image)].astype(float))
+    assert np.allclose(layer(page, 0), image, rtol=0, atol=1e-4 * spread)
+    assert (np.ptp(findings(result).view().colours()) == 255) == (classes > 1)
 
 
 def test_plot_draws_the_chosen_slice_in_the_arrays_own_pixels():

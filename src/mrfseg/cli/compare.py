@@ -1,8 +1,7 @@
 """`mrfseg compare`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,9 +9,6 @@ from mrfseg.cli import options
 from mrfseg.cli.console import Record, WrongCall, show, show_table, warn
 from mrfseg.cli.options import listed, parsed, source
 from mrfseg.jobs.segment.methods import METHODS
-
-if TYPE_CHECKING:
-    from mrfseg.io import Scan
 
 
 def _method(name: str) -> str:
@@ -56,46 +52,41 @@ def compare(
     from mrfseg import io
     from mrfseg.cli import planning, running
     from mrfseg.cli.guides import Guides
-    from mrfseg.io.codes import numbered_like
+    from mrfseg.io.codes import numbered_like, zero_where_unscored
+    from mrfseg.metrics.scoring import default_unscored
+    from mrfseg.report.conclusion import conclusion
 
     settings = options.given(n_classes=classes, methods=methods, beta=beta, refit=refit)
-    guides = Guides(mask, seeds, class_field, layer)
+    guides = Guides(mask, seeds, class_field, layer, resample=files.resample)
     plan = planning.plan(inputs, {}, files, also_read=[truth, *guides.paths], page=output)
 
     from mrfseg.report.pages import compare_page  # Planning has checked for its extra.
 
     def work(job: planning.Job, scan: io.Scan) -> Record:
         laid, report = guides.on(scan), plan.report
-        names = laid.pop("class_names", {})
+        coded = laid.get("seeds")
         if truth:
-            known = io.read_labels(truth, scan, class_field=class_field, layer=layer)
-            if unscored:
-                known = _zero_where_unscored(known, **options.given(unscored=unscored))
-            if seeds:
-                laid["seeds"] = numbered_like(known, io.Scan(laid["seeds"], class_names=names))
-            laid["truth"], names = known.data, known.class_names
+            known = io.read_labels(truth, scan, **guides.reading)
+            usual = default_unscored(known.data)
+            known = zero_where_unscored(known, options.given(value=unscored).get("value", usual))
+            if coded:
+                laid["seeds"] = numbered_like(known, coded)
+            laid["truth"], coded = known.data, known
+        names, colours = (coded.class_names, coded.class_colours) if coded else ({}, {})
         study = library.compare(scan, progress=job.progress, **settings | laid)
-        page = compare_page(study, scan, names, job.name, report.command, report.warned())
+        page = compare_page(study, scan, names, colours, job.name, report.command, report.warned())
         report.save(job.stage, page)
         for run in study.summary["methods"]:
             for text in run["warnings"]:
                 warn(f"{run['method']}: {text}")
-        return study.summary
+        return {"conclusion": conclusion(study.summary), **study.summary}
 
     running.run(plan, work, _describe, as_json)
 
 
-def _zero_where_unscored(truth: "Scan", unscored: int | None) -> "Scan":
-    """Where the truth's 0 is a class, all its codes move up by one, as labels start at 1."""
-    shift = int(not truth.data.all())
-    codes = truth.data.astype("i8") + shift * (truth.data != unscored)
-    names = {code + shift: name for code, name in truth.class_names.items()}
-    return replace(truth, data=codes, class_names=names)
-
-
 def _describe(record: Record) -> None:
     runs = record["methods"]
-    show(f"{record['input']}: the methods disagree on {record['disputed']:.1%} of the pixels")
+    show(f"{record['input']}: {record['conclusion']}")
     rows = [["method", "seconds", f"differs from {runs[0]['method']}"]]
     rows += [[run["method"], f"{run['seconds']:.3f}", f"{run['differs']:.2%}"] for run in runs]
     if "differences" in record:
@@ -114,5 +105,7 @@ def _describe(record: Record) -> None:
                 ",".join(beaten),
             ]
     show_table(rows)
+    if "differences" in record:
+        show(f"  The methods disagree on {record['disputed']:.1%} of the pixels.")
     for method, reason in record["skipped"].items():
         show(f"  {method} was left out: {reason}")

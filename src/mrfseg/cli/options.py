@@ -132,7 +132,7 @@ Backbone = Annotated[str | None, Option(
 )]
 Unscored = Annotated[Any, parsed(
     "--unscored", "N|none", _number_or_none, "a whole number or none",
-    "The truth's value to leave out. Left out, 0 for classes and none for regions.",
+    "The truth's value to leave out. Left out, 0 for classes, and none for a mask or regions.",
 )]
 Memory = Annotated[int | None, parsed(
     "--memory", "SIZE", _size, f"a size such as 800MB or 2GB, {_LEAST_MEMORY // 10**6}MB or more",
@@ -167,6 +167,11 @@ class Files:
     suffix: str | None
     overwrite: bool
 
+    @property
+    def resample(self) -> bool:
+        """Whether files on other grids are to be laid on the image's."""
+        return bool(self.reading.get("resample"))
+
     def images(self, inputs: Sequence[Path]) -> list[list[Path]]:
         """The files of each image."""
         return [[*inputs]] if self.stack and inputs else [[path] for path in dict.fromkeys(inputs)]
@@ -178,6 +183,9 @@ class Files:
 def _files(
     stack: Annotated[bool, Option(
         "--stack", help="The inputs are the channels of one image.",
+    )] = False,
+    resample: Annotated[bool, Option(
+        "--resample", help="Lay stacked images, masks, seeds, priors and truth on one grid.",
     )] = False,
     bands: Annotated[Any, parsed(
         "--bands", "A,B", listed(str), "names", "Use these bands: names, or numbers from 1.",
@@ -218,6 +226,7 @@ def _files(
 ) -> Files:  # fmt: skip
     reading = given(bands=bands, time=time, series=series, channel_axis=channel_axis)
     reading |= given(spacing=spacing, unit=unit, shape=shape, dtype=dtype, offset=offset)
+    reading |= given(resample=resample or None)
     return Files(reading, stack, suffix and "." + suffix.lstrip(".").lower(), overwrite)
 
 

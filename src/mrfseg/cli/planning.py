@@ -17,7 +17,7 @@ from mrfseg.cli.options import Files
 from mrfseg.cli.report import Report
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.atomic import check_target, identities, is_zarr
+from mrfseg.io.atomic import Snapshot, check_target, identities, is_zarr, snapshot
 from mrfseg.io.reading import shared_start
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ class Plan:
     shared: list[Path] = field(default_factory=list)
     """The outputs that cover all inputs."""
     report: Report = field(default_factory=Report)
+    found: Snapshot = field(default_factory=dict)
+    """What lay at the outputs' paths when they were checked."""
 
     @property
     def has_work(self) -> bool:
@@ -91,7 +93,7 @@ def plan(
     An input that cannot be inspected is reported here, and its job keeps the error.
     """
     is_batch, groups = files.is_batch(inputs), files.images(inputs)
-    report = Report(page, is_batch)
+    report = Report(page, len(groups) if is_batch else 0)
     places = {kind: Path(place) for kind, place in images.items() if place is not None}
     folders = {k: at for k, at in places.items() if is_batch or _names_folder(str(images[k]))}
     new_folders = [folder for folder in dict.fromkeys(folders.values()) if not folder.is_dir()]
@@ -117,10 +119,11 @@ def plan(
                 formats.for_output(path, job.header.geometry, kind in floats).load()
                 job.outputs[kind] = path
         written = [path for job in jobs for path in job.outputs.values()]
+        found = snapshot(written + shared)
         _check_files(written + shared, read, new_folders, files.overwrite)
     except (InputError, OSError) as error:
         raise WrongCall(error) from error
-    return Plan(jobs, is_batch, new_folders, shared, report)
+    return Plan(jobs, is_batch, new_folders, shared, report, found)
 
 
 def _able_to_hold(path: Path, floats: bool) -> Path:

@@ -45,7 +45,7 @@ def run(
                 opened = (
                     job.tiled.opened(job.header) if job.tiled else nullcontext(job.header.read())
                 )
-                with opened as scan, atomic.staging() as job.stage:
+                with opened as scan, atomic.staging(plan.found) as job.stage:
                     outputs = {kind: str(path) for kind, path in job.outputs.items()}
                     record = {"input": job.name, "outputs": outputs, **work(job, scan)}
                     if not plan.is_batch:
@@ -73,12 +73,13 @@ def run(
         folder.mkdir(parents=True, exist_ok=True)
     records = watched(attempt_all, plan)
     done = [record for record in records if "error" not in record]
+    if plan.is_batch:
+        with atomic.staging(plan.found) as stage:
+            plan.report.write_batch(stage, records)
+            if done:
+                write_shared(stage, records)
     if not done:
         plan.remove_empty_folders()
-    elif plan.is_batch:
-        with atomic.staging() as stage:
-            plan.report.write_batch(stage, records)
-            write_shared(stage, records)
 
     if as_json:
         show_json(records if plan.is_batch else records[0])

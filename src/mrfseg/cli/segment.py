@@ -117,7 +117,7 @@ def segment(
     extras = options.given(
         probabilities=probabilities, fractions=fractions, bias_field=field, corrected=corrected
     )
-    guides = Guides(mask, seeds, class_field, layer, priors or ())
+    guides = Guides(mask, seeds, class_field, layer, priors or (), files.resample)
     table = table or (Path(output, "summary.csv") if is_batch else None)
     plan = planning.plan(
         inputs,
@@ -155,6 +155,8 @@ def segment(
 
     def work(job: planning.Job, scan: Scan) -> Record:
         laid = guides.on(scan)
+        if marks := laid.get("seeds"):
+            laid |= {"seeds": marks.data, "class_names": marks.class_names}
         if job.tiled:
             laid = {name: job.tiled.unpacked(guide) for name, guide in laid.items()}
         if names := laid.pop("class_names", {}) | settings.get("class_names", {}):
@@ -167,12 +169,13 @@ def segment(
         if not record["converged"]:
             warn(f"not converged after {record['iterations']} iterations; see --max-iter")
         names = {entry["label"]: entry["name"] for entry in record["classes"] if entry["name"]}
+        colours = marks.class_colours if marks else {}
         planes = [names.get(code, f"class {code}") for code in found.classes.tolist()]
-        job.write("labels", found.labels, scan, class_names=names)
+        job.write("labels", found.labels, scan, class_names=names, class_colours=colours)
         for kind in extras:
             bands = {"bias_field": None, "corrected": scan.band_names}.get(kind, planes)
             job.write(kind, getattr(found, kind), scan, band_names=bands)
-        plan.report.add(job, scan, found)
+        plan.report.add(job, scan, found, strokes=marks)
         if not is_batch:
             settings["model"] = found.model
         return record

@@ -1,6 +1,6 @@
 """The pages' charts, as SVG pictures. They leave pyplot and its backend alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from io import BytesIO
 from typing import Any
@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mrfseg.report.findings import Findings, colour
-from mrfseg.report.view import data_url, printable
+from mrfseg.report.findings import Findings
+from mrfseg.report.legend import Key, colour, printable
+from mrfseg.report.stills import data_url
 
 _STYLE: Any = {
     "axes.spines.right": False,
@@ -61,11 +62,12 @@ def histogram(axes: Axes, found: Findings) -> None:
     axes.stairs(total, edges, fill=True, color="#d5d9de")
     line, labelled = np.linspace(edges[0], edges[-1], 240), sum(found.counts.values())
     for k, (code, pixels) in enumerate(list(found.counts.items())[:_MOST_CLASSES]):
+        shade = found.keys[code].colour
         own = np.histogram(values[codes == code], edges)[0] / len(values)
-        axes.stairs(own, edges, fill=True, color=colour(code), alpha=0.4)
+        axes.stairs(own, edges, fill=True, color=shade, alpha=0.4)
         if model:
             density = np.exp(-model.densities([band]).costs(line[None])[k])
-            axes.plot(line, density * pixels / labelled * (edges[1] - edges[0]), color=colour(code))
+            axes.plot(line, density * pixels / labelled * (edges[1] - edges[0]), color=shade)
     # A spike of padding or saturation must not flatten the rest.
     top = min(total.max(), 2 * np.sort(total)[-3:][0] or 1) * 1.15
     axes.set(xlabel=name, ylabel="share of pixels", xlim=edges[[0, -1]], ylim=(0, top))
@@ -92,6 +94,14 @@ def kappas(axes: Axes, runs: list[dict[str, Any]]) -> None:
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.locator_params("x", nbins=5)
     axes.grid(axis="x", color="#e3e6ea")
+
+
+@_chart
+def trend(axes: Axes, shares: Sequence[Mapping[int, float]], keys: Mapping[int, Key]) -> None:
+    for code, key in keys.items():
+        axes.plot([100 * frame.get(code, 0) for frame in shares], color=key.colour)
+    axes.set(xlabel="frame", ylabel="share of pixels (%)", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _edges(values: np.ndarray) -> np.ndarray:

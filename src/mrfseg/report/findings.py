@@ -3,34 +3,44 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.colours import label_colour
+from mrfseg.io.colours import colours_among
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Scan
+from mrfseg.report.legend import Key, legend
 from mrfseg.report.view import View
 
 _MOST_ROWS = 30
-_MOST_MEANS = 3
+_MOST_MEANS = 12
 _LEVELS = 16  # Of each of red, green and blue, between which colours count as unlike.
 
 
 class Doubt(NamedTuple):
-    """An uncertainty map: a slice of it from 0 to 1, and what its ends mean."""
+    """A map of uncertainty."""
 
-    at: Callable[[View, int], np.ndarray]
+    at: Callable[[View], np.ndarray]
+    """Gives the shown pixels' values, from 0 to 1."""
     meaning: str
-    ends: tuple[str, str]
+    opposite: str = "probability"
+    """What the readout calls 1 less that value."""
+    top: int = 100
+    """The percentage that is drawn brightest."""
 
 
 class Row(NamedTuple):
-    code: int
-    colour: str
-    name: str
+    key: Key
     cells: dict[str, str]
+
+
+class Table(NamedTuple):
+    rows: list[Row]
+    hidden: int
+    """How many labels there was no room for."""
 
 
 @dataclass
@@ -52,29 +62,39 @@ class Findings:
     spacing: tuple[float, ...] | None = None
     band_names: Sequence[str] | None = None
     geometry: Geometry = field(default_factory=Geometry)
-    strides: tuple[int, int] = (1, 1)
-    """How far the arrays are already thinned: between slices, and within one."""
+    strides: tuple[int, ...] = ()
+    """How far the arrays are already thinned, along each axis."""
     areas: dict[int, float] = field(default_factory=dict)
     """By label, where pixels differ in size."""
+    strokes: Scan | None = None
+    box: tuple[slice, ...] | None = None
 
-    def view(self, side: int) -> View:
-        return View(self.bands, self.labels, self.geometry, side, self.band_names, self.strides)
+    @cached_property
+    def keys(self) -> dict[int, Key]:
+        """For the labels that a table has room for."""
+        painted = colours_among(self.names) | (self.strokes.class_colours if self.strokes else {})
+        return legend(list(self.counts)[:_MOST_ROWS], self.names, painted)
 
-    def table(self, most: int = _MOST_ROWS) -> dict[str, Any]:
+    def view(self) -> View:
+        return View.of(self.bands, self.labels, self.geometry, self.band_names, self.strides)
+
+    def table(self) -> Table:
         spacing, total = self.geometry.spacing, sum(self.counts.values()) or 1
         size = "Area" if self.labels.ndim == 2 else "Volume"
         if unit := self.geometry.unit:
             size += f" ({unit}{'²³'[self.labels.ndim - 2]})"
         rows = []
-        for code, pixels in list(self.counts.items())[:most]:
+        for code, key in self.keys.items():
+            pixels = self.counts[code]
             cells = {"Pixels": f"{pixels:,}", "Share": f"{pixels / total:.1%}"}
             if spacing:
                 cells[size] = _number(self.areas.get(code, pixels * math.prod(spacing)))
-            if (means := self.means.get(code)) is not None:
-                shown = ", ".join(_number(mean).replace(",", "") for mean in means[:_MOST_MEANS])
-                cells["Mean"] = shown + ", ..." * (len(means) > _MOST_MEANS)
-            rows.append(Row(code, colour(code), self.names.get(code, ""), cells))
-        return {"rows": rows, "hidden": len(self.counts) - len(rows)}
+            means = self.means.get(code, ())
+            for band, mean in enumerate(means[:_MOST_MEANS]):
+                name = self.band_names[band] if self.band_names else f"band {band + 1}"
+                cells[f"Mean of {name}" if len(means) > 1 else "Mean"] = _number(mean)
+            rows.append(Row(key, cells))
+        return Table(rows, len(self.counts) - len(rows))
 
 
 def findings(
@@ -86,7 +106,7 @@ def findings(
     elif scan:
         from mrfseg.report.overview import overview
 
-        found = overview(result, scan.geometry.axes)
+        found = overview(result)
     else:
         raise InputError("a result that is worked out tile by tile is too large to be drawn")
     found.names |= names or {}
@@ -103,10 +123,6 @@ def findings(
     return found
 
 
-def colour(code: int) -> str:
-    return "#" + bytes(label_colour(code)).hex()
-
-
 def of_segmentation(result: Any) -> Findings:
     codes, scene = result.classes.tolist(), result.scene
     beta = {} if result.beta is None else {"Beta": f"{result.beta:.3g}"}
@@ -116,9 +132,9 @@ def of_segmentation(result: Any) -> Findings:
         dict(zip(codes, result.counts.tolist(), strict=True)),
         {"Method": result.method, **beta, "Variance": result.variance},
         Doubt(
-            lambda view, place: 2 * view.cut(result.uncertainty, place),
+            lambda view: view.cut(result.uncertainty),
             "The model's probability that a pixel is not of its likeliest class.",
-            ("0", "50% or more"),
+            top=50,
         ),
         names=dict(result.model.class_names),
         means=dict(zip(codes, result.measurements.means, strict=True)),
@@ -133,15 +149,14 @@ def of_segmentation(result: Any) -> Findings:
 
 
 def _regions(result: Any) -> Findings:
-    def misfit(view: View, place: int) -> np.ndarray:
-        codes = view.cut(result.labels, place)
-        colours = np.atleast_3d(np.asarray(view.image(place))) / 255
+    def misfit(view: View) -> np.ndarray:
+        codes, colours = view.cut(result.labels), view.colours() / np.float32(255)
         sizes = np.maximum(np.bincount(codes.ravel()), 1)
         gaps = (
             plane - (np.bincount(codes.ravel(), plane.ravel()) / sizes)[codes]
             for plane in np.moveaxis(colours, -1, 0)
         )
-        return 2 * np.sqrt(sum(gap**2 for gap in gaps) / colours.shape[-1]) * (codes > 0)
+        return np.sqrt(sum(gap**2 for gap in gaps) / 3) * (codes > 0)
 
     largest = np.argsort(-result.sizes, kind="stable")
     return Findings(
@@ -152,7 +167,8 @@ def _regions(result: Any) -> Findings:
         Doubt(
             misfit,
             "How far a pixel's colour lies from its region's mean. This is not a probability.",
-            ("0", "half the range"),
+            "likeness to its region",
+            top=50,
         ),
         noun="Regions",
         means=dict(enumerate(result.means, 1)),
@@ -162,9 +178,8 @@ def _regions(result: Any) -> Findings:
 
 
 def _cutout(result: Any) -> Findings:
-    def ambiguity(view: View, place: int) -> np.ndarray:
-        codes = view.cut(result.labels, place)
-        levels = np.asarray(view.image(place).convert("RGB")) // (256 // _LEVELS)
+    def ambiguity(view: View) -> np.ndarray:
+        codes, levels = view.cut(result.labels), view.colours() // (256 // _LEVELS)
         shades = levels @ [_LEVELS**2, _LEVELS, 1] * (codes > 0)
         pairs = result.classes.searchsorted(codes) * _LEVELS**3 + shades
         return 1 - np.bincount(pairs.ravel())[pairs] / np.bincount(shades.ravel())[shades]
@@ -178,24 +193,24 @@ def _cutout(result: Any) -> Findings:
             ambiguity,
             "The share of like-coloured pixels that got another label. Add strokes where it is "
             "bright and wrong.",
-            ("0", "100%"),
+            "like colours with this label",
         ),
         names={result.background: "background"},
     )
 
 
 def _refinement(result: Any) -> Findings:
-    def overruled(view: View, place: int) -> np.ndarray:
-        codes = view.cut(result.labels, place)
+    def overruled(view: View) -> np.ndarray:
+        codes = view.cut(result.labels)
         planes = zip(result.classes, result._probabilities, strict=True)
-        return np.sum([(1 - view.cut(p, place)) * (codes == code) for code, p in planes], axis=0)
+        return np.sum([(1 - view.cut(p)) * (codes == code) for code, p in planes], axis=0)
 
     return Findings(
         result.labels,
         result._planes or [result._probabilities.max(axis=0)],
         _counts(result),
         {"Beta": f"{result.beta:.3g}", "Changed": f"{result.changed:,} pixels"},
-        Doubt(overruled, "The classifier's probability against the final label.", ("0", "100%")),
+        Doubt(overruled, "The classifier's probability against the final label."),
         notes=[] if result._planes else ["With no image, the largest probability stands for it."],
     )
 

@@ -1,15 +1,15 @@
 """A result in a notebook's cell, and on Matplotlib axes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.report.findings import colour, findings
-from mrfseg.report.view import printable
+from mrfseg.report import stills
+from mrfseg.report.findings import findings
+from mrfseg.report.legend import printable
 
-_PLOT_SIDE = 2048
+_PLOT_PIXELS = 2048**2
 _MOST_KEYS = 12
 
 
@@ -23,34 +23,26 @@ def plot(result: Any, axes: Any, opacity: float, axis: int, index: int | None) -
     from matplotlib.patches import Patch
 
     found = findings(result)
-    shape, grid = list(found.labels.shape), found.geometry
-    if len(shape) == 3:
+    view, shape = found.view(), list(found.labels.shape)
+    if view.is_volume:
         if axis not in range(-3, 3) or index not in (None, *range(-shape[axis], shape[axis])):
-            raise InputError(f"a volume of shape {grid.shape} has no slice {index} on axis {axis}")
-        names = ["Y", "X"]
-        names.insert(axis % 3, "Z")
-        steps = dict(zip(names, grid.spacing or (), strict=False))
-        found.geometry = replace(grid, axes="".join(names), steps=steps)
+            raise InputError(f"a volume of shape {(*shape,)} has no slice {index} on axis {axis}")
+        view = view.sliced(found.labels, view.grid[axis], index)
         del shape[axis]
     if axes is None:
         from matplotlib import pyplot
 
         axes = pyplot.subplots(layout="constrained")[1]
-    view, (height, width) = found.view(_PLOT_SIDE), shape
-    place = index if index is not None and view.depth > 1 else view.middle
+    view, (height, width) = view.thinned(_PLOT_PIXELS), shape
     # In the array's own pixels, so that users can draw on top.
     frame = {
         "extent": (-0.5, width - 0.5, height - 0.5, -0.5),
         "aspect": width / height / view.aspect,
     }
-    overlay = view.overlay(found.labels, place, len(found.counts))
-    axes.imshow(np.asarray(view.image(place).convert("RGB")), **frame)
-    axes.imshow(np.asarray(overlay.convert("RGBA")), alpha=opacity, **frame)
+    axes.imshow(np.asarray(stills.image(view)), **frame)
+    axes.imshow(np.asarray(stills.overlay(view, found.labels, found.keys)), alpha=opacity, **frame)
     if 0 < len(found.counts) <= _MOST_KEYS:
-        keys = [
-            Patch(color=colour(code), label=printable(f"{code} {found.names.get(code, '')}"))
-            for code in found.counts
-        ]
+        keys = [Patch(color=key.colour, label=printable(key.title)) for key in found.keys.values()]
         legend = axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for text in legend.get_texts():
             text.set(parse_math=False, usetex=False)

@@ -1,7 +1,8 @@
 """A run by tiles, thinned to what a page shows. Its arrays are read from disk a slab at a time."""
 
 from dataclasses import replace
-from math import ceil, isqrt, prod
+from itertools import count
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -11,31 +12,28 @@ from mrfseg.report.findings import Doubt, Findings, of_segmentation
 from mrfseg.report.view import View
 
 _MOST_VALUES = 6_000_000
-_SIDES = {2: 1024, 3: 384}
 
 
-def overview(result: Any, axes: str) -> Findings:
+def overview(result: Any) -> Findings:
     source = result.work.source
     pixels = source.arrays.get("image", source.arrays.get("probabilities"))
-    lengths = dict(zip(axes, source.grid, strict=True))
     room = _MOST_VALUES // (pixels.shape[-1] + 2)  # The bands, the labels and the doubt.
-    across = ceil(max(lengths["X"], lengths["Y"]) / min(_SIDES[len(axes)], isqrt(room)))
-    deep = ceil(prod(source.grid) / across**2 / room) if "Z" in axes else 1
-    strides = [deep if axis == "Z" else across for axis in axes]
+    stride = next(n for n in count(1) if prod(ceil(side / n) for side in source.grid) <= room)
+    strides = [stride] * len(source.grid)
     labels = _thinned(result.labels, strides)
     bands = list(np.moveaxis(_thinned(pixels, [*strides, 1]), -1, 0))
 
-    def at(view: View, place: int) -> np.ndarray:
-        return view.cut(doubt, place)
+    def at(view: View) -> np.ndarray:
+        return view.cut(doubt)
 
     if hasattr(result, "model"):
-        found, doubt = of_segmentation(result), 2 * _thinned(result.uncertainty, strides)
+        found, doubt = of_segmentation(result), _thinned(result.uncertainty, strides)
     else:
         counts = _counted(result.labels, result.classes.tolist())
         changed, doubt = _counted(result.changed, [1])[1], _thinned(result.changed, strides)
         facts: dict[str, object] = {"Beta": f"{result.beta:.3g}", "Changed": f"{changed:,} pixels"}
         meaning = "Where the classifier's likeliest class was overruled."
-        found = Findings(labels, bands, counts, facts, Doubt(at, meaning, ("kept", "changed")))
+        found = Findings(labels, bands, counts, facts, Doubt(at, meaning, "kept"))
     return replace(
         found,
         labels=labels,
@@ -43,7 +41,7 @@ def overview(result: Any, axes: str) -> Findings:
         doubt=found.doubt._replace(at=at),
         energies=(),  # Each tile has its own.
         converged=not found.model or result.summary()["converged"],
-        strides=(deep, across),
+        strides=tuple(strides),
     )
 
 

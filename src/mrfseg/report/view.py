@@ -1,167 +1,210 @@
-"""Which pixels of an image are shown, which way up, and in what colours."""
+"""Which pixels of an image are shown, which way up, and in what shades."""
 
-from base64 import b64encode
-from collections.abc import Callable, Sequence
-from functools import cache
-from io import BytesIO
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from mrfseg.features.colour import value_range
-from mrfseg.io.colours import label_colours
 from mrfseg.io.geometry import Geometry
-from mrfseg.jobs.regions.pictures import boundaries
 
-Layers = Callable[[int], dict[str, Image.Image]]
-
-_PAGE_BYTES = 4_200_000
-_MOST_SLICES = 256
-_LOSSLESS_PIXELS = 160**2
-_DISTINCT_COLOURS = 7
 _COLOUR_BANDS = (("red", "green", "blue"), ("b4", "b3", "b2"), ("b04", "b03", "b02"))
-_DIRECTIONS = ("left", "back", "feet")
+_RANGE_SAMPLES = 100  # Along each axis.
+_THINNING_STEP = 1.02
 
 
-class Frame(NamedTuple):
-    place: int
-    pictures: dict[str, str]
+class Axis(NamedTuple):
+    """One of the three axes on the screen: into it, down and across. A picture's first is empty."""
+
+    name: str
+    """The grid's letter for it."""
+    kept: np.ndarray
+    """The indices of the arrays that are shown, in the order of the screen."""
+    stride: int = 1
+    """How many of the image's pixels one step in the arrays stands for."""
+    length: int = 1
+    """In the image's own pixels."""
+    step: float = 1.0
+    """The size of one of those."""
 
 
+class Band(NamedTuple):
+    name: str
+    values: np.ndarray
+    black: float
+    white: float
+
+
+@dataclass(frozen=True, eq=False)
 class View:
-    """Slices of a grid, thinned to `side` pixels. Each pixel shown is one of the image's own."""
+    """Some of the pixels of a grid. Each one that is shown is the image's own, never a blend."""
 
-    def __init__(
-        self,
+    axes: tuple[Axis, ...]
+    grid: str
+    """The letters of the arrays' axes."""
+    bands: list[Band]
+    """One for grey, two for green and magenta, or three for red, green and blue."""
+    is_anatomical: bool
+    """The axes run towards the subject's feet, back and left, as radiologists read scans."""
+
+    @classmethod
+    def of(
+        cls,
         bands: Sequence[np.ndarray],
         labels: np.ndarray,
         geometry: Geometry,
-        side: int,
         band_names: Sequence[str] | None = None,
-        strides: tuple[int, int] = (1, 1),
-    ) -> None:
-        self.remarks: list[str] = []
-        across, down, flips = self._laid_out(geometry)
-        self._order = [geometry.axes.index(a) for a in ("Z", down, across) if a in geometry.axes]
-        labels = self._stacked(labels)
-        height, width = labels.shape[1:]
-        self.depth = geometry.shape[self._order[0]] if "Z" in geometry.axes else 1
-        self.stride = strides[0]
-        tall, wide = (geometry.steps.get(axis, 1.0) for axis in (down, across))
-        self.aspect = width * wide / (height * tall)
-        step = max(height / side, width / side, 1)
-        self._rows, self._columns = (
-            np.linspace(0, length - 1, max(round(length / step), 1)).round().astype(int)[::way]
-            for length, way in zip((height, width), flips, strict=True)
+        strides: Sequence[int] = (),
+    ) -> "View":
+        """All pixels of these arrays, which hold every `strides`-th pixel of the grid."""
+        axes = [Axis("", np.zeros(1, int))] * (3 - labels.ndim)
+        is_anatomical = geometry.affine is not None and labels.ndim == 3
+        for name, way in (
+            _anatomical(geometry) if is_anatomical else zip("ZYX", [1] * 3, strict=True)
+        ):
+            if (at := geometry.axes.find(name)) >= 0:
+                kept, stride = np.arange(labels.shape[at])[::way], strides[at] if strides else 1
+                step = geometry.spacing[at] if geometry.spacing else 1.0
+                axes.append(Axis(name, kept, stride, geometry.shape[at], step))
+        return cls(tuple(axes), geometry.axes, _shown(bands, labels, band_names), is_anatomical)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.kept) for axis in self.axes)
+
+    @property
+    def is_volume(self) -> bool:
+        return len(self.grid) == 3
+
+    @property
+    def channels(self) -> list[int]:
+        """The band that gives red, green and blue."""
+        return [[0, 0, 0], [1, 0, 1], [0, 1, 2]][len(self.bands) - 1]
+
+    @property
+    def aspect(self) -> float:
+        """The width of a slice over its height."""
+        _, height, width = (axis.length * axis.step for axis in self.axes)
+        return width / height
+
+    def cut(self, array: np.ndarray) -> np.ndarray:
+        """The shown pixels of an array on the grid, with three axes."""
+        part = array.transpose([self.grid.index(axis.name) for axis in self.axes if axis.name])
+        part = part if self.is_volume else part[None]
+        for at, axis in enumerate(self.axes):
+            if len(axis.kept) < part.shape[at]:
+                part = part[(*[slice(None)] * at, axis.kept)]
+            elif axis.kept[0] > axis.kept[-1]:
+                part = np.flip(part, at)
+        return part
+
+    def gathered(self, marks: np.ndarray) -> np.ndarray:
+        """Like `cut`, but each mark moves to the nearest shown pixel, so that thin strokes stay."""
+        where = np.nonzero(marks)
+        nearest = [
+            _nearest(axis, where[self.grid.index(axis.name)]) if axis.name else 0
+            for axis in self.axes
+        ]
+        shown = np.zeros(self.shape, marks.dtype)
+        shown[tuple(nearest)] = marks[where]
+        return shown
+
+    def spans(self, box: Sequence[slice]) -> list[list[int]]:
+        """Where a box on the grid starts and stops along each axis of the screen."""
+        by_name, spans = dict(zip(self.grid, box, strict=True)), []
+        for axis in self.axes:
+            start, stop, _ = by_name.get(axis.name, slice(None)).indices(axis.length)
+            first, last = sorted(_nearest(axis, np.array([start, stop - 1])).tolist())
+            spans.append([first, last + 1])
+        return spans
+
+    def middle(self, labels: np.ndarray) -> list[int]:
+        """The place on the screen of the middle of the labelled part."""
+        shown = self.cut(labels)
+        return [_middle(shown, at) for at in range(3)]
+
+    def colours(self) -> np.ndarray:
+        """The shown pixels as 8-bit red, green and blue, along a last axis."""
+        shades = []
+        for band in self.bands:
+            scale = 255 / (band.white - band.black or 1)
+            levels = (self.cut(band.values) - np.float64(band.black)) * scale + 0.5
+            shades.append(np.fmin(np.fmax(levels, 0), 255).astype(np.uint8))
+        return np.stack([shades[band] for band in self.channels], -1)
+
+    def thinned(self, pixels: float) -> "View":
+        """With at most this many pixels. The axes with the finest pixels are thinned first."""
+        sizes = [axis.length * axis.step for axis in self.axes]
+        counts = self.shape
+        gap = min(size / count for size, count in zip(sizes, counts, strict=True))
+        while prod(counts) > max(pixels, 1):
+            gap *= _THINNING_STEP
+            counts = tuple(
+                min(count, max(round(size / gap), 1))
+                for size, count in zip(sizes, self.shape, strict=True)
+            )
+        spread = (
+            axis._replace(kept=axis.kept[(2 * np.arange(n) + 1) * len(axis.kept) // (2 * n)])
+            for axis, n in zip(self.axes, counts, strict=True)
         )
-        self.is_small = max(height, width) < side / 2
-        if (shrunk := step * strides[1]) > 1:
-            self.remarks.append(f"Shown at {min(100 / shrunk, 99):.2g}% of its resolution.")
-        self.places = np.flatnonzero(labels.any(axis=(1, 2))).tolist() or [0]
-        self.middle = self.places[len(self.places) // 2]
-        self._bands = [bands[index] for index in self._chosen(len(bands), band_names)]
-        self._ranges = [(0.0, 255.0)] * 3
-        if len(bands) != 3 or bands[0].dtype != np.uint8:
-            few = tuple(slice(None, None, length // 100 + 1) for length in labels.shape)
-            self._ranges = [_range(self._stacked(b)[few], labels[few]) for b in self._bands]
+        return replace(self, axes=tuple(spread))
 
-    def cut(self, array: np.ndarray, place: int) -> np.ndarray:
-        plane = self._stacked(array)[place]
-        return plane[self._rows][:, self._columns]
+    def sliced(self, labels: np.ndarray, name: str = "Z", index: int | None = None) -> "View":
+        """One slice of a volume; without an index, that through the middle of the labelled part."""
+        if not self.is_volume:
+            return self
+        index = _middle(labels, self.grid.index(name)) if index is None else index
+        deep, down, across = sorted(self.axes, key=lambda axis: axis.name != name)
+        return replace(self, axes=(deep._replace(kept=np.array([index])), down, across))
 
-    def image(self, place: int) -> Image.Image:
-        planes = []
-        for band, (low, high) in zip(self._bands, self._ranges, strict=False):
-            levels = (self.cut(band, place) - np.float64(low)) * (255 / (high - low or 1)) + 0.5
-            planes.append(Image.fromarray(np.fmin(np.fmax(levels, 0), 255).astype(np.uint8)))
-        return Image.merge("RGB" if len(planes) == 3 else "L", planes)
-
-    def overlay(self, labels: np.ndarray, place: int, count: int = 0) -> Image.Image:
-        """In the colours of label files. More classes than stay distinct get outlines too."""
-        codes = self.cut(labels, place)
-        indices = np.where(codes > 0, (codes - 1) % np.uint8(255) + 1, 0).astype(np.uint8)
-        picture = paletted(indices, label_colours())
-        picture.info["transparency"] = 0
-        if count > _DISTINCT_COLOURS:
-            picture = picture.convert("RGBA")
-            picture.paste("white", mask=Image.fromarray(boundaries(codes)))
-        return picture
-
-    def frames(self, layers: Layers) -> list[Frame]:
-        """As many evenly spaced slices as fit in a page."""
-
-        @cache
-        def frame(place: int) -> Frame:
-            pictures = {name: encoded(each) for name, each in layers(place).items()}
-            return Frame(place * self.stride, pictures)
-
-        def room_for(places: list[int]) -> int:
-            weight = sum(len(url) + 80 for at in places for url in frame(at).pictures.values())
-            return min(max(_PAGE_BYTES * len(places) // weight, 1), _MOST_SLICES)
-
-        places = _spread(self.places, room_for(_spread(self.places, 5)))
-        while (room := room_for(places)) < len(places):
-            places = _spread(places, room)
-        frames = [frame(place) for place in places]
-        if len(frames) < self.depth:
-            self.remarks.append(f"The page holds {len(frames)} of the {self.depth} slices.")
-        return frames
-
-    def _stacked(self, array: np.ndarray) -> np.ndarray:
-        turned = array.transpose(self._order)
-        return turned if turned.ndim == 3 else turned[None]
-
-    def _laid_out(self, geometry: Geometry) -> tuple[str, str, list[int]]:
-        """The axes across and down, and the steps down and across: as radiologists read scans."""
-        if geometry.affine is None or len(geometry.shape) < 3:
-            return "X", "Y", [1, 1]
-        heading = dict(zip("XY", np.abs(geometry.affine[:3, :2]).argmax(axis=0), strict=True))
-        across, down = sorted("XY", key=heading.__getitem__)
-        self.remarks.append(
-            f"Rightwards is towards the subject's {_DIRECTIONS[heading[across]]}, "
-            f"downwards towards the {_DIRECTIONS[heading[down]]}."
+    def thinning(self) -> str:
+        """A sentence on how many pixels are left out, or nothing if none are."""
+        by_name = {axis.name: axis for axis in self.axes}
+        axes = [by_name[name] for name in self.grid]
+        if all(len(axis.kept) == axis.length for axis in axes):
+            return ""
+        shown = " x ".join(str(len(axis.kept)) for axis in axes)
+        whole = " x ".join(str(axis.length) for axis in axes)
+        return (
+            f"The picture is thinned to {shown} of its {whole} pixels. The tables count them all."
         )
-        signs = [geometry.affine[heading[axis], "XY".index(axis)] for axis in (down, across)]
-        return across, down, [-1 if sign > 0 else 1 for sign in signs]
-
-    def _chosen(self, count: int, names: Sequence[str] | None) -> list[int]:
-        names = names if names and len(names) == count else [str(n + 1) for n in range(count)]
-        lowered = [name.lower() for name in names]
-        chosen = [0, 1, 2] if count > 2 else [0]
-        for colours in _COLOUR_BANDS:
-            if {*colours} <= {*lowered}:
-                chosen = [lowered.index(colour) for colour in colours]
-        if len(chosen) < count:
-            self.remarks.append(f"Bands shown: {', '.join(names[index] for index in chosen)}.")
-        return chosen
 
 
-def paletted(indices: np.ndarray, colours: np.ndarray) -> Image.Image:
-    picture = Image.fromarray(indices)
-    picture.putpalette(colours.tobytes())
-    return picture
+def _nearest(axis: Axis, indices: np.ndarray) -> np.ndarray:
+    """Where on the screen these pixels of the image lie."""
+    order = np.argsort(axis.kept)
+    return np.interp(indices, axis.kept[order] * axis.stride, order).round().astype(int)
 
 
-def encoded(picture: Image.Image) -> str:
-    """A data URL. Labels and maps are never blurred by lossy coding."""
-    lossy = picture.mode in ("L", "RGB") and picture.width * picture.height > _LOSSLESS_PIXELS
-    file, form = BytesIO(), "jpeg" if lossy else "png"
-    picture.save(file, form, quality=80, compress_level=3)
-    return data_url(f"image/{form}", file.getvalue())
+def _middle(labels: np.ndarray, axis: int) -> int:
+    labelled = np.flatnonzero(labels.any(axis=tuple({0, 1, 2} - {axis}))).tolist() or [0]
+    return labelled[len(labelled) // 2]
 
 
-def data_url(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{b64encode(content).decode()}"
+def _anatomical(geometry: Geometry) -> list[tuple[str, int]]:
+    """The axes that come nearest to running to the feet, the back and the left, and which way."""
+    assert geometry.affine is not None
+    towards = -geometry.affine[2::-1, :3]
+    best = max(permutations(range(3)), key=lambda order: np.abs(towards[range(3), order]).prod())
+    return [("XYZ"[at], 1 if towards[row, at] > 0 else -1) for row, at in enumerate(best)]
 
 
-def printable(text: str) -> str:
-    """Control codes and undecodable bytes in a name would break a chart."""
-    return "".join(sign if sign.isprintable() else "?" for sign in text)
-
-
-def _spread(places: list[int], count: int) -> list[int]:
-    return sorted({places[int((n + 0.5) * len(places) / count)] for n in range(count)})
+def _shown(
+    bands: Sequence[np.ndarray], labels: np.ndarray, names: Sequence[str] | None
+) -> list[Band]:
+    if not names or len(names) != len(bands):
+        names = [f"band {number}" for number in range(1, len(bands) + 1)]
+    lowered, chosen = [name.lower() for name in names], [0, 1, 2][: len(bands)]
+    for colours in _COLOUR_BANDS:
+        if {*colours} <= {*lowered}:
+            chosen = [lowered.index(colour) for colour in colours]
+    if len(bands) == 3 and bands[0].dtype == np.uint8:
+        return [Band(names[at], bands[at], 0, 255) for at in chosen]
+    few = tuple(slice(None, None, length // _RANGE_SAMPLES + 1) for length in labels.shape)
+    return [Band(names[at], bands[at], *_range(bands[at][few], labels[few])) for at in chosen]
 
 
 def _range(values: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
