@@ -82,6 +82,7 @@ def plan(
     files: Files,
     *,
     floats: Collection[str] = (),
+    pngs: Collection[str] = (),
     also_read: Iterable[Path | None] = (),
     also_written: Iterable[Path | None] = (),
     page: Path | None = None,
@@ -90,6 +91,7 @@ def plan(
     """Inspect every input and name its outputs; raise `WrongCall` if one cannot be written.
 
     `images` are the kinds that each input yields, and where the user wants them, if anywhere.
+    The kinds in `floats` need a format that holds fractions, and those in `pngs` transparency.
     An input that cannot be inspected is reported here, and its job keeps the error.
     """
     is_batch, groups = files.is_batch(inputs), files.images(inputs)
@@ -104,6 +106,9 @@ def plan(
             _check_new_folder(folder)
         named = [place for kind, place in places.items() if kind not in folders]
         _check_files(named + shared, read, new_folders, files.overwrite)
+        for path in (places[kind] for kind in pngs if kind in places and kind not in folders):
+            if path.suffix.lower() != ".png":
+                raise InputError(f"{path}: only .png keeps the transparency")
         for path in named + [Path(f"--format {files.suffix}")] * bool(files.suffix):
             formats.for_output(path, io.Geometry())
 
@@ -115,6 +120,7 @@ def plan(
             for kind, path in places.items():
                 if kind in folders:
                     suffix = files.suffix or job.header.stored.label_suffix
+                    suffix = ".png" if kind in pngs else suffix
                     path = _able_to_hold(path / f"{stem}_{kind}{suffix}", kind in floats)
                 formats.for_output(path, job.header.geometry, kind in floats).load()
                 job.outputs[kind] = path

@@ -96,7 +96,7 @@ class View:
         part = part if self.is_volume else part[None]
         for at, axis in enumerate(self.axes):
             if len(axis.kept) < part.shape[at]:
-                part = part[(*[slice(None)] * at, axis.kept)]
+                part = np.moveaxis(np.moveaxis(part, at, 0)[axis.kept], 0, at)
             elif axis.kept[0] > axis.kept[-1]:
                 part = np.flip(part, at)
         return part
