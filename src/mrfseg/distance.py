@@ -8,7 +8,7 @@ import numpy as np
 from mrfseg.compiled import kernel
 
 
-def distance_to_outside(inside: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+def distance_to_outside(inside: np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
     """Return each pixel's distance to the nearest False one, as float32, or infinity if none is."""
     squares = np.ascontiguousarray(np.where(inside, np.float32(np.inf), np.float32(0)))
     finest = min(spacing)

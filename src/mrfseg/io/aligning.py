@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from mrfseg.errors import InputError
 from mrfseg.io.axes import settle
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import RESAMPLE_ADVICE, Geometry, arrange, mismatch, shared_axes
-from mrfseg.io.header import Header, Part, Stored
+from mrfseg.io.header import Header
 from mrfseg.io.lattice import index_map, moved
 from mrfseg.io.resampling import can_resample, resampled
 from mrfseg.io.scan import Scan, is_lazy, naming
+from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import Lazy, Window
 
 _UNPLACED = "they do not both say where they lie, as --resample (resample=True) would need"
@@ -71,25 +73,32 @@ def on_one_grid(parts: list[Header], resample: bool) -> list[Header]:
 
 def _beside(part: Header, finest: Header, resample: bool) -> Header:
     grid, reference, names = part.geometry, finest.geometry, (part.path, finest.path)
-    # An empty stand-in raises any refusal, and gives the type, before a pixel is read.
-    blank = np.broadcast_to(np.zeros((), part.stored.dtype), (*grid.shape, part.channels))
-    planned = _carried(blank, grid, reference, names, resample, codes=False)
+
+    def read(window: Window) -> np.ndarray:
+        direct = part.stored.by_window
+        data, valid = part.decode(window[:-1] if direct else ())
+        if data.shape[-1] != part.channels:
+            raise InputError(f"{part.path} has an alpha band; save it without one")
+        missing = np.broadcast_to(False if valid is None else ~valid, data.shape)
+        return np.ma.masked_array(data, missing)[(..., window[-1]) if direct else window]
+
+    values = Lazy((*grid.shape, part.channels), part.stored.dtype, read)
+    laid = _carried(values, grid, reference, names, resample, codes=False)
 
     def decode(wanted: Part) -> Pixels:
-        values = _carried(part.lazy().data, grid, reference, names, resample, codes=False)
-        block = values[wanted.window]
-        valid = ~np.ma.getmaskarray(block).any(axis=-1, keepdims=True)
-        return Pixels(np.ma.getdata(block), np.asarray(valid))
+        block = laid[wanted.window]
+        return Pixels(np.ma.getdata(block), ~np.ma.getmaskarray(block))
 
     stored = Stored(
-        planned.shape,
-        planned.dtype,
+        laid.shape,
+        laid.dtype,
         reference.axes + "C",
         decode,
         reference,
         part.band_names,
         companions=part.stored.companions,
         by_window=part.stored.by_window,
+        series_count=part.series_count,
         label_suffix=part.stored.label_suffix,
     )
     return settle(part.path, stored)

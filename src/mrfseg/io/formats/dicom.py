@@ -5,6 +5,7 @@ Only the elements that describe pixels and their place are ever looked at.
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,8 @@ from mrfseg.io.colours import Pixels
 from mrfseg.io.formats import dicom_segments, dicom_slide
 from mrfseg.io.formats.dicom_codecs import decode_frames
 from mrfseg.io.formats.dicom_layout import Frame, Numbers, lay_out
-from mrfseg.io.header import Part, Stored
 from mrfseg.io.scan import naming
+from mrfseg.io.stored import Part, Stored
 from mrfseg.resources import check_memory
 
 pydicom = require("pydicom", "medical")
@@ -27,7 +28,13 @@ _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     files = _dicom_files(path) if path.is_dir() else [path]
-    datasets = _one_series(files, request.series)
+    every_series = _series(files)
+    descriptions = [_description(datasets) for datasets in every_series]
+    stored = _volume(every_series[formats.choose_series(descriptions, request.series)], request)
+    return replace(stored, companions=tuple(files), series_count=len(every_series))
+
+
+def _volume(datasets: dict[Path, Any], request: formats.Request) -> Stored:
     frames = [frame for file, dataset in datasets.items() for frame in _frames(file, dataset)]
     first = frames[0].dataset
     if "MOSAIC" in first.get("ImageType", ()):
@@ -64,7 +71,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
                         valid[place] = ~padding
         return Pixels(volume.reshape(shape), None if valid is None else valid.reshape(shape))
 
-    return Stored(shape, dtype, axes, decode, geometry, companions=tuple(files))
+    return Stored(shape, dtype, axes, decode, geometry)
 
 
 def _frames(file: Path, dataset: Any) -> list[Frame]:
@@ -98,7 +105,8 @@ class _Series(NamedTuple):
     pixel_size: tuple[float, ...]
 
 
-def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
+def _series(files: list[Path]) -> list[dict[Path, Any]]:
+    """The headers of each series' files, in the order of the series' numbers."""
     groups: dict[tuple[_Series, Numbers], dict[Path, Any]] = defaultdict(dict)
     seen = set()
     for file in files:
@@ -122,12 +130,13 @@ def _one_series(files: list[Path], series: int | None) -> dict[Path, Any]:
             groups[key, next(known, frame.orientation)][file] = dataset
     if not groups:
         raise InputError("it holds DICOM data but no image")
-    keys = sorted(groups, key=lambda group: group[0])
-    descriptions = [
-        f"series number {key.number}, {len(groups[key, way])} files of {key.rows} x {key.columns}"
-        for key, way in keys
-    ]
-    return groups[keys[formats.choose_series(descriptions, series)]]
+    return [groups[key] for key in sorted(groups, key=lambda group: group[0])]
+
+
+def _description(datasets: dict[Path, Any]) -> str:
+    first = next(iter(datasets.values()))
+    number = int(first.get("SeriesNumber") or 0)
+    return f"series number {number}, {len(datasets)} files of {first.Rows} x {first.Columns}"
 
 
 def _image(file: Path) -> Any:

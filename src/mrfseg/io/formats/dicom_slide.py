@@ -9,7 +9,7 @@ from mrfseg.io.colours import Pixels
 from mrfseg.io.formats.dicom_codecs import decode_frames
 from mrfseg.io.formats.dicom_layout import Frame
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.header import Part, Stored
+from mrfseg.io.stored import Part, Stored
 
 _POSITION = "PlanePositionSlideSequence"
 

@@ -25,7 +25,7 @@ from mrfseg.io.geometry import (
     unit_named,
     unit_ratio,
 )
-from mrfseg.io.header import Part, Stored
+from mrfseg.io.stored import Part, Stored
 
 sitk = require("SimpleITK", "medical")
 
@@ -87,7 +87,8 @@ def _flattened(layers: np.ndarray, segments: dict[int, _Segment]) -> np.ndarray:
 def _nrrd_header(path: Path) -> bytes:
     """The lines before the first empty one."""
     with path.open("rb") as file:
-        return b"".join(takewhile(lambda line: line.strip(), file))
+        lines: Iterator[bytes] = takewhile(bytes.strip, file)
+        return b"".join(lines)
 
 
 def _field(header: bytes, name: str) -> str:
