@@ -1,0 +1,1 @@
+"""`objects`: the separate things of a class, numbered and measured."""

@@ -1,0 +1,159 @@
+"""Parting objects that touch, by a watershed of their distance to the background."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from mrfseg.compiled import Pointer, flat, inlined, kernel
+from mrfseg.components import connected
+from mrfseg.distance import distance_to_outside
+
+_BLUR_PIXELS = 0.8
+_NECK_SHARE, _NECK_PIXELS = 0.97, 0.4
+"""A neck's radius is below that share of the smaller side's, less that many pixels of roughness."""
+_PINHOLE_PIXELS = 2
+
+
+def split_at_necks(objects: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Cut numbered objects at their necks, and number the pieces from 1 in scan order."""
+    steps = np.array(spacing, float) / min(spacing)
+    objects = np.ascontiguousarray(np.pad(objects, 1), np.int32)
+    holes = connected(np.where(objects, -1, 0))[0]  # The padding makes the outside number 0.
+    in_holes = np.flatnonzero(holes > 0)
+    hole = holes.ravel()[in_holes]
+    del holes
+    beside = in_holes[:, None] + _offsets(objects.shape, steps, faces_only=True)[0]
+
+    def filled(chosen: np.ndarray) -> np.ndarray:
+        owner = np.zeros(len(chosen), np.int32)
+        np.maximum.at(owner, hole, objects.ravel()[beside].max(axis=1))
+        whole = objects.copy()
+        whole.ravel()[in_holes] = (owner * chosen)[hole]
+        return whole
+
+    # A hole in one object would cut it in two, but a gap where three meet helps to part them.
+    pinholes = np.bincount(hole) <= _PINHOLE_PIXELS
+    pieces = _pieces(filled(pinholes), steps)
+    pairs = np.unique(hole[:, None].astype(np.int64) << 32 | pieces.ravel()[beside])
+    around = np.bincount(pairs[pairs & 0xFFFFFFFF > 0] >> 32, minlength=len(pinholes))
+    if (~pinholes & (around == 2)).any():
+        pieces = _pieces(filled(pinholes | (around <= 2)), steps)
+    pieces.ravel()[in_holes] = 0
+    return _in_scan_order(np.ascontiguousarray(pieces[(slice(1, -1),) * pieces.ndim]))
+
+
+def _pieces(objects: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A positive number for each piece of objects that are padded with one pixel of background."""
+    core = (slice(1, -1),) * objects.ndim
+    inside = objects > 0
+    for axis in range(objects.ndim):
+        rows, kept = np.moveaxis(objects, axis, 0), np.moveaxis(inside, axis, 0)
+        apart = (rows[1:] == rows[:-1]) | (rows[1:] == 0) | (rows[:-1] == 0)
+        kept[1:] &= apart
+        kept[:-1] &= apart
+    if inside[core].all():
+        return objects
+    radii = np.zeros(objects.shape, np.float32)
+    distances = distance_to_outside(inside[core], steps)
+    ndimage.gaussian_filter(distances, _BLUR_PIXELS / steps, output=radii[core], truncate=3)
+    del distances, inside
+
+    offsets, lengths = _offsets(objects.shape, steps, faces_only=False)
+    peaks = np.empty_like(objects)
+    _climb(objects, radii, offsets, lengths, peaks)
+    saddles = _saddles(objects, peaks, offsets[offsets > 0])
+    order = np.argsort(-np.minimum(*radii.ravel()[saddles.T]), kind="stable")
+    _join_across(saddles[order], radii, peaks, _NECK_SHARE, _NECK_PIXELS * steps.max() ** 0.5)
+    return peaks
+
+
+def _offsets(
+    shape: tuple[int, ...], steps: np.ndarray, faces_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat offsets of a pixel's neighbours, and how far away each is."""
+    moves = np.array([move for move in product((-1, 0, 1), repeat=len(shape)) if any(move)])
+    moves = moves[np.abs(moves).sum(axis=1) == 1] if faces_only else moves
+    strides = np.cumprod([1, *shape[:0:-1]])[::-1]
+    return moves @ strides, np.linalg.norm(moves * steps, axis=1)
+
+
+@inlined
+def _top(parent: Pointer, pixel: int) -> int:
+    while parent[pixel] != pixel:
+        parent[pixel] = parent[parent[pixel]]
+        pixel = parent[pixel]
+    return pixel
+
+
+@kernel
+def _climb(
+    objects: np.ndarray,
+    radii: np.ndarray,
+    offsets: np.ndarray,
+    lengths: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
+    """Set `peaks` to the flat index that the steepest way up from each pixel ends at, or to 0."""
+    owner, radius, parent = flat(objects), flat(radii), flat(peaks)
+    for pixel in range(objects.size):
+        best, steepest = 0, 0.0
+        if owner[pixel]:
+            best = pixel
+            for way in range(len(offsets)):
+                other = pixel + offsets[way]
+                rise = radius[other] - radius[pixel]
+                if rise > steepest * lengths[way] and owner[other] == owner[pixel]:
+                    best, steepest = other, rise / lengths[way]
+        parent[pixel] = best
+    for pixel in range(objects.size):
+        parent[pixel] = _top(parent, parent[pixel])
+
+
+@kernel
+def _saddles(objects: np.ndarray, peaks: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The pairs of neighbouring pixels in one object that climb to different peaks."""
+    owner, peak = flat(objects), flat(peaks)
+    pairs = np.empty((0, 2), np.int32)
+    for storing in (False, True):
+        count = 0
+        for pixel in range(objects.size):
+            if owner[pixel]:
+                for offset in offsets:
+                    other = pixel + offset
+                    if peak[other] != peak[pixel] and owner[other] == owner[pixel]:
+                        if storing:
+                            pairs[count, 0], pairs[count, 1] = pixel, other
+                        count += 1
+        if not storing:
+            pairs = np.empty((count, 2), np.int32)
+    return pairs
+
+
+@kernel
+def _join_across(
+    saddles: np.ndarray, radii: np.ndarray, peaks: np.ndarray, share: float, roughness: float
+) -> None:
+    """From the widest saddle down, join a peak to a higher one wherever no neck parts them."""
+    radius, parent = flat(radii), flat(peaks)
+    for index in range(len(saddles)):
+        one, other = saddles[index, 0], saddles[index, 1]
+        low, high = _top(parent, one), _top(parent, other)
+        if radius[low] > radius[high]:
+            low, high = high, low
+        if min(radius[one], radius[other]) >= share * radius[low] - roughness:
+            parent[low] = high
+    for pixel in range(peaks.size):
+        parent[pixel] = _top(parent, parent[pixel])
+
+
+@kernel
+def _in_scan_order(pieces: np.ndarray) -> np.ndarray:
+    piece, numbers, count = flat(pieces), np.zeros(pieces.max() + 1, np.int32), 0
+    for pixel in range(pieces.size):
+        if piece[pixel] and not numbers[piece[pixel]]:
+            count += 1
+            numbers[piece[pixel]] = count
+        piece[pixel] = numbers[piece[pixel]]
+    return pieces
