@@ -6,18 +6,43 @@ from math import prod
 import numpy as np
 
 from mrfseg.compiled import kernel
+from mrfseg.resources import in_parallel
+
+_PIXELS_PER_TASK = 1 << 18
 
 
 def distance_to_outside(inside: np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
     """Return each pixel's distance to the nearest False one, as float32, or infinity if none is."""
-    squares = np.ascontiguousarray(np.where(inside, np.float32(np.inf), np.float32(0)))
-    finest = min(spacing)
-    for axis, step in enumerate(spacing):
-        lines = squares.reshape(prod(inside.shape[:axis]), inside.shape[axis], -1)
-        _lower_envelopes(lines, float(step / finest) ** 2)
+    squares, finest = np.empty(inside.shape, np.float32), min(spacing)
+    layers = np.require(inside, bool, ["C", "W"]).reshape(len(inside), -1)
+    _along_first_axis(layers, squares.reshape(layers.shape), np.float32(spacing[0] / finest))
+
+    def along_the_rest(part: np.ndarray) -> None:
+        for axis in range(1, part.ndim):
+            lines = part.reshape(prod(part.shape[:axis]), part.shape[axis], -1)
+            _lower_envelopes(lines, float(spacing[axis] / finest) ** 2)
+
+    in_parallel(
+        along_the_rest,
+        np.array_split(squares, min(len(squares), squares.size // _PIXELS_PER_TASK + 1)),
+    )
     np.sqrt(squares, out=squares)
     squares *= np.float32(finest)
     return squares
+
+
+@kernel
+def _along_first_axis(inside: np.ndarray, squares: np.ndarray, step: np.float32) -> None:
+    """Count the steps to the outside forwards and then backwards, a whole layer at a time."""
+    one, zero = np.float32(1), np.float32(0)
+    steps = np.full(inside.shape[1], np.inf, np.float32)
+    for layer in range(len(inside)):
+        for at in range(len(steps)):
+            steps[at] = squares[layer, at] = steps[at] + one if inside[layer, at] else zero
+    for layer in range(len(inside) - 1, -1, -1):
+        for at in range(len(steps)):
+            steps[at] = min(steps[at] + one, squares[layer, at])
+            squares[layer, at] = (steps[at] * step) ** 2
 
 
 @kernel

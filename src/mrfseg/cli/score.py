@@ -235,7 +235,7 @@ def _object_scores(truth: "np.ndarray", labels: "np.ndarray", iou: float) -> Rec
 
     def numbered(codes: np.ndarray) -> np.ndarray:
         is_mask = default_unscored(codes) is None
-        return ndimage.label(codes, np.ones((3,) * codes.ndim))[0] if is_mask else codes
+        return ndimage.label(codes)[0] if is_mask else codes
 
     known = np.ma.masked_array(numbered(np.ma.filled(truth, 0)), np.ma.getmask(truth))
     return {"iou": iou, **metrics.object_scores(known, numbered(labels), iou=iou)._asdict()}

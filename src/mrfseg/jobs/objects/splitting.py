@@ -9,11 +9,13 @@ from scipy import ndimage
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.components import connected
 from mrfseg.distance import distance_to_outside
+from mrfseg.resources import in_parallel
 
 _BLUR_PIXELS = 0.8
 _NECK_SHARE, _NECK_PIXELS = 0.97, 0.4
 """A neck's radius is below that share of the smaller side's, less that many pixels of roughness."""
 _PINHOLE_PIXELS = 2
+_PIXELS_PER_TASK = 1 << 16
 
 
 def split_at_necks(objects: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
@@ -47,12 +49,8 @@ def split_at_necks(objects: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
 def _pieces(objects: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """A positive number for each piece of objects that are padded with one pixel of background."""
     core = (slice(1, -1),) * objects.ndim
-    inside = objects > 0
-    for axis in range(objects.ndim):
-        rows, kept = np.moveaxis(objects, axis, 0), np.moveaxis(inside, axis, 0)
-        apart = (rows[1:] == rows[:-1]) | (rows[1:] == 0) | (rows[:-1] == 0)
-        kept[1:] &= apart
-        kept[:-1] &= apart
+    inside = np.empty(objects.shape, bool)
+    _clear_of_others(objects, _offsets(objects.shape, steps, faces_only=True)[0], inside.view("u1"))
     if inside[core].all():
         return objects
     radii = np.zeros(objects.shape, np.float32)
@@ -62,10 +60,18 @@ def _pieces(objects: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
     offsets, lengths = _offsets(objects.shape, steps, faces_only=False)
     peaks = np.empty_like(objects)
-    _climb(objects, radii, offsets, lengths, peaks)
-    saddles = _saddles(objects, peaks, offsets[offsets > 0])
+    spans = [
+        (at, min(at + _PIXELS_PER_TASK, objects.size))
+        for at in range(0, objects.size, _PIXELS_PER_TASK)
+    ]
+    in_parallel(lambda span: _step_up(objects, radii, offsets, lengths, peaks, *span), spans)
+    _follow_to_tops(peaks)
+    saddles = np.vstack(
+        in_parallel(lambda span: _saddles(objects, peaks, offsets[offsets > 0], *span), spans)
+    )
     order = np.argsort(-np.minimum(*radii.ravel()[saddles.T]), kind="stable")
     _join_across(saddles[order], radii, peaks, _NECK_SHARE, _NECK_PIXELS * steps.max() ** 0.5)
+    _follow_to_tops(peaks)
     return peaks
 
 
@@ -88,47 +94,63 @@ def _top(parent: Pointer, pixel: int) -> int:
 
 
 @kernel
-def _climb(
+def _clear_of_others(objects: np.ndarray, offsets: np.ndarray, clear: np.ndarray) -> None:
+    """Mark the pixels of objects that share no face with an object of another class."""
+    owner, marked = flat(objects), flat(clear)
+    for pixel in range(objects.size):
+        marked[pixel] = 1 if owner[pixel] else 0
+        if owner[pixel]:
+            for offset in offsets:
+                if owner[pixel + offset] and owner[pixel + offset] != owner[pixel]:
+                    marked[pixel] = 0
+
+
+@kernel
+def _step_up(
     objects: np.ndarray,
     radii: np.ndarray,
     offsets: np.ndarray,
     lengths: np.ndarray,
-    peaks: np.ndarray,
+    parents: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Set `peaks` to the flat index that the steepest way up from each pixel ends at, or to 0."""
-    owner, radius, parent = flat(objects), flat(radii), flat(peaks)
-    for pixel in range(objects.size):
+    """Point each pixel at its steepest neighbour above, or at itself; and the background at 0."""
+    owner, radius, parent = flat(objects), flat(radii), flat(parents)
+    for pixel in range(start, stop):
         best, steepest = 0, 0.0
         if owner[pixel]:
             best = pixel
             for way in range(len(offsets)):
                 other = pixel + offsets[way]
-                rise = radius[other] - radius[pixel]
-                if rise > steepest * lengths[way] and owner[other] == owner[pixel]:
-                    best, steepest = other, rise / lengths[way]
+                slope = (radius[other] - radius[pixel]) / lengths[way]
+                if slope > steepest and owner[other] == owner[pixel]:
+                    best, steepest = other, slope
         parent[pixel] = best
-    for pixel in range(objects.size):
+
+
+@kernel
+def _follow_to_tops(parents: np.ndarray) -> None:
+    parent = flat(parents)
+    for pixel in range(parents.size):
         parent[pixel] = _top(parent, parent[pixel])
 
 
 @kernel
-def _saddles(objects: np.ndarray, peaks: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _saddles(
+    objects: np.ndarray, peaks: np.ndarray, offsets: np.ndarray, start: int, stop: int
+) -> np.ndarray:
     """The pairs of neighbouring pixels in one object that climb to different peaks."""
     owner, peak = flat(objects), flat(peaks)
-    pairs = np.empty((0, 2), np.int32)
-    for storing in (False, True):
-        count = 0
-        for pixel in range(objects.size):
-            if owner[pixel]:
-                for offset in offsets:
-                    other = pixel + offset
-                    if peak[other] != peak[pixel] and owner[other] == owner[pixel]:
-                        if storing:
-                            pairs[count, 0], pairs[count, 1] = pixel, other
-                        count += 1
-        if not storing:
-            pairs = np.empty((count, 2), np.int32)
-    return pairs
+    pairs, count = np.empty(((stop - start) * len(offsets), 2), np.int32), 0
+    for pixel in range(start, stop):
+        if owner[pixel]:
+            for way in range(len(offsets)):
+                other = pixel + offsets[way]
+                if peak[other] != peak[pixel] and owner[other] == owner[pixel]:
+                    pairs[count, 0], pairs[count, 1] = pixel, other
+                    count += 1
+    return pairs[:count].copy()
 
 
 @kernel
@@ -144,8 +166,6 @@ def _join_across(
             low, high = high, low
         if min(radius[one], radius[other]) >= share * radius[low] - roughness:
             parent[low] = high
-    for pixel in range(peaks.size):
-        parent[pixel] = _top(parent, parent[pixel])
 
 
 @kernel

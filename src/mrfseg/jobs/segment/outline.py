@@ -14,6 +14,7 @@ from mrfseg.io.windows import Lazy, Window, extent, slabs
 _WORKING_PIXELS = {2: 300_000, 3: 1_000_000}
 _BALL_RADIUS = 0.1
 """Air is wherever a ball can roll from outside. Its radius is this share of the sample's width."""
+_RADIUS_IN_GAPS, _LARGEST_RADIUS = 40, 0.35
 _CRUMB_GAP, _CRUMB_SIZE = 0.025, 0.02
 """A crumb lies that share of the width from the rest, and has less than that share of its size."""
 _HALF_PIXEL = 0.4
@@ -129,6 +130,17 @@ def _depth_inside(solid: np.ndarray, steps: np.ndarray) -> np.ndarray | None:
     solid = solid & (sizes >= _CRUMB_SIZE * sizes.max())[pieces]
 
     radius = max(_BALL_RADIUS * width, 2 * steps.min())
+    depth = _rolled(solid, steps, radius)
+    within = depth > 0
+    if solid[within].mean() < _SPARSE and np.median(gaps[within]) > radius / 4:
+        return None
+    # A ball would sink into the wide pores of a foam, so that gets a larger one.
+    larger = min(_RADIUS_IN_GAPS * float(gaps[within].mean()), _LARGEST_RADIUS * width)
+    return _rolled(solid, steps, larger) if larger > radius else depth
+
+
+def _rolled(solid: np.ndarray, steps: np.ndarray, radius: float) -> np.ndarray:
+    """Each pixel's depth beyond the reach of a ball that rolls around the solid."""
     # Each face of the image is drawn outwards, so that no ball dips into the pores that it cuts.
     margins = np.where(np.array(solid.shape) > 1, np.ceil(radius / steps), 0).astype(int)
     padded = np.pad(solid, np.column_stack([margins, margins]), "edge")
@@ -139,10 +151,7 @@ def _depth_inside(solid: np.ndarray, steps: np.ndarray) -> np.ndarray | None:
     )
     outside = (np.asarray(faces) >= 2)[centres] & (centres > 0)
     depth = np.minimum(distance_to_outside(~outside, steps), 2 * radius) - radius
-    depth = depth[tuple(map(slice, margins, margins + solid.shape))] - _HALF_PIXEL * steps.min()
-    within = depth > 0
-    scattered = solid[within].mean() < _SPARSE and np.median(gaps[within]) > radius / 4
-    return None if scattered else depth
+    return depth[tuple(map(slice, margins, margins + solid.shape))] - _HALF_PIXEL * steps.min()
 
 
 def _enlarged(depth: np.ndarray, strides: np.ndarray, window: Window) -> np.ndarray:
