@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "errors",
     "Minimum": "potts.minimize",
     "Model": "models.model",
+    "Objects": "jobs.objects.result",
     "Refinement": "jobs.refine.job",
     "Regions": "jobs.regions.job",
     "Segmentation": "jobs.segment.result",
@@ -18,6 +19,7 @@ _HOMES = {
     "cutout": "jobs.cutout.job",
     "fit": "api",
     "minimize": "potts.minimize",
+    "objects": "api",
     "refine": "api",
     "regions": "jobs.regions.job",
     "segment": "api",
@@ -29,12 +31,14 @@ if TYPE_CHECKING:
     from mrfseg import io as io
     from mrfseg import metrics as metrics
     from mrfseg.api import fit as fit
+    from mrfseg.api import objects as objects
     from mrfseg.api import refine as refine
     from mrfseg.api import segment as segment
     from mrfseg.errors import InputError as InputError
     from mrfseg.errors import SegmentationWarning as SegmentationWarning
     from mrfseg.jobs.cutout.job import Cutout as Cutout
     from mrfseg.jobs.cutout.job import cutout as cutout
+    from mrfseg.jobs.objects.result import Objects as Objects
     from mrfseg.jobs.refine.job import Refinement as Refinement
     from mrfseg.jobs.regions.job import Regions as Regions
     from mrfseg.jobs.regions.job import regions as regions

@@ -4,14 +4,23 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfseg.checks import whole_number
 from mrfseg.errors import InputError, TooLargeError, require_tiles
+from mrfseg.io.labelled import unwrapped
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.inputs import ChannelAxis, ClassCount, as_scan, checked_scene, stays_unread
+from mrfseg.jobs.inputs import (
+    ChannelAxis,
+    ClassCount,
+    as_scan,
+    channels_last,
+    checked_scene,
+    stays_unread,
+)
 from mrfseg.jobs.segment import job
 from mrfseg.jobs.segment.methods import pixel_bytes, untileable
 from mrfseg.jobs.segment.pooling import Pool
@@ -22,9 +31,11 @@ from mrfseg.models.model import Model
 from mrfseg.resources import shortage
 
 if TYPE_CHECKING:
+    from mrfseg.jobs.objects.result import ObjectTable
     from mrfseg.jobs.refine.job import Refinement
 
 Item = TypeVar("Item")
+Mask = ArrayLike | Literal["auto"] | None
 
 
 def segment(
@@ -36,7 +47,7 @@ def segment(
     beta: float | None = None,
     refit: bool | None = None,
     max_iter: int = 100,
-    mask: ArrayLike | None = None,
+    mask: Mask = None,
     channel_axis: ChannelAxis = ...,
     spacing: ArrayLike | None = None,
     connectivity: int | None = None,
@@ -59,8 +70,8 @@ def segment(
 
     Parameters
     ----------
-    image : an array of any real type, with an optional channel axis; or what `io.read` returned.
-        A Dask or Zarr array is labelled tile by tile, and gives lazy results.
+    image : an array of any real type, with an optional channel axis; an xarray; or what `io.read`
+        returned. A Dask or Zarr array is labelled tile by tile, and gives lazy results.
     n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
     method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
     class_model : `"gaussian"` (the default), or `"student"` for noise with heavy tails.
@@ -69,6 +80,7 @@ def segment(
         Without a model, `False` gives the algorithms of Flesia et al. as published.
     max_iter : the most iterations.
     mask : shape `grid`. Pixels where it is false get label 0, as NaN and infinite pixels do.
+        `"auto"` finds the outline of a sample, and leaves out the air and padding around it.
     channel_axis : needed where the array leaves doubt; `None` says that there are no channels.
     spacing : the size of a pixel along each axis. Nearer neighbours then count for more.
     connectivity : the most axes along which neighbours may differ.
@@ -120,7 +132,9 @@ def segment(
     )
     if init is not None and not isinstance(init, Segmentation):
         raise InputError(f"init must be an earlier result of segment, not {type(init).__name__}")
+    image, (mask, seeds, priors) = unwrapped(image, mask, seeds, priors)
     scan = as_scan(image, channel_axis, spacing, on_grid=(mask, seeds))
+    mask = _outlined(scan, mask)
     grid, planes = scan.geometry.shape, settings.expected_classes
     bands = prod(scan.data.shape) // prod(grid)
     each = pixel_bytes(len(grid), bands, planes, settings.method, settings.connectivity, soft=False)
@@ -137,7 +151,7 @@ def fit(
     images: Iterable[ArrayLike | Scan],
     n_classes: ClassCount | None = None,
     *,
-    masks: Iterable[ArrayLike | None] | None = None,
+    masks: Iterable[Mask] | None = None,
     seeds: Iterable[ArrayLike | Scan | None] | None = None,
     priors: Iterable[ArrayLike | Scan] | None = None,
     channel_axis: ChannelAxis = ...,
@@ -171,12 +185,14 @@ def fit(
     for number, image in enumerate(images, 1):
         try:
             mask, marks, atlas = next(each_mask), next(each_seeds), next(each_priors)
-            pool.add(checked_scene(image, channel_axis, mask, spacing, marks, atlas))
+            names |= _names_of(marks) or {}
+            image, (mask, marks, atlas) = unwrapped(image, mask, marks, atlas)
+            scan = as_scan(image, channel_axis, spacing, on_grid=(mask, marks))
+            pool.add(checked_scene(scan, mask=_outlined(scan, mask), seeds=marks, priors=atlas))
         except StopIteration:
             raise InputError("there are fewer masks, seeds or priors than images") from None
         except InputError as error:
             raise type(error)(f"image {number}: {error}") from error
-        names |= _names_of(marks) or {}
     options.setdefault("class_names", names)
     return pool.model(Settings.of(n_classes=n_classes, **options))
 
@@ -198,6 +214,53 @@ def refine(
     return tiled.refine(refusal, probabilities, image, **options)
 
 
+def objects(
+    mask: ArrayLike | Scan,
+    image: ArrayLike | Scan | None = None,
+    *,
+    split: bool = False,
+    label: int | None = None,
+    min_size: int = 0,
+    spacing: ArrayLike | None = None,
+) -> "ObjectTable":
+    """Number the separate things in a 2-D or 3-D mask, and measure each.
+
+    Parameters
+    ----------
+    mask : booleans or labels. An object is the pixels of one non-zero value that share faces.
+        A Dask or Zarr array is measured slab by slab, and gives lazy labels.
+    image : gives each band's mean. Its channels may come first or last.
+    split : part objects that touch, wherever a neck lies between two wider parts.
+    label : keep only the objects of this class.
+    min_size : leave out the objects that have fewer pixels.
+    spacing : the size of a pixel along each axis, in place of the mask's or the image's own.
+
+    Returns
+    -------
+    An `Objects`, with `labels` numbered from 1 and a `table` for pandas.
+
+    Examples
+    --------
+    >>> objects([[1, 1, 0, 1], [0, 1, 0, 0]], spacing=0.5).table["size"]
+    array([0.75, 0.25])
+    """
+    from mrfseg.jobs.objects import job
+    from mrfseg.jobs.objects.inputs import checked_inputs
+
+    whole_number("min_size", min_size, 0)
+    given = checked_inputs(mask, image, label, spacing)
+    grid = given.geometry.shape
+    needed = prod(grid) * job.pixel_bytes(given.band_count, split)
+    lack = shortage(needed, f"{'splitting' if split else 'numbering'} objects of shape {grid}")
+    if lack and split:
+        raise TooLargeError(f"{lack}; crop the image, or count them unsplit at any size")
+    if split or not (lack or given.is_lazy or prod(grid) > job.MOST_PIXELS):
+        return job.objects(given, split, min_size)
+    from mrfseg.tiled import objects as tiled
+
+    return tiled.objects(given, min_size)
+
+
 def needs_tiles(scan: Scan, needed: int, job: str, obstacle: str | None = None) -> bool:
     """Whether the image is lazy, or the bytes that the `job` needs are more than there are.
 
@@ -212,6 +275,20 @@ def needs_tiles(scan: Scan, needed: int, job: str, obstacle: str | None = None) 
         raise InputError(f"a lazy array is labelled tile by tile, and {obstacle}")
     require_tiles(lack)
     return True
+
+
+def _outlined(scan: Scan, mask: Mask) -> ArrayLike | None:
+    """The mask, with "auto" replaced by the outline of the sample."""
+    if not isinstance(mask, str):
+        return mask
+    if mask != "auto":
+        raise InputError(f'mask must be an array or "auto", not {mask!r}')
+    from mrfseg.jobs.segment.outline import sample_outline
+
+    pixels = channels_last(scan)[0]
+    if scan.mask is not None and not stays_unread(pixels):
+        pixels = np.ma.masked_array(pixels, np.broadcast_to(~scan.mask[..., None], pixels.shape))
+    return sample_outline(pixels, scan.spacing)
 
 
 def _names_of(seeds: ArrayLike | Scan | None) -> dict[int, str] | None:

@@ -1,10 +1,12 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numba
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Pointer = Any
@@ -14,12 +16,23 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 _INLINED_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's own cache ends the job when its disk is full."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            with suppress(OSError):
+                self.flush()  # Its index may now point at code from an older version.
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, and cache on disk where a folder is writable."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _OptionalCache(function)
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

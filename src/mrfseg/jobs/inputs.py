@@ -14,6 +14,7 @@ from mrfseg.checks import may_hold_channels, rounded_labels
 from mrfseg.errors import InputError
 from mrfseg.grid import PERIOD, checked_mask
 from mrfseg.io.geometry import Geometry
+from mrfseg.io.labelled import unwrapped
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy, Window
 from mrfseg.resources import check_memory
@@ -90,6 +91,7 @@ def as_scan(
 
     `on_grid` holds any arrays that lie on the image's grid, such as its mask.
     """
+    image = unwrapped(image)[0]
     if isinstance(image, Scan):
         scan = image
         channel_axis = image.channel_axis if channel_axis is ... else channel_axis
@@ -116,7 +118,9 @@ def as_scan(
 def real_array(given: Any, name: str) -> Any:
     """The pixels of an array or a `Scan`. Those of Dask, Zarr and our own files stay unread."""
     array = given.data if isinstance(given, Scan) else given
-    if not stays_unread(array):
+    if _is_array_of("zarr", array):  # It can be cut, but not transposed.
+        array = Lazy(array.shape, array.dtype, array.__getitem__, array.chunks)
+    elif not stays_unread(array):
         array = np.asanyarray(array)
     if array.dtype.kind not in "biuf":
         hint = ": read files with mrfseg.io.read" if array.ndim == 0 else ""
@@ -126,12 +130,27 @@ def real_array(given: Any, name: str) -> Any:
     return array
 
 
+def channels_last(image: Any, channel_axis: ChannelAxis = ...) -> tuple[Any, int | None]:
+    """Shape `(*grid, C)`, and the axis that the channels were on."""
+    if isinstance(image, Scan) and channel_axis is ...:
+        channel_axis = image.channel_axis
+    array = real_array(image, "the image")
+    axis = checked_channel_axis(array, channel_axis)
+    if axis is None:
+        return with_last_axis(array), None
+    return array.transpose([*(other for other in range(array.ndim) if other != axis), axis]), axis
+
+
+def with_last_axis(array: Any) -> Any:
+    return array.reshape((*array.shape, 1)) if isinstance(array, Lazy) else array[..., None]
+
+
 def stays_unread(array: object) -> bool:
     """Whether it is a Dask or Zarr array, or one that stays in its file."""
-    return isinstance(array, Lazy) or is_array_of("dask.array", array) or is_array_of("zarr", array)
+    return isinstance(array, Lazy) or any(_is_array_of(n, array) for n in ("dask.array", "zarr"))
 
 
-def is_array_of(library: str, array: object) -> bool:
+def _is_array_of(library: str, array: object) -> bool:
     # Whoever holds such an array has imported its library.
     return library in sys.modules and isinstance(array, sys.modules[library].Array)
 

@@ -12,6 +12,7 @@ import numpy as np
 from mrfseg.errors import InputError, MissingExtraError, require
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.measure import Measurements, measure
+from mrfseg.jobs.profile import class_profile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,6 +70,12 @@ class Result(Displayed):
     def volumes(self) -> np.ndarray:
         """The area or volume of each class, in the units of the spacing."""
         return self.measurements.sizes
+
+    def profile(self, axis: int = 0) -> dict[str, np.ndarray]:
+        """Columns with each class's share of the labelled pixels, slice by slice along an axis."""
+        spacing = self.scene.spacing
+        step = spacing[axis] if spacing and axis in range(-len(spacing), len(spacing)) else None
+        return class_profile(self.labels, self.classes.tolist(), axis, step)
 
     def summary(self) -> dict[str, Any]:
         """Plain values, ready for JSON. What cannot be measured is None."""

@@ -12,13 +12,14 @@ from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs import inputs
+from mrfseg.jobs.inputs import channels_last, real_array, with_last_axis
 from mrfseg.jobs.refine import inputs as refine_inputs
 from mrfseg.jobs.refine import job
 from mrfseg.jobs.refine.probabilities import checked_scale, class_planes, finite_planes
 from mrfseg.jobs.refine.smoothing import Smoothing, telling_axes
 from mrfseg.jobs.refine.speckle import sample_blocks
 from mrfseg.resources import check_memory
-from mrfseg.tiled.source import Parts, Source, array_of, channels_last, with_last_axis
+from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import Tally, Work, class_counts
 
@@ -89,11 +90,11 @@ def _classes_last(probabilities: Any, on_grid: Any) -> Any:
     """Whether the last axis holds classes is judged as in memory, on the middle of the array."""
     if isinstance(probabilities, Scan) and probabilities.channel_axis is not None:
         return channels_last(probabilities)[0]
-    array = array_of(probabilities)
+    array = real_array(probabilities, "each input")
     side = _PROBE_SIDES.get(array.ndim, 1)
     middle = tuple(slice(max(n - side, 0) // 2, (n + side) // 2) for n in array.shape)
     probe = np.asanyarray(array[middle])
-    other = None if on_grid is None else array_of(on_grid).shape
+    other = None if on_grid is None else real_array(on_grid, "each input").shape
     like = None if other is None else np.broadcast_to(0, probe.shape if other == array.shape else 1)
     judged = refine_inputs.values_of(
         Scan(probe) if isinstance(probabilities, Scan) else probe, like

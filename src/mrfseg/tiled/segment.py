@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.inputs import NOTHING_LEFT, Scene, checked_scene, holds_data, stays_unread
+from mrfseg.jobs.inputs import (
+    NOTHING_LEFT,
+    Scene,
+    channels_last,
+    checked_scene,
+    holds_data,
+    stays_unread,
+)
 from mrfseg.jobs.measure import Measurements, measure
 from mrfseg.jobs.segment import job
 from mrfseg.jobs.segment.guidance import Bands, Guide
@@ -21,7 +28,7 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
-from mrfseg.tiled.source import Parts, Source, channels_last
+from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import Tally, Work
 

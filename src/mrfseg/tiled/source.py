@@ -61,7 +61,9 @@ class Source:
     def add(self, name: str, given: Any, planes: bool = False) -> None:
         if given is None:
             return
-        array = channels_last(given)[0] if planes and isinstance(given, Scan) else array_of(given)
+        if planes and isinstance(given, Scan):
+            given = inputs.channels_last(given)[0]
+        array = inputs.real_array(given, f"the {name}")
         if (array.shape[:-1] if planes else array.shape) != self.grid:
             classes = " and then classes" * planes
             raise InputError(f"the {name} must have shape {self.grid}{classes}, not {array.shape}")
@@ -139,29 +141,6 @@ class Source:
         piece_bytes = max((prod(array.piece) * array.dtype.itemsize for array in lazy), default=0)
         workers = tiling.workers(COPIES_WHILE_DECODING * piece_bytes)
         return computed(dict(graph), keys, workers, progress or (lambda done, most: None))
-
-
-def array_of(given: Any) -> Any:
-    """Something that can be transposed and cut, without reading it."""
-    array = inputs.real_array(given, "each input")
-    if inputs.is_array_of("zarr", array):
-        return Lazy(array.shape, array.dtype, array.__getitem__, array.chunks)
-    return array
-
-
-def channels_last(image: Any, channel_axis: inputs.ChannelAxis = ...) -> tuple[Any, int | None]:
-    """Shape `(*grid, C)`, and the axis that the channels were on."""
-    if isinstance(image, Scan) and channel_axis is ...:
-        channel_axis = image.channel_axis
-    array = array_of(image)
-    axis = inputs.checked_channel_axis(array, channel_axis)
-    if axis is None:
-        return with_last_axis(array), None
-    return array.transpose([*(other for other in range(array.ndim) if other != axis), axis]), axis
-
-
-def with_last_axis(array: Any) -> Any:
-    return array.reshape((*array.shape, 1)) if isinstance(array, Lazy) else array[..., None]
 
 
 def _task(

@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mrfseg import resources
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit_file", "key"),
+    [
+        ("0::/slurm/job_7/step_0/task_0", "", "memory.max", "anon"),
+        ("9:memory:/slurm/job_7/step_0/task_0", "memory", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+def test_a_limit_on_a_control_group_above_ours_is_found(
+    tmp_path, monkeypatch, line, folder, limit_file, key
+):
+    job = tmp_path / folder / "slurm/job_7"
+    for group, limit in ((job / "step_0/task_0", "max"), (job, "5000")):
+        group.mkdir(parents=True, exist_ok=True)
+        (group / limit_file).write_text(limit + "\n")
+        (group / "memory.stat").write_text(f"cache 9\n{key} 1200\n")
+    (tmp_path / "own").write_text(f"3:cpu,cpuacct:/other\n{line}\n")
+    monkeypatch.setattr(resources, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(resources, "_OWN_CGROUPS", tmp_path / "own")
+    assert resources.machine_memory() == 3800
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+def test_a_full_kernel_cache_stops_nothing(tmp_path):
+    script = (
+        "import resource, numpy, mrfseg; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000));"
+        "print(mrfseg.segment(numpy.eye(9), 2).counts)"
+    )
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True)
+    assert done.stdout.split() == [b"[72", b"9]"], done.stderr
