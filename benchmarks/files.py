@@ -7,16 +7,24 @@ from pathlib import Path
 from timeit import timeit
 from typing import Annotated
 
+import czifile
+import h5py
+import liffile
+import mrcfile
+import nd2
 import nibabel
 import numpy as np
 import pydicom
 import rasterio
+import rasterio.shutil
 import SimpleITK as sitk
 import tifffile
 import typer
 from PIL import Image
 
 from mrfseg import io
+from mrfseg.io.formats import tiff
+from tests.io import instruments
 from tests.io.makers import UTM, dicom_series, raster
 
 Call = Callable[[], object]
@@ -59,6 +67,28 @@ def write_slices(folder: Path, volume: np.ndarray) -> None:
         tifffile.imwrite(folder / f"{depth:04}.tif", plane)
 
 
+def write_hdf5(path: Path, array: np.ndarray) -> None:
+    with h5py.File(path, "w") as file:
+        file["data"] = array
+
+
+def read_hdf5(path: Path) -> np.ndarray:
+    with h5py.File(path) as file:
+        return file["data"][()]
+
+
+def write_czi(path: Path, volume: np.ndarray) -> None:
+    from pylibCZIrw import czi
+
+    with czi.create_czi(str(path)) as file:
+        for depth, plane in enumerate(volume):
+            file.write(plane[..., None], plane={"Z": depth})
+
+
+def write_vrt(path: Path, scene: np.ndarray) -> None:
+    rasterio.shutil.copy(raster(path.with_suffix(".source.tif"), scene, **UTM), path, "VRT")
+
+
 def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
     rng = np.random.default_rng(0)
     volume = rng.integers(1000, 1064, (128, 512, 512), np.uint16)
@@ -80,6 +110,19 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
     def from_slices(path: Path) -> np.ndarray:
         return np.stack([tifffile.imread(file) for file in sorted(path.iterdir())])
 
+    def write_mgz(path: Path, array: np.ndarray) -> None:
+        nibabel.save(nibabel.MGHImage(array.astype(np.int16), np.eye(4)), path)
+
+    # Labels are written with the same compression on both sides.
+    level = tiff.DEFLATE_LEVEL
+    deflated = partial(tifffile.imwrite, compression="zlib", compressionargs={"level": level})
+
+    def map_of_labels(path: Path, array: np.ndarray) -> None:
+        geotiff(path, array, tiled=True, compress="deflate", zlevel=level, num_threads="all_cpus")
+        with rasterio.open(path, "r+") as dataset:
+            dataset.build_overviews([2, 4, 8, 16])
+
+    for_labels = {"a.tif": deflated, "geo.tif": map_of_labels}
     masked = partial(read_raster, masked=True)
     # The name, the image, the library's writer and reader, and whether we write the format too.
     cases = [
@@ -95,6 +138,14 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
         ("dicom", volume, dicom_series, read_series, False),
         ("geo.tif", scene, geotiff, read_raster, True),
         ("nodata.tif", scene, partial(geotiff, nodata=1000), masked, False),
+        ("a.vrt", scene, write_vrt, read_raster, False),
+        ("a.img", scene, partial(geotiff, driver="HFA"), read_raster, False),
+        ("a.h5", volume, write_hdf5, read_hdf5, False),
+        ("a.mrc", volume, mrcfile.write, mrcfile.read, False),
+        ("a.mgz", volume[:64].T, write_mgz, from_nibabel, False),
+        ("a.czi", volume, write_czi, czifile.imread, False),
+        ("a.lif", [volume[None, :, None]], instruments.lif, liffile.imread, False),
+        ("a.nd2", volume.reshape(1, 1, 64, 2, 512, 512), instruments.nd2, nd2.imread, False),
     ]
     for name, image, write, read, writable in cases:
         if only not in name:
@@ -104,12 +155,14 @@ def races(folder: Path, only: str) -> Iterator[tuple[str, Call, Call]]:
         yield f"read {name}", partial(io.read, path), partial(read, path)
         if writable:
             scan = io.read(path)
-            labels = (scan.channels_last[..., 0] // 8 % 3 + 1).astype(np.uint8)
+            # Patches 16 pixels a side, since labels of pure noise would not compress.
+            patches = np.ix_(*(np.arange(length) // 16 for length in scan.geometry.shape))
+            labels = (scan.channels_last[..., 0][patches] % 3 + 1).astype(np.uint8)
             ours, theirs = folder / f"out_ours_{name}", folder / f"out_theirs_{name}"
             yield (
                 f"write {name}",
                 partial(io.write, ours, labels, scan),
-                partial(write, theirs, labels),
+                partial(for_labels.get(name, write), theirs, labels),
             )
 
 

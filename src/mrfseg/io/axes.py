@@ -1,18 +1,22 @@
 """Deciding which stored axes are space, channels and time, and refusing to guess."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from mrfseg.checks import may_hold_channels
 from mrfseg.errors import InputError
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.header import Header
 from mrfseg.io.stored import Stored
+from mrfseg.io.windows import Lazy, Window, extent
 
 ChannelAxis = int | Literal["auto"] | None
+_MOST_PROBED_VALUES = 1 << 20
 
 
 def settle(
@@ -45,7 +49,7 @@ def settle(
     elif time:
         raise InputError(f"it has no time axis, so no time point {time}")
     if channel_axis == "auto":
-        _refuse_ambiguity(letters, shape)
+        _refuse_ambiguity(letters, shape, lambda: time is None and _looks_banded(stored, letters))
     else:
         _move_channels(letters, shape, channel_axis)
     _name_space(letters, shape)
@@ -71,7 +75,23 @@ def settle(
     )
 
 
-def _refuse_ambiguity(letters: list[str], shape: tuple[int, ...]) -> None:
+def _looks_banded(stored: Stored, letters: list[str]) -> bool:
+    """Put the doubt that a bare array gets to a file with three axes, by reading a small block."""
+    if not stored.by_window or prod(stored.piece) > _MOST_PROBED_VALUES:
+        return False
+    shape = tuple(length for letter, length in zip(letters, stored.shape, strict=True) if letter)
+
+    def read(window: Window) -> np.ndarray:
+        spans = iter(window)
+        whole = tuple(next(spans) if letter else slice(0, 1) for letter in letters)
+        return stored.values[whole].reshape(extent(window))
+
+    return may_hold_channels(Lazy(shape, stored.dtype, read))
+
+
+def _refuse_ambiguity(
+    letters: list[str], shape: tuple[int, ...], looks_banded: Callable[[], bool] = bool
+) -> None:
     kept = [axis for axis, letter in enumerate(letters) if letter]
     if "T" in letters:
         axis = letters.index("T")
@@ -84,6 +104,8 @@ def _refuse_ambiguity(letters: list[str], shape: tuple[int, ...]) -> None:
     if "Q" not in letters or "C" in letters or len(kept) < 3:
         return
     short = [axis for axis in (kept[0], kept[-1]) if shape[axis] <= 4]
+    if len(kept) == 3 and not short and looks_banded():
+        short = [min(kept[-1], kept[0], key=shape.__getitem__)]
     if len(kept) == 3 and short:
         raise InputError(
             f"its shape {shape} could be a volume or an image with {shape[short[0]]} channels, "

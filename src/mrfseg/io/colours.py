@@ -64,7 +64,7 @@ def painted_colours(
 def is_label_table(palette: np.ndarray) -> bool:
     """Tell whether a palette is that of our own labels, a few of which may have other colours."""
     usual = _usual_colours()[1 : len(palette)]
-    return 2 * np.count_nonzero((palette[1:256, :3] == usual).all(1)) > len(usual)
+    return 2 * int(np.count_nonzero((palette[1:256, :3] == usual).all(1))) > len(usual)
 
 
 def is_grey(colours: np.ndarray) -> bool:

@@ -132,7 +132,7 @@ def _named(given: Any) -> tuple[Any, str]:
     axes = "".join(map(_letter, array.dims))
     if axes.count("Q") == 1 and "C" not in axes and array.ndim > 2:
         kind = array[array.dims[axes.index("Q")]].dtype.kind
-        if "Z" in axes or kind in "OSU" or _crs_text(array, axes):
+        if "Z" in axes or kind in "OSU" or _crs_text(array):
             axes = axes.replace("Q", "C")
     if any(axes.count(letter) > 1 for letter in "XYZC"):
         raise InputError(f"the xarray's dimensions {array.dims} are not those of one image")
@@ -171,9 +171,9 @@ def _with_nan(array: Any) -> Any:
     return array if valid is None else array.where(valid)
 
 
-def _crs_text(array: Any, axes: str) -> Any:
+def _crs_text(array: Any) -> Any:
     notes = _grid_mapping(array)
-    degrees = "X" in axes and str(array.dims[axes.index("X")]).lower().startswith("lon")
+    degrees = any(str(dim).lower() in ("lon", "longitude") for dim in array.dims)
     stated = notes.get("crs_wkt") or notes.get("spatial_ref") or array.attrs.get("crs")
     return stated or ("EPSG:4326" if degrees else None)
 
@@ -186,8 +186,9 @@ def _grid_mapping(array: Any) -> dict[str, Any]:
 def _geometry(array: Any, axes: str) -> Geometry:
     dims = {a: d for a, d in zip(_as_space(axes), array.dims, strict=True) if a != "C"}
     lines = {a: line for a, dim in dims.items() if (line := _line(array, dim))}
-    grid = {"shape": tuple(array.sizes[dim] for dim in dims.values()), "axes": "".join(dims)}
-    if (crs := _crs_text(array, axes)) and {*dims} == {*"XY"}:
+    shape, axes = tuple(array.sizes[dim] for dim in dims.values()), "".join(dims)
+    crs = _crs_text(array)
+    if crs and {*dims} == {*"XY"}:
         rasterio = require("rasterio", "geo")
         earth = {"crs": rasterio.crs.CRS.from_user_input(crs)}
         if len(lines) == 2:  # Coordinates follow every cut, and the stated transform does not.
@@ -200,15 +201,15 @@ def _geometry(array: Any, axes: str) -> Geometry:
         ) and not array.indexes.keys() & dims.values():
             earth["transform"] = rasterio.Affine.from_gdal(*map(float, stated.split()))
         geometry = placed(earth, (array.sizes[dims["Y"]], array.sizes[dims["X"]]))
-        by_row = geometry.pixel_area if grid["axes"] == "YX" else None
-        return replace(geometry, **grid, pixel_area=by_row)
+        by_row = geometry.pixel_area if axes == "YX" else None
+        return replace(geometry, shape=shape, axes=axes, pixel_area=by_row)
     units = {a: unit_named(array[dims[a]].attrs.get("units", "")) for a in lines}
     unit = next((each for each in reversed(units.values()) if each in MILLIMETRES), None)
     steps = {a: abs(step) * unit_ratio(units[a], unit) for a, (_, step) in lines.items()}
     origin = {
         a: at * unit_ratio(units[a], unit) for a, (at, step) in lines.items() if at and step > 0
     }
-    return Geometry(**grid, steps=steps, unit=unit, origin=origin)
+    return Geometry(shape, axes, steps=steps, unit=unit, origin=origin)
 
 
 def _line(array: Any, dim: str) -> tuple[float, float] | None:

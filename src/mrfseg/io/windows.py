@@ -111,6 +111,14 @@ def blocks(shape: tuple[int, ...], sides: Sequence[int]) -> Iterator[Window]:
     )
 
 
+def paste(values: np.ndarray, window: Window, block: np.ndarray, corner: Sequence[int]) -> None:
+    """Copy into the `values` of a window what it covers of a block that starts at `corner`."""
+    ends = list(zip(window, corner, strict=True))
+    part = block[tuple(slice(max(span.start - at, 0), span.stop - at) for span, at in ends)]
+    into = values[tuple(slice(max(at - span.start, 0), None) for span, at in ends)]
+    into[tuple(map(slice, part.shape))] = part
+
+
 def flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> Lazy:
     """Plain values in C order."""
     return Lazy(shape, dtype, partial(_flat_window, path.absolute(), shape, dtype, offset))

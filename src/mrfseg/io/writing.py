@@ -60,7 +60,7 @@ def write(
     """
     path = Path(path)
     if is_xarray(array):
-        like, array = array if like is None else like, values_on(array, like, np.nan)
+        like, array = from_xarray(array) if like is None else like, values_on(array, like, np.nan)
     like = from_xarray(like) if is_xarray(like) else like
     _check(path, like)
     notes = _Notes(class_names or {}, class_colours or {}, band_names or ())

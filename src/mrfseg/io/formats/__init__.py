@@ -7,9 +7,12 @@ write(path, result), if it can be written
 import os
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Literal, NamedTuple
@@ -67,6 +70,8 @@ class Format(NamedTuple):
     axis_order: str = "ZYX"
     driver: str = ""
     """What the library calls it, where one module serves several formats."""
+    zipped: bool = False
+    """It may come in gzip, inside which its signature is then sought."""
     labels_of: Literal["plane", "volume", "DICOM image", None] = None
     """For an output that holds the shapes of labels and no pixels, what they must come from."""
 
@@ -81,6 +86,7 @@ _MICROSCOPY = (*_ANY_ARRAY, "films", "pixel size", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
 _POLYGONS = ("pixel size", "map position", "unit")
 _SURFACES = ("volumes", "pixel size", "scanner position", "stage position", "unit")
+_HDF5 = rb"\x89HDF\r\n\x1a\n"
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
 _ZARRS = ".zarr .ome.zarr"
@@ -103,8 +109,16 @@ FORMATS = {form.name: form for form in (
     Format("VRT", "earth", rb"[^\0]*<VRTDataset", ".vrt", driver="VRT"),
     Format("ERDAS Imagine", "earth", rb"EHFA_HEADER_TAG", driver="HFA"),
     Format("GDAL", "earth"),
-    Format("NIfTI", "nifti", rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
-           (*_MEDICAL, "films"), results=".nii.gz", axis_order="XYZ"),
+    Format("NIfTI", "nifti", rb"\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
+           (*_MEDICAL, "films"), results=".nii.gz", axis_order="XYZ", zipped=True),
+    Format("MGH", "freesurfer", rb"\0\0\0\x01(\0\0..){4}\0\0\0", ".mgz .mgh .mgh.gz",
+           results=".nii.gz", zipped=True),
+    Format("HDF5", "hdf5", _HDF5, ".h5 .hdf5 .hdf .nxs"),
+    Format("netCDF", "earth", rb"CDF[\x01\x02\x05]|" + _HDF5, ".nc", driver="netCDF"),
+    Format("MRC", "mrc", rb".{208}MAP", ".mrc .mrcs .rec .ccp4", zipped=True),
+    Format("CZI", "zeiss", rb"ZISRAWFILE", ".czi"),
+    Format("LIF", "leica", rb"\x70\0\0\0.{4}\x2a", ".lif"),
+    Format("ND2", "nikon", rb"\xda\xce\xbe\x0a|\0\0\0\x0cjP  ", ".nd2"),
     Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, results=".nrrd",
            driver="NrrdImageIO"),
     Format("MetaImage", "itk", rb"([^\0]*\n)?\W*(ObjectType|NDims)\s*=", ".mha .mhd", ".mha",
@@ -122,7 +136,7 @@ FORMATS = {form.name: form for form in (
 )}
 # fmt: on
 _BY_SUFFIX = {end: form for form in FORMATS.values() for end in form.suffixes.split()}
-_MOST_SERIES_LISTED = 12
+_MOST_SERIES_LISTED, _SIGNATURE_BYTES = 12, 1024
 
 
 def inspect(path: Path, request: Request) -> Stored:
@@ -152,13 +166,16 @@ def _identify(path: Path, request: Request) -> Format:
             message = f"{path}: it is named as {named.name} but holds {found.name}, and is read so"
             warnings.warn(message, SegmentationWarning, stacklevel=5)
         return found
-    if named == FORMATS["DICOM"]:  # Its signature is optional.
+    if named and named.name in ("DICOM", "MRC"):  # Older files have no signature.
         return named
     if named:
         raise InputError(f"it is named as {named.name}, but holds no image format that is known")
+    has_gdal = find_spec("rasterio") is not None
+    if has_gdal and import_module(f"{__name__}.gdal_sources").can_open(path):
+        return FORMATS["GDAL"]
     raise InputError(
-        "it is not in a known image format; for raw pixels, give --shape and --dtype "
-        "(shape=, dtype=)"
+        "its format is unknown, or it holds no image format at all; for raw pixels, give --shape "
+        "and --dtype (shape=, dtype=)" + "; the geo extra reads more kinds of map" * (not has_gdal)
     )
 
 
@@ -204,11 +221,19 @@ def by_suffix(path: Path) -> Format | None:
 
 def _by_content(path: Path) -> Format | None:
     with path.open("rb") as file:
-        start = file.read(512)
-    for form in FORMATS.values():
-        if form.signature and re.match(form.signature, start, re.DOTALL):
-            return form
-    return None
+        start = file.read(_SIGNATURE_BYTES)
+    # Where formats share a signature, the name decides.
+    forms = [*filter(None, [by_suffix(path)]), *FORMATS.values()]
+    if start.startswith(b"\x1f\x8b"):
+        forms = [form for form in forms if form.zipped]
+        with suppress(zlib.error):
+            start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _SIGNATURE_BYTES)
+    return next((f for f in forms if f.signature and re.match(f.signature, start, re.DOTALL)), None)
+
+
+def natural_key(name: str) -> str:
+    """Return what sorts names with their numbers in order, 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from functools import reduce
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels, is_alpha, is_grey, is_label_table, through_palette
 from mrfseg.io.formats import earth_geometry
-from mrfseg.io.formats.gdal_sources import can_open, opened, vrt_sources
+from mrfseg.io.formats.gdal_sources import opened, vrt_sources
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.stored import Part, Stored
 
@@ -29,10 +28,6 @@ def notes(path: Path, form: formats.Format) -> tuple[Geometry, bool]:
         return earth_geometry.of_dataset(dataset), not flags & {"all_valid", "alpha"}
 
 
-def knows(path: Path) -> bool:
-    return can_open(path)
-
-
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
     if path.suffix.lower() == ".hdr" and form.name == "ENVI":
         path = _envi_pixels(path)
@@ -44,10 +39,9 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     names = [name for key, name in images.items() if key.endswith("_NAME")]
     listed = [text for key, text in images.items() if key.endswith("_DESC")] or [path.name]
     number = formats.choose_series(listed, request.series)
-    source = names[number] if names else path.absolute()
+    source = names[number] if number or (names and form.name != "TIFF") else path.absolute()
     with opened(source, form.driver) as dataset:
         stored = _described(dataset, source, form, request.painted)
-        _check_whole(dataset, stored)
     companions = (*stored.companions, *sources)
     return replace(stored, companions=companions, series_count=len(listed))
 
@@ -94,14 +88,6 @@ def _described(dataset: Any, source: Path | str, form: formats.Format, painted: 
     )
 
 
-def _check_whole(dataset: Any, stored: Stored) -> None:
-    """Refuse the short files that GDAL would fill with zeros."""
-    if dataset.driver == "ENVI":
-        start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
-        if Path(dataset.name).stat().st_size < start + prod(stored.shape) * stored.dtype.itemsize:
-            raise InputError("the file is truncated: it is shorter than its header says")
-
-
 def _palette(dataset: Any) -> np.ndarray | None:
     """Return the RGBA rows that make a picture of the values, unless these are our own labels."""
     if dataset.count > 1 or dataset.colorinterp[0].name != "palette" or dataset.dtypes[0][0] != "u":
@@ -120,7 +106,8 @@ def _envi_pixels(header: Path) -> Path:
 
 
 def _decode(dataset: Any, bands: list[int], window: Any, alpha: bool | None) -> Pixels:
-    data, masks = _values(dataset, bands, window), []
+    data = _values(dataset, bands, window)
+    masks: list[Any] = []
     roles = [role.name for role in dataset.colorinterp]
     every, last = list(range(dataset.count)), dataset.count - 1
     if last and roles[last] == "alpha" and (bands == every or last not in bands):

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
 from mrfseg.errors import InputError, require
 from mrfseg.io.windows import SLAB_BYTES
 
@@ -15,14 +17,15 @@ rasterio = require("rasterio", "geo")
 # Whether a file is georeferenced is found out here, and is no cause for a warning.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
 
-LOCAL_DRIVERS = """
-    GTiff JP2OpenJPEG PNG JPEG BMP WEBP GIF PNM TGA HFA ENVI EHdr AAIGrid GRASSASCIIGrid AIG RST
-    SAGA RRASTER PCRaster PCIDSK ILWIS GSAG GSBG GS7BG BT DTED SRTMHGT USGSDEM GRIB netCDF GPKG
-    MBTiles NITF LAN ROI_PAC ISCE VICAR KEA FITS
-""".split()  # noqa: SIM905 - a table reads better than 37 lines.
-"""Those that read pixels from files. Others describe web services, or point to other datasets."""
+LOCAL_DRIVERS = [
+    *("GTiff", "JP2OpenJPEG", "PNG", "JPEG", "BMP", "WEBP", "GIF", "PNM", "HFA", "ENVI", "EHdr"),
+    *("AAIGrid", "GRASSASCIIGrid", "AIG", "RST", "SAGA", "RRASTER", "GSAG", "GSBG", "GS7BG", "BT"),
+    *("DTED", "SRTMHGT", "USGSDEM", "GRIB", "netCDF", "GPKG", "NITF", "LAN", "ISCE", "VICAR"),
+]
+"""Others describe web services, point to other datasets, or read a truncated file as sound."""
 # Sidecars such as .msk are opened with any driver, so connections are barred too.
 _OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "offline://none"}
+_SQLITE_PAGE_UNIT = 512
 _NAMES_A_SOURCE = re.compile("sourcefilename|sourcedataset|dempath|.*_dataset|.*filename.*", re.I)
 
 
@@ -30,12 +33,46 @@ _NAMES_A_SOURCE = re.compile("sourcefilename|sourcedataset|dempath|.*_dataset|.*
 def opened(source: Path | str, driver: str, by_window: bool = False) -> Iterator[Any]:
     """Open a raster with this driver, or if that is empty, with any that reads local files."""
     cache = {"GDAL_CACHEMAX": SLAB_BYTES} if by_window else {}
+    # In one big read, GDAL fills what a raw file lacks with zeros. ENVI's size is checked below.
+    careful = {} if driver == "ENVI" else {"GDAL_ONE_BIG_READ": "NO"}
     drivers = [driver] if driver else LOCAL_DRIVERS
     with (
-        rasterio.Env(**_OFFLINE, **cache),
+        rasterio.Env(**_OFFLINE, **cache, **careful),
         rasterio.io.DatasetReader(source, driver=drivers) as dataset,
     ):
+        _check_whole(dataset)
         yield dataset
+
+
+def _check_whole(dataset: Any) -> None:
+    """Refuse the short files that GDAL would fill with zeros."""
+    if dataset.driver not in ("ENVI", "GPKG", "netCDF") or not Path(dataset.name).is_file():
+        return
+    path = Path(dataset.name)
+    if dataset.driver == "ENVI":
+        start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
+        sizes = (np.dtype(each.replace("complex_int16", "i4")).itemsize for each in dataset.dtypes)
+        whole = path.stat().st_size >= start + sum(sizes) * dataset.width * dataset.height
+    elif dataset.driver == "GPKG":
+        whole = path.stat().st_size % _SQLITE_PAGE_UNIT == 0
+    else:
+        whole = _is_whole_netcdf(path)
+    if not whole:
+        raise InputError(f"{path.name} is truncated: it is shorter than its header says")
+
+
+def _is_whole_netcdf(path: Path) -> bool:
+    """HDF5 checks the newer kind itself. SciPy maps all of the classic kind, or fails."""
+    from scipy.io import netcdf_file
+
+    with path.open("rb") as file:
+        if file.read(4) not in (b"CDF\1", b"CDF\2"):
+            return True
+    try:
+        netcdf_file(path, mmap=True).close()
+    except ValueError:
+        return False
+    return True
 
 
 def can_open(path: Path) -> bool:

@@ -31,13 +31,18 @@ _LONGEST_NIFTI1_AXIS = 32767
 
 
 @contextmanager
+def unzipped(path: Path) -> Iterator[Any]:
+    """nibabel goes by the suffix, which is often wrong about compression."""
+    with path.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+
+
+@contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     if path.suffix.lower() in (".hdr", ".img"):
         yield nibabel.load(path, mmap=False)
         return
-    # nibabel goes by the suffix, which is often wrong about compression.
-    with path.open("rb") as file:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    with unzipped(path) as stream:
         start = stream.read(540)
         for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
             if kind.header_class.may_contain_header(start):

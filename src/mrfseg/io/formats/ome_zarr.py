@@ -1,6 +1,5 @@
 """OME-Zarr 0.4 and 0.5, and plain Zarr arrays, in folders."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     if not _notes(node).get("multiscales"):
         # bioformats2raw numbers its images, one level down.
         images = [name for name, inner in node.groups() if "multiscales" in _notes(inner)]
-        images.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+        images.sort(key=formats.natural_key)
         if not images:
             raise InputError("this Zarr group is not an OME-Zarr image: name an array inside it")
         node = node[images[formats.choose_series(images, request.series)]]

@@ -45,7 +45,9 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         def read(each: Header) -> Pixels:
             direct = part.window and each.stored.by_window and not each.stored.alpha
             (values, valid), at = (each.decode(window), ()) if direct else (each.decode(), window)
-            return Pixels(values[at][..., channels], None if valid is None else valid[at].all(-1))
+            return Pixels(
+                values[at][..., channels], None if valid is None else np.asarray(valid[at].all(-1))
+            )
 
         top = read(wanted[0])
         volume = np.empty((len(wanted), *top.data.shape), top.data.dtype)

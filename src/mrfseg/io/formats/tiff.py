@@ -33,7 +33,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     with tiff_pages.opened(path) as file:
         tags = set(file.pages.first.tags.keys())
         placed, masked = formats.notes_beside(path, form)
-        masked = masked or tags & tiff_pages.GDAL_TAGS or _has_mask_page(file)
+        masked = masked or bool(tags & tiff_pages.GDAL_TAGS) or _has_mask_page(file)
         if placed or masked or tags & tiff_pages.MAP_TAGS:
             tiff_pages.check_whole(file.pages)
             stored = formats.FORMATS["GDAL"].load().inspect(path, form, request)
@@ -182,7 +182,7 @@ def _image(result: formats.Result, can_compress: bool) -> tuple[Any, str, dict[s
     return array, axes, options
 
 
-def _strips(array: Any, rows: int) -> Iterator[bytes]:
+def _strips(array: Any, rows: int) -> Iterator[bytes | bytearray]:
     """Compress an array strip by strip. tifffile would need each plane whole."""
     from imagecodecs import deflate_encode
 

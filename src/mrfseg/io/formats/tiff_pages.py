@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 
 from mrfseg.errors import InputError
-from mrfseg.io.windows import Lazy, Window, extent, flat_file
+from mrfseg.io.windows import Lazy, Window, extent, flat_file, paste
 
 _DAMAGE = "page offset|offset to first|corrupted|missing|failed to read"
 # Programs leave broken remarks and private tags in sound files. Any other tag bears on the pixels.
@@ -172,7 +172,4 @@ def _fill(plane: np.ndarray, window: Window, page: _Page, keyframe: Any) -> None
                 jpegtables=page.tables,
                 jpegheader=keyframe.jpegheader,
             )
-            ends = list(zip(window, corner, strict=True))
-            part = segment[None][tuple(slice(max(s.start - at, 0), s.stop - at) for s, at in ends)]
-            into = plane[tuple(slice(max(at - s.start, 0), None) for s, at in ends)]
-            into[tuple(map(slice, part.shape))] = part
+            paste(plane, window, segment[None], corner)

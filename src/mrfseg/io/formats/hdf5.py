@@ -1,0 +1,82 @@
+"""HDF5, through h5py. Each dataset of two or more axes is a series, the largest first."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.colours import Pixels
+from mrfseg.io.geometry import Geometry
+from mrfseg.io.stored import Part, Stored
+
+
+def _opened(path: Path) -> Any:
+    require("hdf5plugin", "hdf5")  # It registers the codecs that detectors use.
+    return require("h5py", "hdf5").File(path, "r")
+
+
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    path, found = path.absolute(), []
+    with _opened(path) as file:
+        file.visititems(lambda _, node: found.append(node) if _is_image(node) else None)
+        if not found:
+            raise InputError("it holds no dataset of numbers with two or more axes")
+        found.sort(key=lambda each: (-each.size, formats.natural_key(each.name)))
+        listed = [f"{each.name} {each.shape}" for each in found]
+        dataset = found[formats.choose_series(listed, request.series)]
+        name, axes = dataset.name, _axes(dataset)
+
+        def decode(part: Part) -> Pixels:
+            with _opened(path) as file:
+                return Pixels(file[name][part.window])
+
+        return Stored(
+            dataset.shape,
+            dataset.dtype,
+            axes,
+            decode,
+            _geometry(dataset, axes),
+            companions=_virtual_sources(dataset, path),
+            by_window=True,
+            piece=dataset.chunks or (),
+            series_count=len(found),
+        )
+
+
+def _is_image(node: Any) -> bool:
+    shape = getattr(node, "shape", None) or ()
+    return sum(length > 1 for length in shape) > 1 and node.dtype.kind in "buif"
+
+
+def _axes(dataset: Any) -> str:
+    """Return the letters from ilastik's tags, Data Exchange's or NeXus's list, or HDF5's labels."""
+    names = [dimension.label for dimension in dataset.dims]
+    if "axistags" in dataset.attrs:
+        names = [axis["key"] for axis in json.loads(dataset.attrs["axistags"])["axes"]]
+    elif (listed := dataset.attrs.get("axes", dataset.parent.attrs.get("axes"))) is not None:
+        names = re.split("[:,]", ":".join(np.ravel(listed).astype(str)))
+    letters = "".join(name.upper() if name.upper() in (*"XYZCT",) else "Q" for name in names)
+    return letters if len(letters) == dataset.ndim else "Q" * dataset.ndim
+
+
+def _geometry(dataset: Any, axes: str) -> Geometry:
+    bare = not axes.strip("Q")
+    if (sizes := dataset.attrs.get("element_size_um")) is not None:  # Fiji's, as z, y and x.
+        steps = zip("XYZ", np.ravel(sizes)[::-1], strict=False)
+        return Geometry(bare=bare, steps={a: float(str(s)) for a, s in steps if s > 0}, unit="um")
+    tags = json.loads(dataset.attrs.get("axistags", "{}")).get("axes", ())
+    stated = {axis["key"].upper(): axis.get("resolution") for axis in tags}
+    return Geometry(bare=bare, steps={a: float(stated[a]) for a in "XYZ" if stated.get(a)})
+
+
+def _virtual_sources(dataset: Any, path: Path) -> tuple[Path, ...]:
+    """Return the other files that a virtual dataset is made of. HDF5 reads a lost one as zeros."""
+    parts = dataset.virtual_sources() if dataset.is_virtual else ()
+    files = {path.parent / part.file_name for part in parts if part.file_name != "."}
+    for file in files:
+        _opened(file).close()
+    return tuple(files)

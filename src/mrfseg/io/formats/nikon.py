@@ -1,0 +1,43 @@
+"""Nikon's ND2, through nd2."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mrfseg.errors import require
+from mrfseg.io import formats
+from mrfseg.io.formats.microscopes import Acquisition, chosen
+from mrfseg.io.stored import Stored
+from mrfseg.io.windows import Window, extent
+
+nd2 = require("nd2", "microscopy")
+
+
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    with nd2.ND2File(path) as file:
+        sizes, channels = dict(file.sizes), getattr(file.metadata, "channels", None) or ()
+        # An uncalibrated file gives 1 as its pixel size.
+        known = channels[0].volume.axesCalibrated if channels else (False,) * 3
+        steps = zip("XYZ", file.voxel_size(), known, strict=True)
+        periods = [each.parameters.periodMs for each in file.experiment if each.type == "TimeLoop"]
+        image = Acquisition(
+            "image",
+            sizes,
+            file.dtype,
+            partial(_read, path.absolute(), sizes, file.dtype),
+            {axis: step for axis, step, calibrated in steps if calibrated},
+            periods[0] / 1000 if periods else None,
+            tuple(each.channel.name for each in channels),
+        )
+    return chosen([image], request.series)
+
+
+def _read(path: Path, sizes: dict[str, int], dtype: np.dtype, window: Window) -> np.ndarray:
+    loops = [length for axis, length in sizes.items() if axis not in "CYXS"]
+    frames = np.arange(np.prod(loops, dtype=int)).reshape(loops)[window[: len(loops)]]
+    values = np.empty(extent(window), dtype)
+    with nd2.ND2File(path) as file:
+        for place, frame in np.ndenumerate(frames):
+            values[place] = file.read_frame(frame)[window[len(loops) :]]
+    return values

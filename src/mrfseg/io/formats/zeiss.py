@@ -1,0 +1,113 @@
+"""Zeiss's CZI, through czifile. Each scene is a series, and its mosaic tiles are put together."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import imagecodecs
+import numpy as np
+
+from mrfseg.errors import InputError, require
+from mrfseg.io import formats
+from mrfseg.io.formats.microscopes import Acquisition, chosen
+from mrfseg.io.stored import Stored
+from mrfseg.io.windows import Window, extent, paste
+
+czifile = require("czifile", "microscopy")
+
+# Python 3.11 gets czifile 2019, which has other names and lacks the Zstandard of today's ZEN.
+_IS_2019 = not hasattr(czifile.CziFile, "scenes")
+_ZSTD_PLAIN, _ZSTD_WITH_HEADER = 5, 6
+
+
+class _Block(NamedTuple):
+    number: int
+    scene: int
+    tile: int
+    starts: dict[str, int]
+    sizes: dict[str, int]
+    dtype: np.dtype
+
+
+def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
+    with czifile.CziFile(path) as file:
+        entries, notes = file.subblock_directory, ElementTree.fromstring(file.metadata())
+        # The rest are the levels of a pyramid.
+        blocks = [_block(n, e) for n, e in enumerate(entries) if e.shape == e.stored_shape]
+        # ZEN writes the directory last. Without it, czifile would give the planes that it finds.
+        if not blocks or file.header.directory_position >= path.stat().st_size:
+            raise InputError("the file is truncated, or holds no image at full resolution")
+    scenes = defaultdict(list)
+    for block in sorted(blocks, key=lambda block: (block.scene, block.tile)):
+        scenes[block.scene].append(block)
+    images = [_described(path.absolute(), each, notes) for each in scenes.values()]
+    return chosen(images, request.series)
+
+
+def _block(number: int, entry: Any) -> _Block:
+    axes = entry.axes if _IS_2019 else entry.dims
+    starts, sizes = (dict(zip(axes, each, strict=True)) for each in (entry.start, entry.shape))
+    scene = starts.pop("S", 0) if _IS_2019 else entry.scene_index
+    if _IS_2019:
+        sizes.pop("S", None)
+        starts["S"], sizes["S"] = starts.pop("0"), sizes.pop("0")
+    return _Block(number, scene, entry.mosaic_index or 0, starts, sizes, np.dtype(entry.dtype).base)
+
+
+def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
+    first = {axis: min(block.starts[axis] for block in blocks) for axis in blocks[0].starts}
+    sizes = {a: max(b.starts[a] + b.sizes[a] for b in blocks) - at for a, at in first.items()}
+    sizes = {axis: length for axis, length in sizes.items() if length > 1 or axis in "YX"}
+    corners = np.array([[block.starts[axis] - first[axis] for axis in sizes] for block in blocks])
+    shapes = np.array([[block.sizes[axis] for axis in sizes] for block in blocks])
+    numbers = np.array([block.number for block in blocks])
+    dtype = np.result_type(*{block.dtype for block in blocks})
+    distances = notes.iterfind("Metadata/Scaling/Items/Distance")
+    metres = {each.get("Id"): float(each.findtext("Value") or 0) for each in distances}
+    dimensions = "Metadata/Information/Image/Dimensions"
+    return Acquisition(
+        f"scene {max(blocks[0].scene, 0) + 1}",
+        sizes,
+        dtype,
+        partial(_read, path, numbers, corners, shapes, dtype),
+        {axis: metres.get(axis, 0) * 1e6 for axis in "XYZ"},
+        float(notes.findtext(f"{dimensions}/T/Positions/Interval/Increment") or 0),
+        tuple(each.get("Name", "") for each in notes.iterfind(f"{dimensions}/Channels/Channel")),
+        dict(zip(sizes, shapes.max(0).tolist(), strict=True)),
+    )
+
+
+def _read(
+    path: Path,
+    numbers: np.ndarray,
+    corners: np.ndarray,
+    shapes: np.ndarray,
+    dtype: np.dtype,
+    window: Window,
+) -> np.ndarray:
+    starts, stops = zip(*((span.start, span.stop) for span in window), strict=True)
+    under = ((corners < stops) & (corners + shapes > starts)).all(1)
+    values = np.zeros(extent(window), dtype)
+    with czifile.CziFile(path) as file:
+        for number, corner, shape in zip(
+            numbers[under], corners[under], shapes[under], strict=True
+        ):
+            block = _decoded(file, file.subblock_directory[number])
+            paste(values, window, block.reshape(shape), corner.tolist())
+    return values
+
+
+def _decoded(file: Any, entry: Any) -> np.ndarray:
+    if not _IS_2019:
+        return entry.read_segment_data(file).data()
+    if entry.compression not in (_ZSTD_PLAIN, _ZSTD_WITH_HEADER):
+        return entry.data_segment().data()
+    raw = entry.data_segment().data(raw=True)
+    header = raw[: raw[0]] if entry.compression == _ZSTD_WITH_HEADER else b""
+    plain = np.frombuffer(imagecodecs.zstd_decode(raw[len(header) :]), np.uint8)
+    if header[1:] == b"\1\1":  # All the low bytes come first.
+        plain = np.stack(np.split(plain, 2), -1)
+    samples = plain.reshape(-1).view(np.dtype(entry.dtype).base).reshape(-1, entry.shape[-1])
+    return samples[:, [2, 1, 0, 3][: entry.shape[-1]]] if entry.shape[-1] > 2 else samples
