@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, in_parallel
 
 Window = tuple[slice, ...]
 """A start and a stop for each axis."""
@@ -128,10 +128,18 @@ def _flat_window(
     path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int, window: Window
 ) -> np.ndarray:
     layer, first, lengths = prod(shape[1:]) * dtype.itemsize, window[0].start, extent(window)
-    if lengths[1:] == shape[1:]:
-        values = np.fromfile(path, dtype, prod(lengths), offset=offset + first * layer)
-        return values.reshape(lengths)
     values = np.empty(lengths, dtype)
+    if lengths[1:] == shape[1:]:
+        flat = values.reshape(-1).view(np.uint8)
+
+        def fill(start: int) -> None:
+            with path.open("rb") as file:
+                file.seek(offset + first * layer + start)
+                if file.readinto((part := flat[start : start + SLAB_BYTES]).data) < len(part):
+                    raise EOFError("it ends before its pixels do")
+
+        in_parallel(fill, range(0, len(flat), SLAB_BYTES))
+        return values
     step = max(SLAB_BYTES // layer, 1)
     # A few layers at a time, because mapped pages count as the process's memory.
     for start in range(0, len(values), step):

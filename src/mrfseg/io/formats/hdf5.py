@@ -12,6 +12,7 @@ from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.stored import Part, Stored
+from mrfseg.io.windows import flat_file
 
 
 def _opened(path: Path) -> Any:
@@ -30,7 +31,13 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         dataset = found[formats.choose_series(listed, request.series)]
         name, axes = dataset.name, _axes(dataset)
 
+        offset = dataset.id.get_offset()  # Of a dataset that is stored as one plain run.
+        plain = offset and dataset.id.get_storage_size() == dataset.nbytes
+        values = flat_file(path, dataset.shape, dataset.dtype, offset) if plain else None
+
         def decode(part: Part) -> Pixels:
+            if values is not None:
+                return Pixels(values[part.window])
             with _opened(path) as file:
                 return Pixels(file[name][part.window])
 
