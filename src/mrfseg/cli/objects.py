@@ -70,7 +70,7 @@ def objects(
     def work(job: planning.Job, scan: io.Scan) -> Record:
         assert job.header
         if image:
-            classes = io.read_labels(inputs[0], scan, resample=files.reading.get("resample", False))
+            classes = io.read_labels(inputs[0], scan, resample=files.resample)
         else:
             classes = _codes(scan, job.header)
         if job.tiled and image:
