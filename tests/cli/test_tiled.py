@@ -162,14 +162,15 @@ def test_a_disk_that_fills_under_the_output_loses_no_tile(place):
     import resource
 
     raster("m.tif", IMAGE[None], **place)
-    line, before = "segment m.tif -k 3 -o l.tif" + TILED, resource.getrlimit(resource.RLIMIT_FSIZE)
-    call(line.replace("l.tif", "unbroken.tif"))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (IMAGE.size - 500, before[1]))
+    line = "segment m.tif -k 3 -o l.tif --probabilities p.tif" + TILED
+    call(line.replace("l.tif", "unbroken.tif").replace("p.tif", "q.tif"))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("q.tif").stat().st_size - 100, before[1]))
     try:
         said = call(line, 1).stderr
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert "l.tif: could not be written" in said
+    assert "p.tif: could not be written" in said
     assert not Path("l.tif").exists()
     assert "Resumed: 9 of 9" in call(line).stderr
     assert Path("l.tif").read_bytes() == Path("unbroken.tif").read_bytes()

@@ -88,6 +88,11 @@ def test_a_placeholder_never_names_the_input_or_one_file_twice():
     assert [path.name for path in Path().iterdir()] == ["t2.npy"]
 
 
+def test_a_volume_one_pixel_wide():
+    io.write("a.tif", noise(5, 1, 1))
+    assert np.array_equal(tifffile.imread("a.tif").ravel(), noise(5))
+
+
 def film(**options):
     notes = {"axes": "TZCYX", "finterval": 1.5, "tunit": "min", "spacing": 2, "unit": "um"}
     tifffile.imwrite("film.tif", FILM, imagej=True, metadata=notes, **options)

@@ -142,6 +142,8 @@ _MOST_SERIES_LISTED, _SIGNATURE_BYTES = 12, 1024
 def inspect(path: Path, request: Request) -> Stored:
     form = _identify(path, request)
     stored = form.load().inspect(path, form, request)
+    if request.series and stored.series_count == 1:
+        raise InputError(f"it holds one series, number 0, and no {request.series}")
     results = suffix(path) if suffix(path) in form.writes.split() else form.results
     return replace(stored, label_suffix=".tif" if stored.geometry.earth else results)
 

@@ -75,7 +75,6 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         piece=(1, *shape[1:]),
         alpha=False,
         time_axis=None,
-        series_count=1,
         geometry=replace(first.geometry, steps=steps),
         companions=tuple(files),
     )

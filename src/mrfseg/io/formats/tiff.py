@@ -125,7 +125,7 @@ def write(path: Path, result: formats.Result, *others: formats.Result) -> None:
     if formats.suffix(path).startswith(".ome"):
         _write_ome(path, [result, *others])
         return
-    array, axes, options = _image(result, can_compress=result.array.nbytes < _LARGEST_CLASSIC_TIFF)
+    array, axes, options = _image(result, imagej=True)
     metadata = calibration.imagej(_stored_geometry(result), axes)
     # ImageJ's own way past 4 GB serves uncompressed stacks, but not a single plane of that size.
     if prod(array.shape[axes.index("Y") :]) * array.dtype.itemsize > _LARGEST_CLASSIC_TIFF:
@@ -147,7 +147,7 @@ def _write_ome(path: Path, results: list[formats.Result]) -> None:
     big = sum(result.array.nbytes for result in results) > _LARGEST_CLASSIC_TIFF
     with tifffile.TiffWriter(path, ome=True, bigtiff=big) as file:
         for result in results:
-            array, axes, options = _image(result, can_compress=True)
+            array, axes, options = _image(result, imagej=False)
             notes = calibration.ome(_stored_geometry(result), axes, array.shape, result.band_names)
             file.write(metadata=notes, **options)
 
@@ -156,13 +156,15 @@ def _stored_geometry(result: formats.Result) -> Geometry:
     return orientation.turned(result.geometry, result.geometry.orientation)
 
 
-def _image(result: formats.Result, can_compress: bool) -> tuple[Any, str, dict[str, Any]]:
+def _image(result: formats.Result, imagej: bool) -> tuple[Any, str, dict[str, Any]]:
     """Return the array as it is to be stored, its axes, and the keywords for tifffile."""
     turn = result.geometry.orientation
     rgb = "C" in result.axes and (result.array.dtype, result.array.shape[-1]) == (np.uint8, 3)
     have = result.axes.replace("C", "S") if rgb else result.axes
     axes = "".join(axis for axis in "TZCYXS" if axis in have)
     array = orientation.as_stored(arrange(result.array, have, axes), axes, turn)
+    if array.shape[-1] == 1 and imagej:  # tifffile would take a single column for samples.
+        array, axes = array.reshape((*array.shape, 1)), axes + "S"
     options: dict[str, Any] = {
         "data": (array[window] for window in slabs(array)) if isinstance(array, Lazy) else array,
         "shape": array.shape,
@@ -175,7 +177,9 @@ def _image(result: formats.Result, can_compress: bool) -> tuple[Any, str, dict[s
     if result.is_labels and array.dtype == np.uint8:
         table = label_colours(result.class_colours).T.astype(np.uint16) * 257
         options |= {"photometric": "palette", "colormap": table}
-    if result.is_labels and can_compress and array.shape[-1] > 1:
+    # ImageJ reads past 4 GB only in uncompressed stacks.
+    too_large = imagej and array.nbytes > _LARGEST_CLASSIC_TIFF
+    if result.is_labels and array.shape[-1] > 1 and not too_large:
         # Deflate in strips, with no predictor, is what ImageJ opens without a plugin.
         rows = min(max(_STRIP_BYTES // array.shape[-1] // array.dtype.itemsize, 1), array.shape[-2])
         options |= {"data": _strips(array, rows), "compression": "zlib", "rowsperstrip": rows}
