@@ -22,7 +22,7 @@ def main() -> None:
     mrfseg.segment(cells, 3)
     start = time.perf_counter()
     import_module("mrfseg.report.charts")
-    from mrfseg.report import findings, pages
+    from mrfseg.report import pages, readers
 
     print(f"{describe_machine('matplotlib')}\nimports: {time.perf_counter() - start:.2f} s")
     for name, (image, axis) in images.items():
@@ -30,7 +30,7 @@ def main() -> None:
 
         def page(result: mrfseg.Segmentation = result) -> str:
             vars(result).pop("uncertainty", None)  # It is cached, and its time is the page's.
-            return pages.job_page(findings.findings(result), "", "")
+            return pages.job_page(readers.findings(result), "", "")
 
         seconds, text = fastest(page)
         thinning = re.search(r"thinned to ([\d x]+) of", text)

@@ -26,6 +26,7 @@ JOBS = [
     "cutout a.png --box 20,10,70,50",
     "refine p.npy --image a.png",
     "refine p.npy",
+    "objects m.png",
 ]
 
 
@@ -35,6 +36,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [])
     Image.fromarray(PHOTO).save("a.png")
     np.save("p.npy", CHANCES)
+    Image.fromarray(CHANCES > 0.5).save("m.png")
 
 
 def call(line, *more, status=0):
@@ -45,7 +47,9 @@ def call(line, *more, status=0):
 
 
 def written():
-    return sorted(path.name for path in Path().iterdir() if path.name not in ("a.png", "p.npy"))
+    return sorted(
+        path.name for path in Path().iterdir() if path.name not in ("a.png", "p.npy", "m.png")
+    )
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -177,5 +181,5 @@ def test_a_run_by_tiles_shows_the_whole_image_thinned(job, shape, monkeypatch):
     thinned = tuple(slice(None, None, stride) for stride in found.strides)
     assert min(found.strides) > 1 and np.array_equal(found.labels, labels[thinned])
     assert np.allclose(found.bands[0] * 255, image[thinned])
-    assert [*found.counts.values()] == np.bincount(labels.ravel())[1:].tolist()
+    assert found.measurements.counts.tolist() == np.bincount(labels.ravel())[1:].tolist()
     assert "Masked" not in Path("page.html").read_text("utf-8")

@@ -8,6 +8,7 @@ import pytest
 import rasterio
 import tifffile
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from typer.testing import CliRunner
 
 import mrfseg
@@ -157,6 +158,70 @@ def test_priors_order_the_classes():
     assert right("l.png", 4 - TRUTH) > 0.99
 
 
+@pytest.mark.parametrize("how", ["", "--shared-model", "by tiles"])
+def test_the_table_holds_the_statistics_of_the_written_labels(how, monkeypatch):
+    if how == "by tiles":
+        monkeypatch.setattr("mrfseg.cli.large.Limits._fits", lambda *_: False)
+    for name, gain in (("b", 1), ("c", 1.1)):
+        blurred = gaussian_filter(blocks(90, 120)[0] * gain, 2)
+        raster(f"{name}.tif", np.float32(blurred)[None], **UTM)
+    printed = call(f"segment b.tif c.tif -k 3 -o out {how.removeprefix('by tiles')}").stdout
+    for row in rows("out/summary.csv"):
+        scan = io.read(row["input"])
+        values = scan.data[
+            io.read_labels(f"out/{row['input'][0]}_labels.tif").data == int(row["label"])
+        ]
+        expected = [values.size, values.size * np.prod(scan.spacing), values.mean(), values.std()]
+        found = [float(row[column]) for column in ("pixels", "size", "mean", "sd")]
+        assert found == pytest.approx(expected, rel=1e-5)
+        assert f"{float(row['mean']):.5g}" in printed
+
+
+def test_a_file_for_each_class():
+    line = "segment a.png -k 3 -o l.png --probabilities p_{name}.tif --class-names x,y,z --json"
+    assert json.loads(call(line).stdout)["outputs"]["probabilities"] == files()[1:]
+    assert files() == ["l.png", "p_x.tif", "p_y.tif", "p_z.tif"]
+    assert np.mean((io.read("p_y.tif").data > 0.5) == (TRUTH == 2)) > 0.99
+    assert "p_x.tif: it exists" in call(line.replace("l.png", "m.png"), status=2).stderr
+
+
+def test_the_air_around_a_sample_is_left_out_of_its_shares_along_an_axis():
+    depth, down, across = np.indices((6, 120, 120))
+    inside = np.hypot(down - 60, across - 60) < 50
+    pores = inside & (np.hypot(down % 20 - 10, across % 20 - 10) < 2 + depth / 2)
+    pores &= np.hypot(down - 60, across - 60) < 40
+    rock = np.random.default_rng(0).normal(np.where(inside & ~pores, 150, 40), 8)
+    tifffile.imwrite("core.tif", rock.astype(np.uint8), metadata={"axes": "ZYX"})
+    call("segment core.tif -k 2 --mask auto -o l.tif --profile along.csv")
+    shares = [float(row["share_1"]) for row in rows("along.csv")]
+    assert shares == pytest.approx(pores.sum((1, 2)) / inside.sum((1, 2)), abs=0.015)
+
+
+def test_a_mask_on_another_grid_is_resampled_on_request():
+    volume, truth = blocks(16, 18, 24)
+    mask = np.zeros((8, 9, 12), np.uint8)
+    mask[2:] = 1
+    coarse = np.diag([2.0, 2, 2, 1])
+    coarse[:3, 3] = 0.5
+    nibabel.save(nibabel.Nifti1Image(volume, np.eye(4)), "t1.nii")
+    nibabel.save(nibabel.Nifti1Image(mask, coarse), "mask.nii")
+    assert "--resample" in call("segment t1.nii --mask mask.nii -k 3 -o l.nii", status=1).stderr
+    call("segment t1.nii --mask mask.nii -k 3 -o l.nii --resample")
+    assert right("l.nii", truth * (np.indices(truth.shape)[0] >= 4)) > 0.99
+
+
+def test_a_file_that_another_run_wrote_meanwhile_is_kept(monkeypatch):
+    segment = mrfseg.segment
+
+    def slower(*arguments, **options):
+        Path("l.png").write_text("the other run's")
+        return segment(*arguments, **options)
+
+    monkeypatch.setattr("mrfseg.api.segment", slower)
+    assert "another run" in call("segment a.png -k 3 -o l.png", status=1).stderr
+    assert Path("l.png").read_text() == "the other run's"
+
+
 def test_reaching_the_iteration_limit_is_said():
     result = call("segment a.png -k 5 --max-iter 1 --method icm -o l.png --json")
     assert json.loads(result.stdout)["converged"] is False
@@ -190,11 +255,11 @@ def test_inputs_of_one_name_do_not_collide():
 def test_a_shared_model_keeps_classes_that_one_input_lacks():
     Image.fromarray(IMAGE[:, :32]).save("dark.png")
     Image.fromarray(IMAGE[:, 16:]).save("bright.png")
-    np.save("volume.npy", blocks(9, 9, 9)[0])
+    tifffile.imwrite("volume.tif", blocks(9, 9, 9)[0], metadata={"axes": "ZYX"})
     result = call(
-        "segment dark.png volume.npy bright.png -k 3 --shared-model --save-model m.json -o out", 1
+        "segment dark.png volume.tif bright.png -k 3 --shared-model --save-model m.json -o out", 1
     )
-    assert "error: volume.npy: its dimensions or priors differ" in result.stderr
+    assert "error: volume.tif: its dimensions or priors differ" in result.stderr
     assert right("out/dark_labels.png", TRUTH[:, :32]) > 0.99
     assert right("out/bright_labels.png", TRUTH[:, 16:]) > 0.99
     call("segment a.png --model m.json -o l.png")
@@ -216,6 +281,8 @@ def test_a_shared_model_keeps_classes_that_one_input_lacks():
         ("-k 3 -o l.png --probabilities p.png", "fractions"),
         ("-k 3 -o l.tif --probabilities l.tif", "two outputs"),
         ("b.png -k 3 -o l.png", "--stack"),
+        ("-k 3 -o l.png --resume", "--manifest"),
+        ("-k 3 -o out --manifest a.png", "either"),
         ("b.png -k 3 -o out --save-model m.json", "--shared-model"),
     ],
 )

@@ -14,9 +14,12 @@ from PIL import Image
 import mrfseg
 from mrfseg import io
 from mrfseg.io.colours import label_colours
+from mrfseg.jobs.inputs import Scene
+from mrfseg.jobs.result import Result
 from mrfseg.report import charts, pages
-from mrfseg.report.findings import Doubt, Findings, findings
+from mrfseg.report.findings import Doubt, Findings
 from mrfseg.report.legend import legend
+from mrfseg.report.readers import findings
 from mrfseg.report.view import View
 from tests.browser import MARKUP, PHONE
 from tests.io.makers import blocks, noise
@@ -111,9 +114,9 @@ def test_the_fitted_curves_are_on_the_histograms_scale():
 def test_pure_noise_of_the_largest_sizes_stays_under_5_mb(shape):
     bands, labels = [noise(*shape, seed=seed) for seed in range(3)], noise(*shape, seed=3)
     doubt = Doubt(lambda view: view.cut(bands[0]) / 250, "")
-    counts = dict.fromkeys(range(1, 250), labels.size // 249)
-    geometry = io.Geometry(shape, "ZYX"[-len(shape) :])
-    page = pages.job_page(Findings(labels, bands, counts, {}, doubt, geometry=geometry), "", "")
+    scene = Scene(bands, labels > 0, io.Geometry(shape, "ZYX"[-len(shape) :]))
+    found = Findings.of(Result(labels=labels, classes=np.arange(1, 256), scene=scene), doubt=doubt)
+    page = pages.job_page(found, "", "")
     assert 3e6 < len(page.encode()) < 5e6 and "The picture is thinned to" in page
     kept = np.ix_(*(axis["places"] for axis in data_of(page)["axes"] if axis["name"]))
     assert np.array_equal(layer(page, "label"), labels[kept])

@@ -10,7 +10,7 @@ import pytest
 import mrfseg
 from mrfseg import io
 from mrfseg.report import pages
-from mrfseg.report.findings import findings
+from mrfseg.report.readers import findings
 from tests.browser import DESKTOP, PHONE, changes, each, pictures
 from tests.report.test_pages import page_of, saved
 
@@ -79,7 +79,7 @@ def test_uncertainty_is_drawn_over_the_image(browse, tmp_path):
 def test_strokes_and_the_box_are_shown_and_can_be_hidden(browse, tmp_path):
     found, strokes = findings(mrfseg.segment(PICTURE, 2)), np.zeros(PICTURE.shape, np.uint8)
     strokes[5, 3:9] = 1
-    marked = replace(found, strokes=io.Scan(strokes), box=np.s_[20:30, 24:36])
+    marked = replace(found, strokes=strokes, box=np.s_[20:30, 24:36])
     page = browse(saved(pages.job_page(marked, "", ""), tmp_path))
     before = np.asarray(pictures(page)[0])
     each(page, "#marks", "it.click()")

@@ -15,7 +15,7 @@ from mrfseg.cli import startup
 from mrfseg.cli.console import reporting
 from mrfseg.cli.options import RefusingRepeats
 
-COMMANDS = ("segment", "regions", "cutout", "refine", "score", "compare", "view", "demo")
+COMMANDS = ("segment", "regions", "cutout", "refine", "objects", "score", "compare", "view", "demo")
 
 app = typer.Typer(
     add_completion=False,

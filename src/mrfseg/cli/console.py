@@ -53,10 +53,10 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
     return reported
 
 
-def explain(problem: object) -> str:
-    """One line, which names the input that this thread is working on."""
+def explain(problem: object, name: str = "") -> str:
+    """One line, which names this input, or the one that this thread is working on."""
     text = " ".join(str(problem).split("\n")) or type(problem).__name__
-    name = current_input.get()
+    name = name or current_input.get()
     return text if text.startswith(name) else f"{name}: {text}"
 
 

@@ -1,25 +1,34 @@
 """The files that steer a segmentation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mrfseg import io
+from mrfseg.io.codes import numbered_like
+from mrfseg.io.windows import Lazy
+
+AUTO = Path("auto")
+"""In the place of a mask, it asks for the outline of the sample."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Guides:
-    mask: Path | None
+    mask: Path | None = None
     seeds: Path | None = None
     class_field: str | None = None
     layer: str | None = None
     priors: Sequence[Path] = ()
     resample: bool = False
+    class_names: Mapping[int, str] = field(default_factory=dict)
+    """The codes that named seeds must take, where the files of a study number them differently."""
 
     @property
-    def paths(self) -> list[Path | None]:
-        return [self.mask, self.seeds, *self.priors]
+    def paths(self) -> list[Path]:
+        return [path for path in (self.mask, self.seeds, *self.priors) if path and path != AUTO]
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -29,10 +38,30 @@ class Guides:
     def on(self, scan: io.Scan) -> dict[str, Any]:
         """Those that were given, on this scan's grid, as keywords for the library."""
         laid: dict[str, Any] = {}
-        if self.mask:
+        if self.mask == AUTO:
+            laid["mask"] = "auto"
+        elif self.mask:
             laid["mask"] = io.read_mask(self.mask, scan, resample=self.resample)
         if self.seeds:
-            laid["seeds"] = io.read_seeds(self.seeds, scan, **self.reading)
+            laid["seeds"] = self._renumbered(io.read_seeds(self.seeds, scan, **self.reading))
         if self.priors:
             laid["priors"] = io.read_planes(self.priors, scan, resample=self.resample).data
         return laid
+
+    def tried_on(self, header: io.Header) -> dict[str, Any]:
+        """The same, without reading the image, and lazily where the files allow it."""
+        unread: Any = Lazy(header.geometry.shape, header.stored.dtype, np.asarray)
+        return self.on(io.Scan(unread, geometry=header.geometry, sources=header.sources))
+
+    def _renumbered(self, seeds: io.Scan) -> io.Scan:
+        if not (self.class_names and seeds.class_names):
+            return seeds
+        codes = {name: code for code, name in self.class_names.items()}
+        new = {old: codes[name] for old, name in seeds.class_names.items()}
+        study = io.Scan(np.zeros(1, int), class_names=dict(self.class_names))
+        return replace(
+            seeds,
+            data=numbered_like(study, seeds),
+            class_names={code: self.class_names[code] for code in new.values()},
+            class_colours={new[old]: c for old, c in seeds.class_colours.items() if old in new},
+        )

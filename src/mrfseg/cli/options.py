@@ -102,6 +102,12 @@ def _size(text: str) -> int:
     return int(size)
 
 
+def _index_or_all(text: str) -> int | str:
+    if text != "all" and int(text) < 0:
+        raise ValueError(text)
+    return text if text == "all" else int(text)
+
+
 def _number_or_none(text: str) -> object:
     return _NONE if text.lower() == "none" else int(text)
 
@@ -166,6 +172,8 @@ class Files:
     stack: bool
     suffix: str | None
     overwrite: bool
+    every: frozenset[str] = frozenset()
+    """Which of "time" and "series" are to be taken whole. `reading` then takes their first."""
 
     @property
     def resample(self) -> bool:
@@ -190,11 +198,13 @@ def _files(
     bands: Annotated[Any, parsed(
         "--bands", "A,B", listed(str), "names", "Use these bands: names, or numbers from 1.",
     )] = None,
-    time: Annotated[int | None, Option(
-        min=0, metavar="N", help="Use this time point, from 0.",
+    time: Annotated[Any, parsed(
+        "--time", "N|all", _index_or_all, "a number from 0, or all",
+        "Use this time point, from 0. For segment, all labels the whole film.",
     )] = None,
-    series: Annotated[int | None, Option(
-        min=0, metavar="N", help="Use this DICOM or TIFF series, from 0.",
+    series: Annotated[Any, parsed(
+        "--series", "N|all", _index_or_all, "a number from 0, or all",
+        "Use this series or position, from 0. For segment, all labels each one.",
     )] = None,
     channel_axis: Annotated[Any, parsed(
         "--channel-axis", "N|none", _number_or_none, "a number or none",
@@ -227,19 +237,27 @@ def _files(
     reading = given(bands=bands, time=time, series=series, channel_axis=channel_axis)
     reading |= given(spacing=spacing, unit=unit, shape=shape, dtype=dtype, offset=offset)
     reading |= given(resample=resample or None)
-    return Files(reading, stack, suffix and "." + suffix.lstrip(".").lower(), overwrite)
+    every = frozenset(name for name in ("time", "series") if reading.get(name) == "all")
+    suffix = suffix and "." + suffix.lstrip(".").lower()
+    return Files(reading | dict.fromkeys(every, 0), stack, suffix, overwrite, every)
 
 
 def with_file_options(
-    command: Callable[..., None], omit: Collection[str] = ()
+    command: Callable[..., None], omit: Collection[str] = (), takes_all: bool = False
 ) -> Callable[..., None]:
-    """Replace a command's keyword `files: Files` by the options that fill it."""
+    """Replace a command's keyword `files: Files` by the options that fill it.
+
+    `takes_all` says that the command sees to `--time all` and `--series all`.
+    """
     shared = [p for p in inspect.signature(_files).parameters.values() if p.name not in omit]
 
     @wraps(command)
     def filled(**options: Any) -> None:
         files = _files(**{p.name: options.pop(p.name) for p in shared})
-        if options.get("seeds") and files.is_batch(options.get("inputs") or ()):
+        if files.every and not takes_all:
+            raise WrongCall(f"only segment takes --{min(files.every)} all: give a number")
+        is_batch = options.get("manifest") or files.is_batch(options.get("inputs") or ())
+        if is_batch and options.get("seeds"):
             _refuse_seeds_of_one_image(options["seeds"])
         command(**options, files=files)
 

@@ -1,8 +1,7 @@
 """Which file each result goes to, settled and checked before any pixel is read."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
@@ -12,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfseg import io
-from mrfseg.cli.console import FAILURES, WrongCall, explain, tell
+from mrfseg.cli.console import FAILURES, Record, WrongCall, explain, tell
+from mrfseg.cli.guides import Guides
+from mrfseg.cli.naming import Entry, output_stems
 from mrfseg.cli.options import Files
 from mrfseg.cli.report import Report
 from mrfseg.errors import InputError
-from mrfseg.io import formats
+from mrfseg.io import formats, patterns
 from mrfseg.io.atomic import Snapshot, check_target, identities, is_zarr, snapshot
-from mrfseg.io.reading import shared_start
 
 if TYPE_CHECKING:
     from mrfseg.cli.large import Tiled
@@ -32,8 +32,16 @@ class Job:
 
     name: str
     header: io.Header | None = None
+    series: list[io.Header] = field(default_factory=list)
+    """The first frame of each series that is to be labelled, of which `header` is the first."""
+    is_film: bool = False
+    guides: Guides = field(default_factory=Guides)
     error: str | None = None
+    earlier: Record | None = None
+    """What an earlier run found, if that still holds."""
     outputs: dict[str, Path] = field(default_factory=dict)
+    written: dict[str, list[Path]] = field(default_factory=dict)
+    """The files of each output whose name has a placeholder."""
     bytes_needed: int = 0
     share_done: float = 0.0
     phase: str = "Working"
@@ -45,14 +53,17 @@ class Job:
         self.share_done = done / max(most, 1)
 
     def fail(self, error: Exception) -> None:
-        self.header, self.error = None, explain(error)
+        self.header, self.error = None, explain(error, self.name)
         tell(f"error: {self.error}")
 
     def write(self, kind: str, array: np.ndarray, like: io.Scan, **names: Any) -> None:
         path, within = self.outputs[kind], None
         if self.tiled and self.tiled.folder.parent == path.absolute().parent:
             within = self.tiled.folder  # A resumed run clears what a killed one had half written.
-        io.write(self.stage(path, within), array, like, **names)
+        io.write(self.stage(path, within), array, like, film=self.is_film, **names)
+        if patterns.is_pattern(path) and array.ndim > len(like.geometry.shape) + self.is_film:
+            numbers = [str(band + 1) for band in range(array.shape[-1])]
+            self.written[kind] = patterns.expanded(path, names.get("band_names") or numbers)
 
 
 @dataclass
@@ -71,16 +82,17 @@ class Plan:
         return any(job.header for job in self.jobs)
 
     def remove_empty_folders(self) -> None:
-        for folder in reversed(self.new_folders):
+        for folder in sorted(self.new_folders, reverse=True):
             with suppress(OSError):
                 folder.rmdir()
 
 
 def plan(
-    inputs: list[Path],
+    inputs: Sequence[Path],
     images: Mapping[str, str | None],
     files: Files,
     *,
+    rows: Sequence[Entry] = (),
     floats: Collection[str] = (),
     pngs: Collection[str] = (),
     also_read: Iterable[Path | None] = (),
@@ -90,51 +102,78 @@ def plan(
 ) -> Plan:
     """Inspect every input and name its outputs; raise `WrongCall` if one cannot be written.
 
-    `images` are the kinds that each input yields, and where the user wants them, if anywhere.
-    The kinds in `floats` need a format that holds fractions, and those in `pngs` transparency.
-    An input that cannot be inspected is reported here, and its job keeps the error.
+    The `rows` of a manifest stand in for `inputs`. `images` are the kinds that each input yields,
+    and where the user wants them, if anywhere. The kinds in `floats` need a format that holds
+    fractions, and those in `pngs` transparency. An input that cannot be inspected is reported
+    here, and its job keeps the error.
     """
-    is_batch, groups = files.is_batch(inputs), files.images(inputs)
-    report = Report(page, len(groups) if is_batch else 0)
+    entries = rows or [Entry(paths, str(paths[0])) for paths in files.images(inputs)]
+    is_batch = bool(rows) or files.is_batch(inputs)
+    report = Report(page, len(entries) if is_batch else 0)
     places = {kind: Path(place) for kind, place in images.items() if place is not None}
     folders = {k: at for k, at in places.items() if is_batch or _names_folder(str(images[k]))}
+    named = {kind: place for kind, place in places.items() if kind not in folders}
     new_folders = [folder for folder in dict.fromkeys(folders.values()) if not folder.is_dir()]
     shared = [path for path in (*also_written, page) if path]
-    read = [*inputs, *filter(None, also_read)]
+    read = [*(path for entry in entries for path in entry.paths), *filter(None, also_read)]
+    read += [path for entry in entries if entry.guides for path in entry.guides.paths]
+    remedy = "--overwrite to replace it" + ", or --resume to skip what is done" * bool(rows)
     try:
         for folder in new_folders:
             _check_new_folder(folder)
-        named = [place for kind, place in places.items() if kind not in folders]
-        _check_files(named + shared, read, new_folders, files.overwrite)
-        for path in (places[kind] for kind in pngs if kind in places and kind not in folders):
+        _check_files([*named.values(), *shared], read, new_folders, files.overwrite, remedy)
+        for path in [*named.values(), *[Path(f"--format {files.suffix}")] * bool(files.suffix)]:
+            formats.for_output(path, io.Geometry())
+        for path in (named[kind] for kind in pngs if kind in named):
             if path.suffix.lower() != ".png":
                 raise InputError(f"{path}: only .png keeps the transparency")
-        for path in named + [Path(f"--format {files.suffix}")] * bool(files.suffix):
-            formats.for_output(path, io.Geometry())
 
-        jobs = [_inspected(group, files, by_window) for group in groups]
-        for job, stem in zip(jobs, _distinct_stems([group[0] for group in groups]), strict=True):
+        jobs = [_inspected(entry, files, by_window) for entry in entries]
+        for job, stems in zip(jobs, output_stems(entries, places), strict=True):
             if job.header is None:
                 continue
             read += job.header.sources
             for kind, path in places.items():
                 if kind in folders:
-                    suffix = files.suffix or job.header.stored.label_suffix
-                    suffix = ".png" if kind in pngs else suffix
-                    path = _able_to_hold(path / f"{stem}_{kind}{suffix}", kind in floats)
-                formats.for_output(path, job.header.geometry, kind in floats).load()
+                    suffix = ".png" if kind in pngs else _suffix(job, files, kind, kind in floats)
+                    path = path / f"{stems[kind]}{suffix}"
+                    inner = path.parents[: len(Path(stems[kind]).parts) - 1]
+                    new_folders += [folder for folder in inner if not folder.is_dir()]
+                _check_format(job, path, kind in floats)
                 job.outputs[kind] = path
-        written = [path for job in jobs for path in job.outputs.values()]
-        found = snapshot(written + shared)
-        _check_files(written + shared, read, new_folders, files.overwrite)
+        written = [*(path for job in jobs for path in job.outputs.values()), *shared]
+        written += [old for p in written if patterns.is_pattern(p) for old in patterns.matching(p)]
+        found = snapshot(written)
+        _check_files(written, read, new_folders, files.overwrite, remedy)
     except (InputError, OSError) as error:
         raise WrongCall(error) from error
     return Plan(jobs, is_batch, new_folders, shared, report, found)
 
 
-def _able_to_hold(path: Path, floats: bool) -> Path:
-    able = not floats or "floats" in formats.for_output(path, io.Geometry()).holds
-    return path if able else path.with_suffix(".tif")
+def _suffix(job: Job, files: Files, kind: str, floats: bool) -> str:
+    """That of an output in a folder: the one asked for or the input's, if it can hold the kind."""
+    assert job.header
+    grid, suffix = job.header.geometry, files.suffix or job.header.stored.label_suffix
+    if len(job.series) > 1 and not (files.suffix or grid.earth) and grid.affine is None:
+        return ".ome.tif"
+    form = formats.for_output(Path(f"output{suffix}"), io.Geometry())
+    lacks_time = job.is_film and "films" not in form.holds and not files.suffix
+    if (floats and "floats" not in form.holds) or (form.labels_of and kind != "labels"):
+        suffix = ".tif"
+    elif lacks_time:
+        suffix = ".tif" if grid.affine is None else ".nii.gz"
+    is_split = len(job.series) > 1 and not formats.holds_series(Path(f"output{suffix}"))
+    return "_series{index}" * is_split + suffix
+
+
+def _check_format(job: Job, path: Path, floats: bool) -> None:
+    for header in job.series:
+        formats.for_output(path, header.geometry, floats, job.is_film).load()
+    if len(job.series) > 1 and not (formats.holds_series(path) or patterns.is_pattern(path)):
+        raise InputError(
+            f"{path}: only .ome.tif holds the {len(job.series)} series of {job.name}; for a file "
+            "each, put {index} in the name"
+        )
 
 
 def _names_folder(place: str) -> bool:
@@ -143,11 +182,20 @@ def _names_folder(place: str) -> bool:
     return Path(place).is_dir() or place.endswith(("/", os.sep))
 
 
-def _inspected(paths: list[Path], files: Files, by_window: bool) -> Job:
-    job = Job(str(paths[0]))
+def _inspected(entry: Entry, files: Files, by_window: bool) -> Job:
+    job = Job(entry.title, guides=entry.guides or Guides())
+    if entry.error:
+        job.fail(entry.error)
+        return job
     try:
-        job.header = header = io.inspect(paths, **files.reading)
-        header.check_size(by_window)
+        job.header = header = io.inspect(entry.paths, **files.reading)
+        others = range(1, header.series_count) if "series" in files.every else ()
+        job.series = [header]
+        for reading in (dict(files.reading, series=number) for number in others):
+            job.series.append(io.inspect(entry.paths, **reading))
+        job.is_film = "time" in files.every and any(each.frames > 1 for each in job.series)
+        for each in job.series:
+            each.check_size(by_window)
         job.bytes_needed = _USUAL_BYTES_PER_VALUE * prod(header.geometry.shape) * header.channels
     except FAILURES as error:
         job.fail(error)
@@ -166,7 +214,7 @@ def _check_new_folder(folder: Path) -> None:
 
 
 def _check_files(
-    written: list[Path], read: list[Path], new_folders: list[Path], overwrite: bool
+    written: list[Path], read: list[Path], new_folders: list[Path], overwrite: bool, remedy: str
 ) -> None:
     # A mask may be a folder of slices.
     sources = identities([*read, *(f for path in read if path.is_dir() for f in path.iterdir())])
@@ -176,26 +224,7 @@ def _check_files(
         if os.path.realpath(path.parent) not in coming:
             check_target(path, sources)
         if path.exists() and not overwrite:
-            raise InputError(f"{path}: it exists; add --overwrite to replace it")
+            raise InputError(f"{path}: it exists; add {remedy}")
         if (key := os.path.realpath(path).casefold()) in seen:
             raise InputError(f"{path}: two outputs have this name")
         seen.add(key)
-
-
-def _distinct_stems(paths: list[Path]) -> list[str]:
-    """Each input's name, with as much of its suffix and folders as tells it from the others."""
-    stems = [formats.stem(path) for path in paths]
-    namesakes = defaultdict(list)
-    for number, stem in enumerate(stems):
-        namesakes[stem.casefold()].append(number)
-    for numbers in namesakes.values():
-        folders = [Path(os.path.realpath(paths[number].parent)).parts for number in numbers]
-        start = shared_start(folders)
-        for number, parts in zip(numbers, folders, strict=True):
-            suffix = formats.suffix(paths[number]).split(".")[1:] * (folders.count(parts) > 1)
-            stems[number] = "_".join([*parts[start:], stems[number], *suffix])
-    counts = Counter(stem.casefold() for stem in stems)
-    return [
-        stem if counts[stem.casefold()] == 1 else f"{stem}_{number}"
-        for number, stem in enumerate(stems, 1)
-    ]

@@ -34,21 +34,24 @@ def run(
     """Call `work` on each input. One failure is reported, and does not stop the others.
 
     Each record is what `work` returned, with "input" and "outputs"; or "input" and "error".
-    `write_shared` writes the files that cover all inputs, such as a table, if any input succeeded.
+    `write_shared` writes the files that cover all inputs, such as a table.
     """
 
     def attempt(job: Job) -> Record:
         token = current_input.set(job.name)
         try:
+            if job.header and job.earlier:
+                plan.report.add_earlier(job, job.earlier)
+                return _record(job, job.earlier) | {"skipped": True}
             if job.header:
                 startup.load_numba()
                 opened = (
                     job.tiled.opened(job.header) if job.tiled else nullcontext(job.header.read())
                 )
                 with opened as scan, atomic.staging(plan.found) as job.stage:
-                    outputs = {kind: str(path) for kind, path in job.outputs.items()}
-                    record = {"input": job.name, "outputs": outputs, **work(job, scan)}
+                    record = _record(job, work(job, scan))
                     if not plan.is_batch:
+                        plan.report.write(job.stage, [record])
                         write_shared(job.stage, [record])
                 return record
         except Exception as error:
@@ -65,7 +68,7 @@ def run(
         records = []
         for job in plan.jobs:
             records.append(attempt(job))
-            if not job.error and plan.is_batch and _fit_side_by_side(plan.jobs):
+            if not (job.error or job.earlier) and plan.is_batch and _fit_side_by_side(plan.jobs):
                 break
         return records + resources.in_parallel(attempt, plan.jobs[len(records) :])
 
@@ -75,25 +78,35 @@ def run(
     done = [record for record in records if "error" not in record]
     if plan.is_batch:
         with atomic.staging(plan.found) as stage:
-            plan.report.write_batch(stage, records)
-            if done:
+            plan.report.write(stage, records)
+            # An old table must not outlive a run in which nothing succeeded.
+            if done or any(plan.found.get(p) for p in plan.shared if p != plan.report.path):
                 write_shared(stage, records)
-    if not done:
-        plan.remove_empty_folders()
+    plan.remove_empty_folders()
 
     if as_json:
         show_json(records if plan.is_batch else records[0])
     elif done:
         for record in done:
+            if record.get("skipped"):
+                show(f"{record['input']}: done in an earlier run")
+                continue
             describe(record)
-            for path in record["outputs"].values():
-                show(f"  wrote {path}")
+            for paths in record["outputs"].values():
+                for path in paths if isinstance(paths, list) else [paths]:
+                    show(f"  wrote {path}")
         for path in plan.shared:
             show(f"{'' if plan.is_batch else '  '}wrote {path}")
     if failed := len(records) - len(done):
         if plan.is_batch:
             tell(f"{len(done)} of {len(records)} inputs done, {failed} failed")
         raise typer.Exit(FAILED_INPUT)
+
+
+def _record(job: Job, found: Record) -> Record:
+    outputs: Record = {kind: str(path) for kind, path in job.outputs.items()}
+    outputs |= {kind: [*map(str, paths)] for kind, paths in job.written.items()}
+    return {"input": job.name, "outputs": outputs, **found}
 
 
 def _fit_side_by_side(jobs: list[Job]) -> bool:

@@ -1,13 +1,16 @@
 """`mrfseg segment`."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from mrfseg.cli import options, summary
-from mrfseg.cli.console import FAILURES, Record, WrongCall, warn
+from mrfseg.cli.console import Record, WrongCall
 from mrfseg.cli.options import parsed, result, source
 from mrfseg.jobs.segment.methods import METHODS, pixel_bytes, untileable
 from mrfseg.models import CLASS_MODELS
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 Method = Literal[*METHODS]  # type: ignore[valid-type]
 ClassModel = Literal[*CLASS_MODELS]  # type: ignore[valid-type]
 Start = Literal["auto", "modes", "kmeans", "random"]
+Features = Literal["values", "texture", "pretrained"]
 _UNKNOWN_CLASSES = 12  # Allowed for where only the pixels can tell.
 
 
@@ -30,18 +34,33 @@ def _names(text: str) -> dict[int, str]:
     return {int(pair[1] or place): pair[2].strip() for place, pair in enumerate(pairs, 1) if pair}
 
 
-@options.with_file_options
+@partial(options.with_file_options, takes_all=True)
 def segment(
-    inputs: options.Inputs,
+    *,
+    inputs: Annotated[list[Path] | None, Argument(
+        readable=False, help="Images, or folders of slices or DICOM.",
+    )] = None,
     output: options.Output,
+    manifest: Annotated[Path | None, source(
+        "A CSV of inputs, with the columns image and any of name, mask, seeds and priors.",
+    )] = None,
+    resume: Annotated[bool, Option(
+        "--resume", help="Skip the manifest's rows that are done and unchanged.",
+    )] = False,
     classes: options.Classes = None,
     method: Annotated[Method | None, Option(help="Left out, the one that measures best.")] = None,
     class_model: Annotated[ClassModel | None, Option(
         help="How each class's values are spread. Left out, gaussian.",
     )] = None,
     beta: options.Beta = None,
-    mask: options.Mask = None,
+    mask: Annotated[Path | None, source(
+        "Work only where this is marked; or auto, for the sample without the air around it.",
+    )] = None,
     seeds: options.Seeds = None,
+    features: Annotated[Features | None, Option(
+        help="What to learn from the seeds. Left out, they choose between values and texture.",
+    )] = None,
+    backbone: options.Backbone = None,
     class_field: options.ClassField = None,
     layer: options.Layer = None,
     class_names: Annotated[Any, parsed(
@@ -71,126 +90,125 @@ def segment(
     )] = None,
     paths: Annotated[int | None, Option(min=1, metavar="N", help="Paths kept by pcvt.")] = None,
     rng: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
-    probabilities: Annotated[str | None, result("Write each class's probability.")] = None,
+    probabilities: Annotated[str | None, result(
+        "Write each class's probability. With {} or {name} in the name, a file for each.",
+    )] = None,
     fractions: Annotated[str | None, result("Write each class's share of mixed pixels.")] = None,
     field: Annotated[str | None, result("Write the gain field (implies --bias-field).")] = None,
     corrected: Annotated[str | None, result("Write the image divided by that field.")] = None,
     table: Annotated[Path | None, Option(
         metavar="FILE", help="Write class sizes and means as CSV. A batch gets summary.csv.",
     )] = None,
+    profile: Annotated[Path | None, Option(
+        metavar="FILE", help="Write each class's share of every slice as CSV.",
+    )] = None,
+    profile_axis: Annotated[int | None, Option(
+        min=0, max=2, metavar="N", help="The axis of --profile. Left out, z, or a picture's rows.",
+    )] = None,
     save_model: Annotated[Path | None, Option(metavar="FILE", help="Write the classes.")] = None,
     memory: options.Memory = None,
     scheduler: options.Scheduler = None,
     page: options.Page = None,
     as_json: options.Json = False,
-    *,
     files: options.Files,
 ) -> None:  # fmt: skip
     """Label each pixel of an image with one of a few classes."""
-    is_batch = files.is_batch(inputs)
-    if not (classes or seeds or priors or model):
-        raise WrongCall(
-            "give the number of classes (-k 3, or -k auto), --seeds, --priors or --model"
-        )
-    if shared_model and (seeds or priors or model):
-        raise WrongCall("--shared-model finds its own classes: drop --seeds, --priors and --model")
+    is_batch = bool(manifest) or files.is_batch(inputs or ())
+    if bool(inputs) == bool(manifest):
+        raise WrongCall("give either images or a --manifest that lists them")
+    if manifest and files.stack:
+        raise WrongCall("in a manifest, list the images to stack in one row, and drop --stack")
+    if resume and not manifest:
+        raise WrongCall("--resume needs a --manifest")
+    if shared_model and model:
+        raise WrongCall("--shared-model fits a model, and --model gives one: drop one of them")
     if save_model and is_batch and not shared_model:
         raise WrongCall("--save-model needs one model: add --shared-model, or give one input")
 
-    from mrfseg import api
-    from mrfseg.cli import large, planning, running, startup, watching
+    from mrfseg.cli import large, planning, running, study, watching
     from mrfseg.cli.guides import Guides
-    from mrfseg.errors import InputError
+    from mrfseg.cli.manifest import read_manifest
+    from mrfseg.cli.naming import is_bids, output_stems
+    from mrfseg.cli.segmenting import Segmenter
     from mrfseg.io import Scan
     from mrfseg.io.table import write_table
-    from mrfseg.jobs.inputs import checked_scene
-    from mrfseg.jobs.segment.pooling import Pool
-    from mrfseg.jobs.segment.settings import Settings
     from mrfseg.models.model import Model
 
+    guides = Guides(mask, seeds, class_field, layer, priors or (), files.resample)
+    rows = read_manifest(manifest, guides) if manifest else []
+    is_guided = any(g.seeds or g.priors for g in (guides, *(r.guides for r in rows if r.guides)))
+    if not (classes or model or is_guided):
+        raise WrongCall(
+            "give the number of classes (-k 3, or -k auto), --seeds, --priors or --model"
+        )
     settings = options.given(
-        n_classes=classes, method=method, class_model=class_model, beta=beta,
-        class_names=class_names, bias_field=bias_field or bool(field or corrected) or None,
-        min_size=min_size, refit=refit, max_iter=max_iter, connectivity=connectivity, start=start,
-        variance=variance, n_paths=paths, rng=rng,
+        n_classes=classes, method=method, class_model=class_model, beta=beta, features=features,
+        backbone=backbone, class_names=class_names, min_size=min_size, refit=refit,
+        bias_field=bias_field or bool(field or corrected) or None, max_iter=max_iter,
+        connectivity=connectivity, start=start, variance=variance, n_paths=paths, rng=rng,
     )  # fmt: skip
     extras = options.given(
         probabilities=probabilities, fractions=fractions, bias_field=field, corrected=corrected
     )
-    guides = Guides(mask, seeds, class_field, layer, priors or (), files.resample)
     table = table or (Path(output, "summary.csv") if is_batch else None)
+    is_derivative = any(is_bids(stems["labels"]) for stems in output_stems(rows, ["labels"]))
+    bids_files = study.bids_files(Path(output)) if is_derivative else []
+    receipts, is_shared = study.Receipts(Path(output)), shared_model and is_batch
+    resume = resume and receipts.folder.is_dir()
     plan = planning.plan(
-        inputs,
+        inputs or (),
         {"labels": output, **extras},
-        files,
+        replace(files, overwrite=files.overwrite or resume),  # The receipts then judge each row.
+        rows=rows,
         floats=extras,
-        also_read=[model, *guides.paths],
-        also_written=[table, save_model],
+        also_read=[manifest, model, *guides.paths],
+        also_written=[table, profile, save_model, *bids_files],
         page=page,
-        by_window=True,
+        by_window=not files.every,
     )
+    axis = ("Z" if profile_axis is None else profile_axis) if profile else None
+    if manifest:
+        study.check_rows(plan.jobs, not (classes or model or is_shared), is_shared)
+        receipts.settle(
+            plan, [settings, files.reading, sorted(files.every), axis], model, is_shared
+        )
+        if resume:
+            receipts.skip_what_is_done(plan, files.overwrite)
+    else:
+        for job in plan.jobs:
+            job.guides = guides
     if model and plan.has_work:
         settings["model"] = Model.load(model)
-    obstacle = _obstacle_to_tiles(settings, shared_model and is_batch)
+
+    obstacle = _obstacle_to_tiles(settings, is_shared, files.every)
     # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
     soft = bool(memory or not obstacle)
     limits = large.Limits(memory, scheduler)
     limits.choose(plan, lambda header: _pixel_bytes(settings, header, soft), files.overwrite)
-    if obstacle and any(job.tiled for job in plan.jobs):
-        raise WrongCall(f"an input has to be labelled tile by tile, and {obstacle}")
-
-    def fit_shared_model() -> Model:
-        startup.load_numba()
-        pool = Pool()
-        for job in plan.jobs:
-            try:
-                if job.header:
-                    scan = job.header.read()
-                    pool.add(checked_scene(scan, mask=guides.on(scan).get("mask")))
-            except InputError as error:
-                job.fail(error if job.name in str(error) else InputError(f"{job.name}: {error}"))
-            except FAILURES as error:
-                job.fail(error)
-        return pool.model(Settings.of(**settings))
+    if obstacle and (tiled := [job.name for job in plan.jobs if job.tiled]):
+        raise WrongCall(f"{tiled[0]} has to be labelled tile by tile, and {obstacle}")
+    segmenter = Segmenter(plan, settings, axis)
 
     def work(job: planning.Job, scan: Scan) -> Record:
-        laid = guides.on(scan)
-        if marks := laid.get("seeds"):
-            laid |= {"seeds": marks.data, "class_names": marks.class_names}
-        if job.tiled:
-            laid = {name: job.tiled.unpacked(guide) for name, guide in laid.items()}
-        if names := laid.pop("class_names", {}) | settings.get("class_names", {}):
-            laid["class_names"] = names
-        found: Any = api.segment(scan, **settings | laid, progress=job.progress)
-        if job.tiled:
-            kinds = [*job.outputs, "uncertainty"] if page else [*job.outputs]
-            found = found.finished(*job.tiled.finish(found.work, kinds))
-        record = found.summary()
-        if not record["converged"]:
-            warn(f"not converged after {record['iterations']} iterations; see --max-iter")
-        names = {entry["label"]: entry["name"] for entry in record["classes"] if entry["name"]}
-        colours = marks.class_colours if marks else {}
-        planes = [names.get(code, f"class {code}") for code in found.classes.tolist()]
-        job.write("labels", found.labels, scan, class_names=names, class_colours=colours)
-        for kind in extras:
-            bands = {"bias_field": None, "corrected": scan.band_names}.get(kind, planes)
-            job.write(kind, getattr(found, kind), scan, band_names=bands)
-        plan.report.add(job, scan, found, strokes=marks)
-        if not is_batch:
-            settings["model"] = found.model
+        record = (segmenter.frames if files.every else segmenter.image)(job, scan)
+        if manifest:
+            receipts.keep(job, record)
         return record
 
     def write_shared(stage: running.Stage, records: list[Record]) -> None:
+        lines = summary.table_rows(records, {row.title: row.notes for row in rows})
         if table:
-            write_table(stage(table), summary.table_rows(records))
-        if save_model:
-            settings["model"].save(stage(save_model))
+            write_table(stage(table), lines)
+        if profile:
+            write_table(stage(profile), summary.profile_rows(records))
+        if save_model and segmenter.model:
+            segmenter.model.save(stage(save_model))
+        if bids_files and any("label" in line for line in lines):
+            study.write_bids_files(stage, bids_files, lines)
 
     with limits.applied(plan):
-        if shared_model and is_batch and plan.has_work:
-            settings["model"] = watching.watched(fit_shared_model, plan)
-            for fitted in ("n_classes", "start", "variance", "refit"):
-                settings.pop(fitted, None)
+        if is_shared and plan.has_work:
+            watching.watched(segmenter.share_model, plan)
         running.run(plan, work, summary.describe_segmentation, as_json, write_shared)
 
 
@@ -198,7 +216,9 @@ def _chosen(settings: Record, name: str) -> Any:
     return settings.get(name) or getattr(settings.get("model"), name, None)
 
 
-def _obstacle_to_tiles(settings: Record, shared_model: bool) -> str | None:
+def _obstacle_to_tiles(settings: Record, shared_model: bool, every: Collection[str]) -> str | None:
+    if every:
+        return f"--{min(every)} all needs each frame in memory; label them one by one"
     if shared_model:
         return "--shared-model needs each image in memory; use --save-model on one of them"
     gain, min_size = settings.get("bias_field", False), settings.get("min_size", 0)

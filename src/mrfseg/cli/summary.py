@@ -1,13 +1,15 @@
 """The classes of a result: as a record, as a few lines to read and as the rows of a table."""
 
-from collections.abc import Mapping, Sequence
-from math import prod
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, prod
 from typing import Any
 
 from mrfseg.cli.console import Record, show, show_table
 
 _MOST_BANDS_SHOWN = 4
 _MOST_CLASSES_SHOWN = 30
+_MOST_FRAMES_SHOWN = 12
+_PLACES = ("series", "frame", "time", "time_unit")
 
 
 def of_labels(result: Any, names: Mapping[int, str], counts: Sequence[int] = ()) -> Record:
@@ -26,11 +28,36 @@ def of_labels(result: Any, names: Mapping[int, str], counts: Sequence[int] = ())
 
 
 def describe_segmentation(record: Record) -> None:
+    if "frames" in record:
+        _describe_frames(record)
+        return
     beta = "" if record["beta"] is None else f", beta {record['beta']:.3g}"
     rounds = f"{record['iterations']} iteration{'s' * (record['iterations'] != 1)}"
     describe(record, f"{record['method']}{beta}, {rounds}")
     for note in (f"Variances: {record['variance']}.", *record["notes"]):
         show(f"  {note}")
+
+
+def frame_title(record: Record) -> str:
+    return ", ".join(f"{key} {record[key]}" for key in ("series", "frame") if key in record)
+
+
+def _describe_frames(record: Record) -> None:
+    frames = [frame for frame in record["frames"] if "error" not in frame]
+    shape = " x ".join(map(str, frames[0]["shape"]))
+    noun = "frames" if "frame" in frames[0] else "series"
+    show(f"{record['input']}: {len(record['frames'])} {noun} of {shape} pixels; each label's share")
+    places = [key for key in ("series", "frame") if key in frames[0]]
+    step = max(ceil((len(frames) - 1) / (_MOST_FRAMES_SHOWN - 1)), 1)
+    shown = [*frames[:-1:step], frames[-1]]
+    titles = {e["label"]: e["name"] or f"label {e['label']}" for f in shown for e in f["classes"]}
+    rows = [[*places, *titles.values()]]
+    for frame in shown:
+        shares = {entry["label"]: f"{entry['fraction']:.1%}" for entry in frame["classes"]}
+        rows.append([*(str(frame[key]) for key in places), *(shares.get(c, "") for c in titles)])
+    show_table(rows)
+    if len(shown) < len(frames):
+        show(f"  --table and --json list all {len(frames)}")
 
 
 def describe(record: Record, remark: str) -> None:
@@ -61,18 +88,46 @@ def _cells(entry: Record, unit: str | None) -> dict[str, str]:
     }
 
 
-def table_rows(records: list[Record]) -> list[Record]:
-    """A row for each class of each input, and one for each input that failed."""
-    rows = []
-    for record in records:
-        for entry in record.get("classes", ()):
-            row = {"input": record["input"]}
-            row |= {key: entry[key] for key in ("label", "name", "pixels", "fraction", "size")}
-            row["size_unit"] = record["size_unit"]
-            count, names = len(entry["mean"]), record["band_names"]
+def table_rows(records: list[Record], notes: Mapping[str, Mapping[str, str]]) -> list[Record]:
+    """A row for each class of each input or frame, and one for each that failed.
+
+    `notes` holds a manifest's own columns by input, and they come last.
+    """
+    rows, failures = [], []
+    for place, image in _images(records):
+        if "error" in image:
+            failures.append(place | {"error": image["error"]})
+        for entry in image.get("classes", ()):
+            row = place | {
+                key: entry[key] for key in ("label", "name", "pixels", "fraction", "size")
+            }
+            row["size_unit"] = image["size_unit"]
+            count, names = len(entry["mean"]), image["band_names"]
             bands = names if names and len(names) == count else range(1, count + 1)
             for statistic in ("mean", "sd"):
                 for band, value in zip(bands, entry[statistic], strict=True):
                     row[f"{statistic}_{band}" if count > 1 else statistic] = value
             rows.append(row)
-    return rows + [record for record in records if "error" in record]
+    ours = {column for row in rows + failures for column in row}
+    for row in rows + failures:
+        for column, cell in notes.get(row["input"], {}).items():
+            row[f"manifest_{column}" if column in ours else column] = cell
+    return rows + failures
+
+
+def profile_rows(records: list[Record]) -> list[Record]:
+    """A row for each slice of each input or frame."""
+    return [
+        place | {name: cell for name, cell in zip(profile, cells, strict=True) if cell == cell}
+        for place, image in _images(records)
+        if (profile := image.get("profile"))
+        for cells in zip(*profile.values(), strict=True)
+    ]
+
+
+def _images(records: list[Record]) -> Iterator[tuple[Record, Record]]:
+    """The record of each input or frame, after the columns that say which one it is."""
+    for record in records:
+        for image in record.get("frames", [record]):
+            place = {key: image[key] for key in _PLACES if key in image}
+            yield {"input": record["input"], **place}, image

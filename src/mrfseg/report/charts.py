@@ -24,6 +24,7 @@ _STYLE: Any = {
 }
 _SAMPLES = 200_000
 _BINS = 96
+_WIDE_RANGE = 30
 _MOST_CLASSES = 16
 
 
@@ -60,19 +61,35 @@ def histogram(axes: Axes, found: Findings) -> None:
     edges = _edges(values)
     total = np.histogram(values, edges)[0] / len(values)
     axes.stairs(total, edges, fill=True, color="#d5d9de")
-    line, labelled = np.linspace(edges[0], edges[-1], 240), sum(found.counts.values())
-    for k, (code, pixels) in enumerate(list(found.counts.items())[:_MOST_CLASSES]):
+    line = np.linspace(edges[0], edges[-1], 240)
+    for k, (code, entry) in enumerate(list(found.entries.items())[:_MOST_CLASSES]):
         shade = found.keys[code].colour
         own = np.histogram(values[codes == code], edges)[0] / len(values)
         axes.stairs(own, edges, fill=True, color=shade, alpha=0.4)
-        if model:
+        if model and not model.likelihood:
             density = np.exp(-model.densities([band]).costs(line[None])[k])
-            axes.plot(line, density * pixels / labelled * (edges[1] - edges[0]), color=shade)
+            axes.plot(line, density * entry["fraction"] * (edges[1] - edges[0]), color=shade)
     # A spike of padding or saturation must not flatten the rest.
     top = min(total.max(), 2 * np.sort(total)[-3:][0] or 1) * 1.15
     axes.set(xlabel=name, ylabel="share of pixels", xlim=edges[[0, -1]], ylim=(0, top))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     axes.locator_params(nbins=5)
+
+
+@_chart
+def diameters(axes: Axes, values: np.ndarray, at_edge: np.ndarray, unit: str | None) -> None:
+    is_wide = values.max() > _WIDE_RANGE * values.min()
+    edges = np.histogram_bin_edges(np.log(values) if is_wide else values, "sturges")
+    axes.hist(
+        [values[~at_edge], values[at_edge]],
+        list(np.exp(edges + np.linspace(-1e-9, 1e-9, len(edges))) if is_wide else edges),
+        stacked=True,
+        color=[colour(1), "#a8cfe6"],
+    )
+    name = "equivalent diameter" + f" ({printable(unit or '')})" * bool(unit)
+    axes.set(xlabel=name, ylabel="objects", xscale="log" if is_wide else "linear")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 @_chart

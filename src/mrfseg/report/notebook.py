@@ -6,8 +6,8 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.report import stills
-from mrfseg.report.findings import findings
 from mrfseg.report.legend import printable
+from mrfseg.report.readers import findings
 
 _PLOT_PIXELS = 2048**2
 _MOST_KEYS = 12
@@ -41,7 +41,7 @@ def plot(result: Any, axes: Any, opacity: float, axis: int, index: int | None) -
     }
     axes.imshow(np.asarray(stills.image(view)), **frame)
     axes.imshow(np.asarray(stills.overlay(view, found.labels, found.keys)), alpha=opacity, **frame)
-    if 0 < len(found.counts) <= _MOST_KEYS:
+    if 0 < len(found.classes) <= _MOST_KEYS:
         keys = [Patch(color=key.colour, label=printable(key.title)) for key in found.keys.values()]
         legend = axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for text in legend.get_texts():

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from mrfseg.io.scan import Scan
 from mrfseg.io.windows import slabs
-from mrfseg.report.findings import Doubt, Findings, of_segmentation
+from mrfseg.jobs.measure import Measurements
+from mrfseg.report.findings import Doubt, Findings
 from mrfseg.report.view import View
 
 _MOST_VALUES = 6_000_000
 
 
-def overview(result: Any) -> Findings:
+def overview(result: Any, found: Findings | None, scan: Scan) -> Findings:
     source = result.work.source
     pixels = source.arrays.get("image", source.arrays.get("probabilities"))
     room = _MOST_VALUES // (pixels.shape[-1] + 2)  # The bands, the labels and the doubt.
@@ -26,19 +28,23 @@ def overview(result: Any) -> Findings:
     def at(view: View) -> np.ndarray:
         return view.cut(doubt)
 
-    if hasattr(result, "model"):
-        found, doubt = of_segmentation(result), _thinned(result.uncertainty, strides)
+    if found:
+        doubt = _thinned(result.uncertainty, strides)
     else:
         counts = _counted(result.labels, result.classes.tolist())
         changed, doubt = _counted(result.changed, [1])[1], _thinned(result.changed, strides)
         facts: dict[str, object] = {"Beta": f"{result.beta:.3g}", "Changed": f"{changed:,} pixels"}
         meaning = "Where the classifier's likeliest class was overruled."
-        found = Findings(labels, bands, counts, facts, Doubt(at, meaning, "kept"))
+        pixels, unknown = np.array([*counts.values()]), np.zeros((len(counts), 0))
+        sizes = Measurements(pixels, pixels * prod(scan.spacing or ()), unknown, unknown)
+        found = Findings(
+            labels, bands, scan.geometry, result.classes, sizes, facts, Doubt(at, meaning, "kept")
+        )
     return replace(
         found,
         labels=labels,
         bands=bands,
-        doubt=found.doubt._replace(at=at),
+        doubt=found.doubt and found.doubt._replace(at=at),
         energies=(),  # Each tile has its own.
         converged=not found.model or result.summary()["converged"],
         strides=tuple(strides),
