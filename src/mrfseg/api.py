@@ -22,7 +22,7 @@ from mrfseg.jobs.inputs import (
     stays_unread,
 )
 from mrfseg.jobs.segment import job
-from mrfseg.jobs.segment.methods import pixel_bytes, untileable
+from mrfseg.jobs.segment.methods import untileable
 from mrfseg.jobs.segment.pooling import Pool
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Names, Settings
@@ -135,16 +135,16 @@ def segment(
     image, (mask, seeds, priors) = unwrapped(image, mask, seeds, priors)
     scan = as_scan(image, channel_axis, spacing, on_grid=(mask, seeds))
     mask = _outlined(scan, mask)
-    grid, planes = scan.geometry.shape, settings.expected_classes
+    grid = scan.geometry.shape
     bands = prod(scan.data.shape) // prod(grid)
-    each = pixel_bytes(len(grid), bands, planes, settings.method, settings.connectivity, soft=False)
+    each = settings.pixel_bytes(len(grid), bands, seeded=seeds is not None)
     obstacle = untileable(settings.method, bias_field, min_size)
     if needs_tiles(scan, prod(grid) * each, f"segmenting an image of shape {grid}", obstacle):
         from mrfseg.tiled import segment as tiled
 
         return tiled.segment(scan, settings, mask, seeds, priors)
     scene = checked_scene(scan, mask=mask, seeds=seeds, priors=priors).copied()
-    return job.segment(scene, settings, last=init._labelled if init else None)
+    return job.segment(scene, settings, last=init)
 
 
 def fit(

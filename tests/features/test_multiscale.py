@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from mrfseg.features.curvature import edges_and_ridges
 from mrfseg.features.filters import blur, blur_radius
-from mrfseg.features.layers import Layer, at_points, in_window, strips, whole
+from mrfseg.features.layers import Layer, at_points, corner_of, grown, in_window, strips, whole
 from mrfseg.features.multiscale import FilterBank
 
 
@@ -64,7 +64,7 @@ def test_strips_cover_their_window_once():
     [
         ((500, 430), (1, 1), np.s_[231:262, 5:219]),
         ((300, 430), (3, 1), np.s_[131:162, 399:430]),
-        ((30, 40, 190), (5, 1, 1), np.s_[17:19, 3:30, 91:99]),
+        ((30, 40, 190), (2, 1, 1), np.s_[17:19, 3:30, 91:99]),
     ],
 )
 @pytest.mark.parametrize("masked", [False, True])
@@ -74,13 +74,11 @@ def test_a_tile_with_its_halo_has_the_features_of_the_whole(shape, spacing, wind
     mask = rng.random(shape) > 0.3 * masked
     bank = bank_for(bands, spacing)
     expected = in_window(bank.layers(bands, mask), window)
-    outer = bank.around(window, shape)
+    outer = grown(window, bank.reach, whole(shape))
     assert mask[outer].size < mask.size
-    inner = tuple(
-        slice(w.start - o.start, w.stop - o.start) for w, o in zip(window, outer, strict=True)
-    )
-    tile = bank.layers(bands[:, *outer], mask[outer], inner)
-    np.testing.assert_allclose(in_window(tile, inner), expected, atol=2e-5)
+    tile = bank.layers(bands[:, *outer], mask[outer], window, corner_of(outer))
+    assert len(expected) == bank.n_features
+    np.testing.assert_array_equal(in_window(tile, window), expected)
 
 
 def test_masked_pixels_have_no_effect():

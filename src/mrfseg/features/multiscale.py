@@ -4,26 +4,32 @@ Each scale is worked out on a lattice as coarse as it allows, so all of them tog
 more than the finest two.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from mrfseg.errors import InputError
 from mrfseg.features.curvature import edges_and_ridges
 from mrfseg.features.filters import blur, blur_radius
-from mrfseg.features.layers import Layer, Window, whole
+from mrfseg.features.layers import Layer, corner_of, grown, relative, whole
+from mrfseg.features.pca import PrincipalAxes
+from mrfseg.io.windows import Window
 from mrfseg.resources import in_parallel
 
 MOST_COMPONENTS = 20
 _SHAPED_COMPONENTS = 3
 """How many of the components have their edges and ridges measured."""
-_SIGMAS = {2: (0.8, 1.6, 3.2, 6.4, 12.8, 25.6), 3: (0.8, 1.6, 3.2, 6.4)}
+_SIGMAS = (0.8, 1.6, 3.2, 6.4, 12.8, 25.6)
+_SCALES_IN_VOLUMES, _THICK_SLICES = 4, 3.0
+"""Volumes have fewer scales, which keeps their tiles small, unless their slices are this thick."""
 _SAMPLES_PER_SIGMA = 1.5
-_POOLED_SCALES, _POOLING = 3, 4.0
-"""Texture is the strength of edges and ridges at the finest scales, over a window so much wider."""
+_POOLING = 4.0
+"""Texture is the strength of edges and ridges at the finer half of the scales, over a window so
+many times wider."""
 _FARTHEST = 50.0
 """In standard deviations. A hot pixel beyond this would only spoil its neighbours' features."""
 
@@ -51,7 +57,7 @@ class _Smooth(NamedTuple):
     def within(self, window: Window, margin: np.ndarray | int, lattice: np.ndarray) -> "_Smooth":
         """The samples that span the window and a margin, from a point of the lattice on."""
         step = self.scale.step
-        low = np.array([side.start for side in window]) - margin
+        low = np.array(corner_of(window)) - margin
         low = np.maximum(low // lattice * lattice // step - self.start, 0)
         high = -(-(np.array([side.stop - 1 for side in window]) + margin) // step) + 1 - self.start
         box = tuple(map(slice, low, high))
@@ -78,6 +84,20 @@ class FilterBank:
     """Shape `(P, C)`: the principal components, each scaled to a standard deviation near 1."""
     aspect: np.ndarray
     """The size of a pixel along each axis, over the smallest."""
+    n_scales: int
+
+    def __post_init__(self) -> None:
+        arrays = self.centre, self.projection, self.aspect
+        sound = (
+            all(np.isfinite(array).all() for array in arrays)
+            and self.projection.shape[1:] == self.centre.shape
+            and 0 < len(self.projection) <= MOST_COMPONENTS
+            and self.aspect.shape in ((2,), (3,))
+            and self.aspect.min() == 1
+            and self.n_scales in (_SCALES_IN_VOLUMES, len(_SIGMAS))
+        )
+        if not sound:
+            raise InputError("its filters do not fit together")
 
     @classmethod
     def for_pixels(cls, pixels: np.ndarray, spacing: Sequence[float]) -> "FilterBank":
@@ -87,64 +107,70 @@ class FilterBank:
         centre, deviation = pixels.mean(axis=1), pixels.std(axis=1)
         deviation[np.ptp(pixels, axis=1) == 0] = np.inf
         standard = (pixels - centre[:, None]) / deviation[:, None]
-        variances, axes = np.linalg.eigh(standard @ standard.T / pixels.shape[1])
-        count = np.clip(np.count_nonzero(variances > 1e-6 * variances[-1]), 1, MOST_COMPONENTS)
-        axes = axes.T[::-1][:count] / np.sqrt(variances[::-1][:count, None] + 1e-30)
+        _, axes, variances = PrincipalAxes.of(standard, MOST_COMPONENTS)
+        count = max(np.count_nonzero(variances > 1e-6 * variances[0]), 1)
+        axes = axes[:count] / np.sqrt(variances[:count, None] + 1e-30)
         axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-        return cls(centre, axes / deviation, np.divide(spacing, min(spacing)))
+        aspect = np.divide(spacing, min(spacing))
+        solid = len(aspect) == 3 and aspect.max() < _THICK_SLICES
+        return cls(centre, axes / deviation, aspect, _SCALES_IN_VOLUMES if solid else len(_SIGMAS))
 
-    def around(self, window: Window, shape: Sequence[int]) -> Window:
-        """The part of an image of this shape on which the features in `window` depend.
+    @property
+    def n_features(self) -> int:
+        components = len(self.projection)
+        shaped = min(components, _SHAPED_COMPONENTS) * self.n_scales + self.n_scales // 2
+        return components * (1 + self.n_scales) + shaped * (1 + len(self.aspect))
 
-        Cut out and given to `layers`, it gives the same features there as the whole image does.
-        """
-        scales = self._scales()
-        reach, blurred = np.zeros(len(shape), int), np.zeros(len(shape), int)
-        for index, (finer, scale) in enumerate(pairwise(scales)):
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """The halo along each axis that gives a tile the same features as its whole image."""
+        blurred = reach = np.zeros(len(self.aspect), int)
+        for index, (finer, scale) in enumerate(pairwise(self._scales())):
             blurred = blurred + self._blur_reach(finer, scale)
             reach = np.maximum(reach, blurred + self._margin(index, scale))
-        lattice = np.max([scale.step for scale in (scales[-1], self._pool(_POOLED_SCALES))], axis=0)
-        return tuple(
-            slice(max((side.start - far) // step * step, 0), min(side.stop + far, size))
-            for side, far, step, size in zip(
-                window, reach.tolist(), lattice.tolist(), shape, strict=True
-            )
-        )
+        return tuple((reach + self._scales()[-1].step - 1).tolist())
 
     def layers(
         self,
         bands: Sequence[np.ndarray],
         mask: np.ndarray | None = None,
         window: Window | None = None,
+        corner: Sequence[int] | None = None,
     ) -> list[Layer]:
         """The features of the bands, to be read anywhere in `window` (by default, everywhere).
 
-        The first layer holds the components themselves. Masked pixels have no effect on any other.
+        The bands may be a tile that begins at `corner` of its image. The window and the layers
+        count pixels as that image does. The first layers hold the components, as they are and then
+        at each scale. Masked pixels have no effect on any other.
         """
-        window = window or whole(bands[0].shape)
-        outer = self.around(window, bands[0].shape)
+        scales, given = self._scales(), whole(bands[0].shape, corner)
+        window = window or given
+        # All lattices begin at the first pixel of the image, and so at multiples of the coarsest.
+        used = tuple(
+            slice(-(-side.start // step) * step, side.stop)
+            for side, step in zip(
+                grown(window, self.reach, given), scales[-1].step.tolist(), strict=True
+            )
+        )
+        outer = relative(used, corner_of(given))
         inside = None if mask is None or mask[outer].all() else mask[outer]
         components = self._components([band[outer] for band in bands], inside)
-        scales = self._scales()
-        corner = np.array([side.start for side in outer])
         cover = None if inside is None else inside.astype(np.float32)
 
-        def of_components(first: int) -> list[Layer]:
-            """Each of the leading components is a task, and the rest together are one more."""
-            shaped = first < _SHAPED_COMPONENTS
-            planes = components[first : first + 1 if shaped else None]
-            smooth = _Smooth(planes, cover, scales[0], corner)
-            found = []
-            for index, scale in enumerate(scales[1:]):
-                smooth = self._blurred(smooth, scale)
-                found.append(smooth.within(window, 0, scale.step).layer())
-                if shaped:
-                    found += self._shapes(smooth, index, window, textured=first == 0)
-            return found
+        smooth = [_Smooth(components, cover, scales[0], np.array(corner_of(used)))]
+        for scale in scales[1:]:
+            smooth.append(self._blurred(smooth[-1], scale))
+        tasks = product(range(len(scales) - 1), range(min(len(components), _SHAPED_COMPONENTS)))
+        shapes = in_parallel(
+            lambda task: self._shapes(smooth[task[0] + 1], *task, window), [*tasks]
+        )
+        values = [level.within(window, 0, level.scale.step).layer() for level in smooth]
+        return [*values, *chain(*shapes)]
 
-        tasks = range(min(len(components), _SHAPED_COMPONENTS + 1))
-        raw = _Smooth(components, None, scales[0], corner).within(window, 0, scales[0].step)
-        return [raw.layer(), *(one for part in in_parallel(of_components, tasks) for one in part)]
+    def noise_gain(self) -> float:
+        """The standard deviation in the second layer, where the first is white noise with 1."""
+        impulse = np.pad(np.ones([1] * len(self.aspect)), 4)
+        return float(np.linalg.norm(blur(impulse, self._widths(*self._scales()[:2]))))
 
     def _components(self, bands: Sequence[np.ndarray], mask: np.ndarray | None) -> np.ndarray:
         components = np.empty((len(self.projection), *bands[0].shape), np.float32)
@@ -159,32 +185,31 @@ class FilterBank:
             components[:, start : start + rows] = np.clip(projected, -_FARTHEST, _FARTHEST)
         return components
 
-    def _shapes(
-        self, smooth: _Smooth, index: int, window: Window, textured: bool
-    ) -> Iterator[Layer]:
+    def _shapes(self, smooth: _Smooth, index: int, component: int, window: Window) -> list[Layer]:
         """One component's edges and ridges at a scale; and, if it is fine, their local strength."""
-        scale, pool = smooth.scale, self._pool(index + 1)
-        pooled = textured and index < _POOLED_SCALES
+        smooth = smooth._replace(planes=smooth.planes[component : component + 1])
+        scale, pool = smooth.scale, self._pool(index)
+        pooled = component == 0 and index < self.n_scales // 2
         if pooled:
             near = smooth.within(window, self._margin(index, scale), pool.step)
         else:
             near = smooth.within(window, scale.step, scale.step)
         planes = np.empty((1 + len(window), *near.planes.shape[1:]), np.float32)
         edges_and_ridges(near.planes[0], scale.sigma / (scale.step * self.aspect), planes)
-        yield near._replace(planes=planes).within(window, 0, scale.step).layer()
+        found = [near._replace(planes=planes)]
         if pooled:
-            texture = self._blurred(near._replace(planes=np.abs(planes)), pool)
-            yield texture.within(window, 0, pool.step).layer()
+            found.append(self._blurred(near._replace(planes=np.abs(planes)), pool))
+        return [each.within(window, 0, each.scale.step).layer() for each in found]
 
     def _scales(self) -> list[_Scale]:
-        return [self._scale(sigma) for sigma in (0, *_SIGMAS[len(self.aspect)])]
+        return [self._scale(sigma) for sigma in (0, *_SIGMAS[: self.n_scales])]
 
     def _scale(self, sigma: float) -> _Scale:
         widest = np.maximum(sigma / self.aspect / _SAMPLES_PER_SIGMA, 1)
         return _Scale(sigma, 2 ** np.log2(widest).astype(int))
 
-    def _pool(self, number: int) -> _Scale:
-        return self._scale(_POOLING * _SIGMAS[2][number - 1])
+    def _pool(self, index: int) -> _Scale:
+        return self._scale(_POOLING * _SIGMAS[index])
 
     def _widths(self, finer: _Scale, coarser: _Scale) -> list[float]:
         """The sigmas, in samples of the finer scale, that take it to the coarser."""
@@ -195,9 +220,9 @@ class FilterBank:
 
     def _margin(self, index: int, scale: _Scale) -> np.ndarray:
         """How far from a pixel its features read a scale's smooth image."""
-        if index >= _POOLED_SCALES:
+        if index >= self.n_scales // 2:
             return 2 * scale.step
-        pool = self._pool(index + 1)
+        pool = self._pool(index)
         return scale.step + self._blur_reach(scale, pool) + pool.step
 
     def _blurred(self, smooth: _Smooth, scale: _Scale) -> _Smooth:
@@ -209,5 +234,7 @@ class FilterBank:
         else:
             planes = blur(planes * cover, widths, steps.tolist(), "symmetric")
             cover = blur(cover, widths, steps.tolist(), "symmetric")
+            # Exactly 1, so that a tile with nothing masked has the same bits as its image.
+            cover[cover > 0.9999] = 1
             planes /= np.maximum(cover, np.float32(1e-20))
         return _Smooth(planes, cover, scale, smooth.start // steps)

@@ -7,7 +7,11 @@ CLASS_MODELS = {
 """Subclasses of `Densities`, imported when first used: the command's help reads this table."""
 DEFAULT_CLASS_MODEL = "gaussian"
 
-SAVED_PARTS: dict[str, str] = {}
+SAVED_PARTS: dict[str, str] = {
+    "classifier": "mrfseg.learning.classifier:Classifier",
+    "filters": "mrfseg.features.multiscale:FilterBank",
+    "forest": "mrfseg.learning.forest:Forest",
+}
 """The dataclasses that a saved model's `likelihood` may consist of, by their names in the file.
 
 Their fields are arrays, numbers, text, tuples or others of these. Each checks its fields in

@@ -1,7 +1,7 @@
 """`segment` by tiles: one model from a sample of the whole image, then each tile under it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -10,29 +10,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
+from mrfseg.features.layers import Layer, corner_of, grown
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import (
     NOTHING_LEFT,
     Scene,
     channels_last,
-    checked_scene,
     holds_data,
     stays_unread,
 )
 from mrfseg.jobs.measure import Measurements, measure
 from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
-from mrfseg.jobs.segment.methods import pixel_bytes
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
+from mrfseg.jobs.segment.strokes import Course
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
+from mrfseg.tiled.canvas import Reader, TiledCanvas, filter_tiling
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import Tally, Work
 
 _UNSETTLED_SHARE = 0.01
+_CUT_REACH = {2: 48, 3: 6}
+"""Added to the usual halo, as a classifier's cut can be smoothed much more strongly."""
 
 
 class TiledSegmentation(Segmentation):
@@ -78,23 +82,6 @@ class TiledSegmentation(Segmentation):
         }
 
 
-@dataclass(frozen=True)
-class Reader:
-    """Makes the scene of each tile."""
-
-    pattern: Scan
-    """The image without its pixels."""
-    empty_bands: tuple[int, ...] = ()
-
-    def scene(self, parts: Parts) -> Scene | None:
-        """None if the tile is wholly masked and has no seeds."""
-        if parts.masked_out() and (parts["seeds"] is None or not parts["seeds"].any()):
-            return None
-        scan = replace(self.pattern, data=parts["image"], mask=parts["valid"])
-        guides = {name: parts[name] for name in ("mask", "seeds", "priors")}
-        return checked_scene(scan, -1, empty_bands=self.empty_bands, **guides)
-
-
 def segment(
     scan: Scan,
     settings: Settings,
@@ -123,13 +110,16 @@ def segment(
 
     model, fixed = fitted.model, settings.applying(fitted.model)
     shares = np.zeros(len(model.classes), np.float32)
-    each = pixel_bytes(
-        len(grid), pixels.shape[-1], len(shares), fixed.method, fixed.connectivity, soft=True
-    )
+    each = fixed.pixel_bytes(len(grid), pixels.shape[-1], False, soft=True) + source.pixel_bytes
+    if fixed.classifier:
+        bank = fixed.classifier.suited_to(len(grid), scan.spacing).bank
+        tiling = filter_tiling(source, bank, each, _CUT_REACH[len(grid)], 3 * shares.nbytes)
+    else:
+        tiling = Tiling.for_labels(grid, each, model.reach)
     work = Work(
         source,
-        Tiling.for_labels(grid, each + source.pixel_bytes, model.reach),
-        partial(_label, reader, fixed),
+        tiling,
+        partial(_label, reader, fixed, tiling.halo, fitted._place),
         model.classes,
         {
             "labels": np.zeros((), fitted.labels.dtype),
@@ -155,6 +145,7 @@ def _check_before_reading(source: Source, reader: Reader, settings: Settings) ->
         priors=[one] * source.planes("priors") or None,
     )
     job.check_method(settings, source.grid, 1)
+    settings.learns(seeded="seeds" in source.arrays)
     if settings.model or "seeds" not in source.arrays:
         Guide.of(scene, settings)
         Bands.of(scene, settings.model)
@@ -174,7 +165,13 @@ def _fitted(source: Source, reader: Reader, settings: Settings) -> Segmentation 
     sides = window_shape(source.grid)
     look = partial(_surveyed, reader, sides, settings.rng.random())
     found = source.survey(look, partial(Survey.merged, sides), sides, settings.progress)
-    return found.segmented(quiet) if found and len(found.windows.ranks) else None
+    if not (found and len(found.windows.ranks)):
+        return None
+    course = Course()
+    if settings.learns(seeded="seeds" in source.arrays):
+        canvas = TiledCanvas(source, reader, settings.progress)
+        course.add(canvas, canvas.marks())
+    return found.segmented(quiet, course)
 
 
 def _surveyed(reader: Reader, sides: tuple[int, ...], shift: float, parts: Parts) -> Survey | None:
@@ -192,12 +189,18 @@ def _bands_with_data(parts: Parts) -> list[bool]:
 
 
 def _label(
-    reader: Reader, settings: Settings, kinds: Collection[str], parts: Parts
+    reader: Reader,
+    settings: Settings,
+    halo: int,
+    place: Layer | None,
+    kinds: Collection[str],
+    parts: Parts,
 ) -> tuple[dict[str, np.ndarray], Tally]:
     scene, inner = reader.scene(parts), parts.tile.inner
     if scene is None or not scene.mask[inner].any():
         return {}, {}
-    done = job.segment(scene, settings, is_tile=True)
+    window = grown(parts.tile.core, [halo] * len(inner), parts.tile.window)
+    done = job.segment_tile(scene, settings, View(corner_of(parts.tile.window), window, place))
     core, first_row = scene.cropped(inner), parts.tile.core[0].start
     measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)
     return {kind: getattr(done, kind)[inner] for kind in kinds}, {

@@ -88,7 +88,7 @@ class Source:
         name, ndim = f"mrfseg-{uuid4().hex}", len(self.grid)
         unread = {key: a for key, a in self.arrays.items() if isinstance(a, Lazy)}
         held = {key: a for key, a in self.arrays.items() if isinstance(a, np.ndarray)}
-        depth = {axis: tiling.halo * (len(along) > 1) for axis, along in enumerate(tiling.chunks)}
+        depth = dict(enumerate(tiling.depths))
         blocked = {
             key: da.overlap.overlap(
                 a.rechunk((*tiling.chunks, *a.shape[ndim:])), depth, "none", allow_rechunk=False

@@ -142,7 +142,7 @@ def _fingerprint(work: Work, kinds: Sequence[str]) -> str:
     if source.checksum is None:
         source.survey(partial(_read, tuple(source.arrays)), any, (1,) * len(source.grid), None)
     layout = {name: [array.shape, array.dtype.str] for name, array in source.arrays.items()}
-    cuts = [work.tiling.chunks, work.tiling.halo]
+    cuts = [work.tiling.chunks, work.tiling.depths]
     made_from = [__version__, source.checksum, layout, work.settings, cuts, kinds]
     return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:16]
 

@@ -45,9 +45,9 @@ class Tile(NamedTuple):
         return "-".join(map(str, self.place))
 
 
-def _even_split(length: int, most: int) -> tuple[int, ...]:
+def _even_split(length: int, most: int, least: int) -> tuple[int, ...]:
     """At multiples of the period, like the halos, so that tiles are swept as the whole would be."""
-    count = -(-length // most)
+    count = max(min(-(-length // most), length // (least + PERIOD)), 1)
     return tuple(np.diff([*np.arange(count) * length // count // PERIOD * PERIOD, length]).tolist())
 
 
@@ -57,16 +57,28 @@ class Tiling(NamedTuple):
     chunks: tuple[tuple[int, ...], ...]
     halo: int
     pixel_bytes: int
+    margins: tuple[int, ...] = ()
+    """For each axis, more pixels beyond the halo, which are read only for filters to see."""
+    margin_bytes: int = 0
 
     @classmethod
-    def for_labels(cls, grid: tuple[int, ...], pixel_bytes: int, reach: int = 0) -> "Tiling":
+    def for_labels(
+        cls,
+        grid: tuple[int, ...],
+        pixel_bytes: int,
+        reach: int = 0,
+        margins: tuple[int, ...] = (),
+        margin_bytes: int = 0,
+    ) -> "Tiling":
         """With a halo for the prior, and for costs that `reach` this far beyond their pixel."""
         limit = memory_cap()
         room = min(_MOST_TILE_BYTES, machine_memory(), limit - PROGRAM_BYTES if limit else np.inf)
         pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)] + -(-reach // PERIOD) * PERIOD
+        # Dask takes a halo from the next tile alone.
+        shortest = [halo + margin for margin in margins or (0,) * len(grid)]
         while True:
-            chunks = tuple(map(_even_split, grid, window_shape(grid, pixels)))
-            if (tiling := cls(chunks, halo, pixel_bytes)).tile_bytes <= room:
+            chunks = tuple(map(_even_split, grid, window_shape(grid, pixels), shortest))
+            if (tiling := cls(chunks, halo, pixel_bytes, margins, margin_bytes)).tile_bytes <= room:
                 return tiling
             if (pixels := pixels // 2) < _FEWEST_PIXELS:
                 raise TooLargeError(
@@ -87,25 +99,35 @@ class Tiling(NamedTuple):
         return cls(chunks, 0, pixel_bytes)
 
     @property
+    def depths(self) -> tuple[int, ...]:
+        """How far a window reaches past its core along each axis."""
+        axes = zip(self.chunks, self.margins or (0,) * len(self.chunks), strict=True)
+        return tuple((self.halo + margin) * (len(along) > 1) for along, margin in axes)
+
+    @property
     def sides(self) -> tuple[int, ...]:
         """Of the largest window."""
-        return tuple(min(max(along) + 2 * self.halo, sum(along)) for along in self.chunks)
+        axes = zip(self.chunks, self.depths, strict=True)
+        return tuple(
+            min(max(along) + depth * min(len(along) - 1, 2), sum(along)) for along, depth in axes
+        )
 
     @property
     def tile_bytes(self) -> int:
-        return prod(self.sides) * self.pixel_bytes
+        worked = prod(self._replace(margins=()).sides)
+        return worked * self.pixel_bytes + (prod(self.sides) - worked) * self.margin_bytes
 
     def workers(self, more_bytes: int) -> int:
         return min(max(available_memory() // (self.tile_bytes + more_bytes), 1), thread_count())
 
     def tiles(self) -> Iterator[Tile]:
         axes = []
-        for along in self.chunks:
+        for along, depth in zip(self.chunks, self.depths, strict=True):
             length = sum(along)
             cores = [slice(end - n, end) for n, end in zip(along, accumulate(along), strict=True)]
             axes.append(
                 [
-                    (n, at, slice(max(at.start - self.halo, 0), min(at.stop + self.halo, length)))
+                    (n, at, slice(max(at.start - depth, 0), min(at.stop + depth, length)))
                     for n, at in enumerate(cores)
                 ]
             )

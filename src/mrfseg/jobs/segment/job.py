@@ -1,66 +1,111 @@
 """`segment` in memory, as its stages. Tiles and batches run the same on their samples."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 
 import numpy as np
 
 from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.features.layers import relative
 from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
-from mrfseg.jobs.segment import default, published
+from mrfseg.jobs.segment import classify, default, published
+from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.costs import without_padding
 from mrfseg.jobs.segment.guidance import Bands, Guide
 from mrfseg.jobs.segment.label import Labelled
-from mrfseg.jobs.segment.methods import pixel_bytes
 from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.sample import Sample, sample_of
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.shading import corrected, gain_field
+from mrfseg.jobs.segment.strokes import Course, canvas_of, marks_of
 from mrfseg.models.mismatch import check_described
 from mrfseg.resources import check_memory
 
 _RERUN_PIXELS = 1 << 15
+_MOST_KEPT_PIXELS = 1 << 22
+"""A larger image's features stay with its result only once it has been run again."""
 
 
 def segment(
     scene: Scene,
     settings: Settings,
     sample: Sample | None = None,
-    last: Labelled | None = None,
-    is_tile: bool = False,
+    last: Segmentation | None = None,
+    course: Course | None = None,
 ) -> Segmentation:
-    """Fit a model to the scene, or to this `sample` of it, and label the scene under that model.
+    """Fit a model to the scene, or to this `sample` and `course` of it, and label the scene.
 
-    `last` is an earlier labelling of the same scene, from which a rerun can start. One tile
-    of an image is not judged on whether the model describes it, since the whole image has been.
+    `last` is an earlier result for the same scene, from which a rerun can start.
     """
     if not scene.mask.any():
         raise InputError(NOTHING_LEFT)
     guide = Guide.of(sample.seeded if sample else scene, settings)
-    check_method(settings, scene.mask.shape, guide.planes)
-    grid, method = scene.mask.shape, (settings.method, settings.connectivity)
-    each = pixel_bytes(len(grid), len(scene.bands), guide.planes, *method, soft=False)
+    check_method(settings, grid := scene.mask.shape, guide.planes)
+    seeded = scene.seeds is not None
+    each = settings.pixel_bytes(len(grid), len(scene.bands), seeded, guide.planes)
     check_memory(scene.mask.size * each, f"segmenting {grid} pixels into {guide.planes} classes")
 
-    # Work on the box around the mask and the bands that tell something, with classes from 1 up.
-    box, bands = scene.box(), Bands.of(scene, settings.model)
-    working = bands.picked(guide.indexed(scene.cropped(box)))
-    given = settings.model and bands.narrowed(settings.model)
-    if sample:
-        sample = sample.each(lambda part: bands.picked(guide.indexed(part)))
+    canvas = learnt = None
+    if settings.learns(seeded):
+        if course is None:
+            canvas, course = canvas_of(scene, last._canvas if last else None), Course()
+            course.add(canvas, marks_of(scene))
+        learnt = course.learnt(guide, settings, scene)
+    checked = settings.model is not None
+    if learnt:
+        settings = replace(settings.applying(learnt.model), progress=settings.progress)
+    place = learnt and learnt.place
+    view = View.of(scene, canvas, None if sample else place)
+    result = _segmented(
+        scene, settings, guide, view, checked, sample, last._labelled if last else None
+    )
+    if learnt:
+        cues = "texture and their distance from the seeds" if place else "texture"
+        result.notes.append(f"The seeds tell the classes apart by their {cues}.")
+    result._place = place
+    result._canvas = canvas if last or scene.mask.size <= _MOST_KEPT_PIXELS else None
+    return result
 
-    recipe = published if settings.as_published else default
-    if given and settings.estimates_nothing:
-        fit = Fit(given)
+
+def segment_tile(scene: Scene, settings: Settings, view: View) -> Segmentation:
+    """Label a tile under the model that was fitted to its image."""
+    return _segmented(scene, settings, Guide.of(scene, settings), view, checked=False)
+
+
+def _segmented(
+    scene: Scene,
+    settings: Settings,
+    guide: Guide,
+    view: View,
+    checked: bool,
+    sample: Sample | None = None,
+    last: Labelled | None = None,
+) -> Segmentation:
+    """If `checked`, a scene that the given model plainly does not describe is refused."""
+    # Work on the box around the mask and the bands that tell something, with classes from 1 up.
+    bands = Bands.of(scene, settings.model)
+    given = settings.model and bands.narrowed(settings.model)
+    if given and settings.classifier:
+        box, fit = relative(view.window, view.corner), Fit(given)
+        working, label = bands.picked(guide.indexed(scene)), partial(classify.label, view=view)
     else:
-        sample = sample or sample_of(working, settings.rng, _RERUN_PIXELS if last else None)
-        fit = recipe.fit(sample, guide.n_classes, given, settings)
-    working = without_padding(corrected(working, fit), fit.model)
-    if given and not is_tile:
+        box, recipe = scene.box(), published if settings.as_published else default
+        working = bands.picked(guide.indexed(scene.cropped(box)))
+        if given and settings.estimates_nothing:
+            fit = Fit(given)
+        else:
+            sample = sample and sample.each(lambda part: bands.picked(guide.indexed(part)))
+            sample = sample or sample_of(working, settings.rng, _RERUN_PIXELS if last else None)
+            fit = recipe.fit(sample, guide.n_classes, given, settings)
+        working = without_padding(corrected(working, fit), fit.model)
+        label = partial(recipe.label, last=last)
+    if given and checked:
         check_described(working.bands, working.mask, given)
-    labelled = recipe.label(working, fit, settings, last)
+    labelled = label(working, fit, settings)
 
     order = guide.order(labelled.model)
     model = guide.named(bands.widened(labelled.model.reordered(order), settings))
@@ -94,6 +139,8 @@ def check_method(settings: Settings, grid: tuple[int, ...], n_classes: int) -> N
 
 
 def _variance_in_words(settings: Settings, fit: Fit) -> str:
+    if settings.classifier:
+        return "not used, as the classes are learnt from texture"
     if settings.model and not settings.refit:
         return "from the model"
     if settings.variance != "auto":

@@ -24,6 +24,9 @@ class Method(NamedTuple):
     """A function of the grid's shape and the class count, which refuses what it cannot do."""
 
 
+FEATURES = ("values", "texture", "pretrained")
+"""What can be learnt from seeds."""
+_MOST_COMPONENTS, _SHAPED_COMPONENTS = 20, 3
 _MESH_CHECK = "mrfseg.mesh.model:check_size"
 
 METHODS = {
@@ -53,6 +56,12 @@ def pixel_bytes(
         edges = ndim if (connectivity or 1) == 1 else 3**ndim // 2
         needed += 4 * (classes + 2) * (edges + 1)
     return needed
+
+
+def learning_bytes(ndim: int, bands: int, classes: int, soft: bool) -> int:
+    """The same where texture is learnt or applied: the features, and a graph cut."""
+    features = 24 * min(bands, _MOST_COMPONENTS) + 10 * (ndim + 1) * min(bands, _SHAPED_COMPONENTS)
+    return features + 8 * ndim + pixel_bytes(ndim, bands, classes, "graphcut", 1, soft)
 
 
 def untileable(method: str | None, bias_field: bool, min_size: int) -> str | None:

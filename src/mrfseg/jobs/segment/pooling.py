@@ -7,6 +7,7 @@ from mrfseg.errors import InputError
 from mrfseg.io.geometry import arrange
 from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
 from mrfseg.jobs.segment.settings import Settings
+from mrfseg.jobs.segment.strokes import Course, canvas_of, marks_of
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.models.model import Model, band_order
 from mrfseg.sampling import window_shape
@@ -15,13 +16,14 @@ from mrfseg.sampling import window_shape
 class Pool:
     """Windows from the images, chosen as if those lay end to end as the tiles of one image.
 
-    It keeps only the windows, so the images can be read one at a time.
+    It keeps only the windows and what the seeds teach, so the images can be read one at a time.
     """
 
     def __init__(self) -> None:
         self._survey: Survey | None = None
         self._sides: tuple[int, ...] = ()
         self._length = 0
+        self._course = Course(placed=False)
 
     def add(self, scene: Scene) -> None:
         """An image that cannot share a model with the earlier ones is refused, and adds nothing."""
@@ -30,13 +32,15 @@ class Pool:
         sides = self._sides = self._sides or window_shape(scene.mask.shape)
         origin = (self._length, *[0] * (len(sides) - 1))
         self._survey = Survey.merged(sides, [self._survey, Survey.of(scene, origin, sides, 0)])
+        self._course.add(canvas_of(scene), marks_of(scene))
         self._length += -(-len(scene.mask) // sides[0]) * sides[0]
 
     def model(self, settings: Settings) -> Model:
         if self._survey is None:
             raise InputError(NOTHING_LEFT)
         # A gain field belongs to one image, not to windows from many.
-        return self._survey.segmented(replace(settings, bias_field=False, min_size=0)).model
+        settings = replace(settings, bias_field=False, min_size=0)
+        return self._survey.segmented(settings, self._course).model
 
 
 def _arranged_like(first: Scene, scene: Scene) -> Scene:

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mrfseg.features.layers import Layer
 from mrfseg.io.windows import Window
 from mrfseg.jobs.result import Result
 from mrfseg.jobs.segment.label import Labelled
+from mrfseg.learning.canvas import ArrayCanvas
+from mrfseg.learning.classifier import Classifier
 from mrfseg.models.fractions import fractions
 from mrfseg.models.model import Model
 from mrfseg.resources import check_memory
@@ -31,10 +34,20 @@ class Segmentation(Result):
     """Where in the grid `_labelled` lies."""
     _order: np.ndarray
     """The place of each class in the model of `_labelled`."""
+    _place: Layer | None = None
+    """What distance from the seeds added to the costs."""
+    _canvas: ArrayCanvas | None = None
+    """The image's features, for a rerun with more seeds."""
 
     @property
     def method(self) -> str:
         return str(self.model.method)
+
+    @property
+    def features(self) -> str:
+        """What tells the classes apart: `"values"`, `"texture"` or `"pretrained"`."""
+        likelihood = self.model.likelihood
+        return likelihood.features if isinstance(likelihood, Classifier) else "values"
 
     @property
     def beta(self) -> float | None:
@@ -57,6 +70,8 @@ class Segmentation(Result):
     @cached_property
     def fractions(self) -> np.ndarray:
         """Like `probabilities`, but the share of each class in a pixel that may be mixed."""
+        if self.features != "values":  # Textures do not blend in proportion.
+            return self.probabilities
         scene, model = self._labelled.scene, self._labelled.model
         return self._laid_out(fractions(scene.bands, scene.mask, model, self._planes()))
 
@@ -73,6 +88,7 @@ class Segmentation(Result):
         """Plain values, ready for JSON. What cannot be measured is None."""
         return {
             "method": self.method,
+            "features": self.features,
             "class_model": self.model.class_model,
             "beta": self.beta,
             "variance": self.variance,

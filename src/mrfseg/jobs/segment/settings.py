@@ -10,7 +10,15 @@ import numpy as np
 from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.jobs.inputs import ClassCount
-from mrfseg.jobs.segment.methods import DEFAULT_METHOD, METHODS, Method
+from mrfseg.jobs.segment.methods import (
+    DEFAULT_METHOD,
+    FEATURES,
+    METHODS,
+    Method,
+    learning_bytes,
+    pixel_bytes,
+)
+from mrfseg.learning.classifier import Classifier
 from mrfseg.loop import Progress
 from mrfseg.models import DEFAULT_CLASS_MODEL
 from mrfseg.models.densities import Densities
@@ -33,6 +41,7 @@ class Settings:
     class_names: Names | None
     model: Model | None
     features: str | None
+    """None leaves the choice to the seeds."""
     backbone: str | os.PathLike[str] | None
     method: str
     class_model: str
@@ -78,6 +87,25 @@ class Settings:
             raise InputError(
                 f"model must be a Model, such as Model.load(path) gives; not {model!r}"
             )
+        for_values = {
+            "method": method is not None,
+            "class_model": class_model is not None,
+            "refit": refit is not None,
+            "connectivity": connectivity is not None,
+            "start": start != "auto",
+            "variance": variance != "auto",
+            "bias_field": bias_field,
+        }
+        learnt = bool(model and isinstance(model.likelihood, Classifier))
+        if learnt or features not in (None, "values"):
+            # These only say what a classifier does anyway.
+            for_values["method"] &= method != "graphcut"
+            for_values["refit"] &= bool(refit)
+            for_values["connectivity"] &= connectivity != 1
+            method, refit = "graphcut", False
+        features = _features(
+            features, model, learnt, [name for name in for_values if for_values[name]]
+        )
         if method is None:
             method = (model and model.method) or DEFAULT_METHOD
         checks.one_of("method", method, METHODS)
@@ -115,6 +143,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         class_model_named(self.class_model)
+        if self.backbone is not None and not (self.features == "pretrained" or self.classifier):
+            raise InputError('a backbone is used only with features="pretrained"')
         checks.one_of("start", self.start, ("auto", *STARTS))
         for name, lowest in (("max_iter", 1), ("n_paths", 1), ("min_size", 0)):
             checks.whole_number(name, getattr(self, name), lowest)
@@ -138,6 +168,27 @@ class Settings:
         return min(int(self.n_classes), MOST_CLASSES) if counted else USUAL_CLASSES  # type: ignore[arg-type]
 
     @property
+    def classifier(self) -> Classifier | None:
+        """The model's, if it has learnt texture."""
+        likelihood = self.model and self.model.likelihood
+        return likelihood if isinstance(likelihood, Classifier) else None
+
+    def learns(self, seeded: bool) -> bool:
+        """Whether to learn texture from the seeds, or at least to try it."""
+        if self.model is None and not seeded and self.features not in (None, "values"):
+            raise InputError(f"{self.features} features are learnt from seeds, but there are none")
+        return seeded and self.model is None and self.features != "values"
+
+    def pixel_bytes(
+        self, ndim: int, bands: int, seeded: bool, classes: int = 0, soft: bool = False
+    ) -> int:
+        """What the job needs for each pixel at its peak; if `soft`, with all its outputs."""
+        classes = classes or self.expected_classes
+        if self.classifier or self.learns(seeded):
+            return learning_bytes(ndim, bands, classes, soft)
+        return pixel_bytes(ndim, bands, classes, self.method, self.connectivity, soft)
+
+    @property
     def tolerance(self) -> float:
         """The loop stops when an iteration changes at most this share of the labels."""
         return 0.0 if self.as_published else _SETTLED_SHARE
@@ -156,4 +207,22 @@ class Settings:
     def applying(self, model: Model) -> Self:
         """Those that label a part of the image under the model that was fitted to all of it."""
         fixed = replace(self, model=model, beta=model.beta, refit=False, progress=None)
-        return replace(fixed, n_classes=None, class_names=None)
+        fixed = replace(fixed, n_classes=None, class_names=None)
+        return replace(fixed, method="graphcut") if fixed.classifier else fixed
+
+
+def _features(
+    asked: str | None, model: Model | None, learnt: bool, for_values: list[str]
+) -> str | None:
+    """The features that go with the model, and with the given options of Gaussian classes."""
+    if asked is not None:
+        checks.one_of("features", asked, FEATURES)
+    if model and asked and learnt == (asked == "values"):
+        held = "texture" if learnt else "values"
+        raise InputError(f"the model tells its classes apart by their {held}: leave out features")
+    if for_values and (learnt or asked not in (None, "values")):
+        raise InputError(
+            f'{for_values[0]} applies only to features="values"; classes that are learnt from '
+            "texture are labelled by one graph cut, and are not refitted"
+        )
+    return "values" if for_values else asked

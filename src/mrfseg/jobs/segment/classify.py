@@ -1,0 +1,88 @@
+"""Labelling a scene under a model that has a classifier: features, costs and one graph cut."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.features.contrast import Pairs
+from mrfseg.features.filters import blur
+from mrfseg.features.layers import Layer, in_window, relative, whole
+from mrfseg.io.windows import Window
+from mrfseg.jobs.inputs import Scene
+from mrfseg.jobs.segment.costs import steered
+from mrfseg.jobs.segment.label import Labelled, first_labels
+from mrfseg.jobs.segment.refit import Fit
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.labelling import Labelling, softmax
+from mrfseg.learning.canvas import ArrayCanvas
+from mrfseg.learning.classifier import Classifier
+from mrfseg.potts.graphcut import GraphCut
+
+_BORDER_WIDTH = 2.0
+
+
+class View(NamedTuple):
+    """How a scene lies in its image, and what is known of that image already."""
+
+    corner: tuple[int, ...]
+    window: Window
+    """The part of the image that is to be labelled."""
+    place: Layer | None = None
+    canvas: ArrayCanvas | None = None
+
+    @classmethod
+    def of(cls, scene: Scene, canvas: ArrayCanvas | None, place: Layer | None) -> "View":
+        """For a scene that is the whole image."""
+        return cls((0,) * scene.mask.ndim, whole(scene.mask.shape), place, canvas)
+
+
+@dataclass(eq=False)
+class _ContrastCut:
+    """A graph cut that is cheaper along the image's edges."""
+
+    weights: Pairs
+    beta: float
+    aspect: np.ndarray
+    _costs: np.ndarray = field(init=False)
+
+    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
+        self._costs = costs
+        return GraphCut(labels.shape, self.weights, labels >= 0).label(costs, labels, self.beta)
+
+    def probabilities(self, costs: object, labels: np.ndarray) -> np.ndarray:
+        """Half is the cut's own verdict. The rest doubts it where the classifier disagrees, and
+        near its borders, which no stroke has shown.
+        """
+        chosen = np.equal.outer(np.arange(len(self._costs)), labels).astype(np.float32)
+        inside = labels >= 0
+        doubts = blur(
+            softmax(-self._costs) * inside + chosen, (_BORDER_WIDTH / self.aspect).tolist()
+        )
+        doubts *= np.isfinite(self._costs) & inside
+        doubts /= np.maximum(doubts.sum(axis=0), np.float32(1e-30))
+        return (chosen + doubts) / 2
+
+    def release(self) -> None:
+        self.weights = {}
+
+
+def label(scene: Scene, fit: Fit, settings: Settings, view: View) -> Labelled:
+    """Label the view's window of the scene."""
+    model, (corner, window, place, canvas) = fit.model, view
+    assert isinstance(model.likelihood, Classifier) and settings.beta is not None
+    classifier = model.likelihood.suited_to(scene.mask.ndim, scene.spacing)
+    bank = classifier.bank
+    layers = canvas.layers(bank) if canvas else bank.layers(scene.bands, scene.mask, window, corner)
+    scene = scene.cropped(relative(window, corner))
+    costs = steered(classifier.costs_in(window, scene.mask, layers, place), scene, model)
+    cut = _ContrastCut(
+        classifier.weights(in_window(layers[1:2], window)), settings.beta, bank.aspect
+    )
+    del layers
+    found = cut.label(costs, first_labels(costs, scene.mask))
+    cut.release()
+    if settings.progress:
+        settings.progress(1, 1)
+    model = replace(model, beta=settings.beta)
+    return Labelled(scene, model, cut, found.labels, [found.energy], True)

@@ -1,0 +1,97 @@
+"""Learning the classes' texture from seeds, in memory, by tiles or from several images."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.features.layers import Layer
+from mrfseg.features.multiscale import FilterBank
+from mrfseg.jobs.inputs import Scene
+from mrfseg.jobs.segment.guidance import Guide
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.learning.canvas import ArrayCanvas, Canvas
+from mrfseg.learning.lesson import Lesson, bank_for, lesson_from
+from mrfseg.learning.strokes import Examples, Marks, marks_in
+from mrfseg.learning.training import learn
+from mrfseg.models.model import Model
+
+_RIDGE = 1e-3
+"""Of each band's variance. It lets a class with few seeds have a covariance."""
+
+
+class Learnt(NamedTuple):
+    model: Model
+    place: Layer | None
+    """What distance from the strokes adds to the costs in the image that they were painted on."""
+
+
+class Course:
+    """The lessons of some images. The first sets the filters for all.
+
+    Unless `placed`, only a model is wanted, so distance from the strokes has no say.
+    """
+
+    def __init__(self, placed: bool = True) -> None:
+        self._placed = placed
+        self._bank: FilterBank | None = None
+        self._lessons: list[Lesson] = []
+        self._painted: list[np.ndarray] = []
+
+    def add(self, canvas: Canvas, marks: Mapping[int, Marks]) -> None:
+        if not marks:
+            return
+        examples = Examples.of(marks, canvas.shape)
+        bank, painted = bank_for(canvas, examples)
+        self._bank = self._bank or bank
+        self._lessons.append(
+            lesson_from(canvas, examples, self._bank, 1 / (1 + len(self._lessons)))
+        )
+        self._painted.append(painted)
+
+    def learnt(self, guide: Guide, settings: Settings, like: Scene) -> Learnt | None:
+        """None if Gaussian classes will do. The images' bands are `like` that scene's."""
+        if self._bank is None or guide.codes is None:
+            return None
+        lessons = [lesson.numbered(guide.codes) for lesson in self._lessons]
+        found = learn(lessons, self._bank, self._placed, optional=settings.features is None)
+        if found is None:
+            return None
+        classes = np.concatenate([lesson.examples.classes for lesson in lessons])
+        painted = np.zeros((len(like.bands), len(classes)))
+        painted[filled_bands(like)] = np.hstack(self._painted)
+        model = Model(
+            *_moments(painted, classes),
+            weights=found.classifier.shares,
+            band_names=like.band_names,
+            bands=np.array(filled_bands(like)),
+            likelihood=found.classifier,
+            method="graphcut",
+            connectivity=1,
+            beta=found.beta if settings.beta is None else settings.beta,
+        )
+        return Learnt(guide.named(model), found.places[0])
+
+
+def filled_bands(scene: Scene) -> list[int]:
+    return [band for band in range(len(scene.bands)) if band not in scene.empty_bands]
+
+
+def marks_of(scene: Scene) -> dict[int, Marks]:
+    return {} if scene.seeds is None else marks_in(scene.seeds, scene.mask, scene.mask.shape)
+
+
+def canvas_of(scene: Scene, earlier: ArrayCanvas | None = None) -> ArrayCanvas:
+    """The `earlier` canvas, with its features, if it shows the same image."""
+    canvas = ArrayCanvas(
+        [scene.bands[band] for band in filled_bands(scene)], scene.mask, scene.spacing
+    )
+    return earlier if earlier and earlier.shows(canvas) else canvas
+
+
+def _moments(values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean and covariance, from values `(C, n)`. They only sum the classes up."""
+    groups = [values[:, classes == k] for k in range(classes.max() + 1)]
+    variances = np.where(np.ptp(values, axis=1) > 0, values.var(axis=1), 1)
+    covariances = [np.cov(group, ddof=0) + _RIDGE * np.diag(variances) for group in groups]
+    return np.array([group.mean(axis=1) for group in groups]), np.array(covariances)

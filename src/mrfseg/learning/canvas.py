@@ -1,0 +1,75 @@
+"""What learning needs of an image, which may be in memory or be read by tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mrfseg.features.layers import Layer, Probe, probed
+from mrfseg.features.multiscale import FilterBank
+
+
+class Reading(NamedTuple):
+    values: np.ndarray
+    """Shape `(bands or features, n, *shape)`, at the pixels of a probe; 0 where masked."""
+    inside: np.ndarray
+    """Shape `(n, *shape)`: true where a pixel is not masked."""
+
+
+class Canvas(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None: ...
+
+    def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
+        """The bank's features at each probe; or, with no bank, the bands."""
+        ...
+
+
+@dataclass(eq=False)
+class ArrayCanvas:
+    """An image in memory, which keeps its features."""
+
+    bands: Sequence[np.ndarray]
+    mask: np.ndarray
+    spacing: tuple[float, ...] | None
+    _kept: tuple[FilterBank, list[Layer]] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.mask.shape
+
+    def shows(self, other: "ArrayCanvas") -> bool:
+        """Whether it holds the same image, so that its features serve the other too."""
+        return (
+            (len(self.bands), self.spacing) == (len(other.bands), other.spacing)
+            and np.array_equal(self.mask, other.mask)
+            and all(
+                ((a == b) | ~self.mask).all() for a, b in zip(self.bands, other.bands, strict=True)
+            )
+        )
+
+    def layers(self, bank: FilterBank) -> list[Layer]:
+        if self._kept is None or not _same(self._kept[0], bank):
+            self._kept = bank, bank.layers(self.bands, self.mask)
+        return self._kept[1]
+
+    def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
+        readings = []
+        for probe in probes:
+            points = tuple(probe.points())
+            if bank:
+                values = probed(self.layers(bank), probe)
+            else:
+                values = np.array([band[points] for band in self.bands], float)
+            inside = self.mask[points]
+            values[:, ~inside] = 0
+            readings.append(Reading(values, inside))
+        return readings
+
+
+def _same(one: FilterBank, other: FilterBank) -> bool:
+    return all(map(np.array_equal, vars(one).values(), vars(other).values()))

@@ -1,0 +1,114 @@
+"""What strokes teach that carries over to another image, and the labelling of an image by it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfseg.errors import InputError
+from mrfseg.features.contrast import Pairs, edge_weights, squared_steps
+from mrfseg.features.layers import Layer, corner_of, in_window, relative, strips, whole
+from mrfseg.features.multiscale import FilterBank
+from mrfseg.grid import neighbour_offsets
+from mrfseg.io.windows import Window, extent
+from mrfseg.learning.forest import Forest
+from mrfseg.resources import in_parallel
+
+_DOUBT = 0.02
+"""Added to every share of the votes, since no few strokes show all that a class can look like."""
+_SHARE_POWER = 0.5
+"""Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
+_STRIP_VALUES = 1 << 19
+_EDGE_SOFTNESS, _EDGE_FLOOR = 2.0, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    bank: FilterBank
+    forest: Forest
+    shares: np.ndarray
+    """The part of the training images that each class covers."""
+    contrast: np.ndarray
+    """The weight of each component in the difference between neighbours."""
+
+    def __post_init__(self) -> None:
+        sound = (
+            len(self.forest.low) == self.bank.n_features
+            and self.shares.shape == self.forest.votes.shape[:1]
+            and self.contrast.shape == self.bank.projection.shape[:1]
+            and np.isfinite([*self.shares, *self.contrast]).all()
+            and self.shares.min() > 0
+        )
+        if not sound:
+            raise InputError("its filters and trees do not fit together")
+
+    @property
+    def features(self) -> str:
+        return "texture"
+
+    @property
+    def reach(self) -> int:
+        return max(self.bank.reach)
+
+    def reordered(self, order: np.ndarray) -> "Classifier":
+        forest = replace(self.forest, votes=self.forest.votes[order])
+        return replace(self, forest=forest, shares=self.shares[order])
+
+    def suited_to(self, ndim: int, spacing: tuple[float, ...] | None) -> "Classifier":
+        """For an image with these axes. Its scales stay the same in pixels of the finest axis."""
+        if ndim != len(self.bank.aspect):
+            raise InputError(
+                f"the model learnt the texture of a {len(self.bank.aspect)}-D image, "
+                f"but this one is {ndim}-D"
+            )
+        if spacing is None:
+            return self
+        return replace(self, bank=replace(self.bank, aspect=np.divide(spacing, min(spacing))))
+
+    def costs(
+        self, bands: list[np.ndarray], inside: np.ndarray, spacing: tuple[float, ...] | None
+    ) -> np.ndarray:
+        suited = self.suited_to(inside.ndim, spacing)
+        return suited.costs_in(whole(inside.shape), inside, suited.bank.layers(bands, inside))
+
+    def costs_in(
+        self,
+        window: Window,
+        inside: np.ndarray,
+        layers: Sequence[Layer],
+        place: Layer | None = None,
+    ) -> np.ndarray:
+        """Of each class in a window with this mask, as `(K, *window)`, with any `place` added."""
+        costs = np.zeros((len(self.shares), *extent(window)), np.float32)
+
+        def fill(strip: Window) -> None:
+            own = relative(strip, corner_of(window))
+            if inside[own].any():
+                part = surprise(self.forest.shares(in_window(layers, strip)))
+                if place:
+                    part += in_window([place], strip)
+                np.add(part, rarity(self.shares, len(window)), out=costs[:, *own])
+
+        in_parallel(fill, list(strips(window, _STRIP_VALUES // len(self.forest.low))))
+        return costs
+
+    def weights(self, smooth: np.ndarray) -> Pairs:
+        """Each pair's share of beta, from the slightly blurred components `(P, *grid)`."""
+        offsets = neighbour_offsets(len(self.bank.aspect), 1)
+        planes = (
+            smooth[at] * np.float32(self.contrast[at]) for at in np.flatnonzero(self.contrast)
+        )
+        pulls = 1 / self.bank.aspect
+        # In all, a voxel pulls no harder than a pixel does.
+        full = dict(zip(offsets, (pulls * min(2 / pulls.sum(), 1)).tolist(), strict=True))
+        return edge_weights(squared_steps(planes, offsets), full, _EDGE_SOFTNESS, _EDGE_FLOOR)
+
+
+def surprise(votes: np.ndarray) -> np.ndarray:
+    """Shares of the votes as costs."""
+    return -np.log(votes + np.float32(_DOUBT))
+
+
+def rarity(shares: np.ndarray, ndim: int) -> np.ndarray:
+    """What the classes' shares add to costs of shape `(K, *grid)`."""
+    return (-_SHARE_POWER * np.log(shares)).astype(np.float32).reshape(-1, *[1] * ndim)

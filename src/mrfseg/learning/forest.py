@@ -1,0 +1,253 @@
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), laid out for vector instructions.
+
+Features are rounded to bytes, and a tree has at most 256 leaves, so that one instruction tests a
+node for dozens of pixels. Testing every node that way is many times faster than walking each pixel
+down its own branch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfseg.compiled import flat, inlined, kernel, on_stack
+from mrfseg.errors import InputError
+from mrfseg.resources import in_parallel
+
+_MOST_LEAVES, _FULL_VOTE, _TOP_LEVEL = 256, 255, 255
+_CLASSES_PER_WORD, _COUNT_BITS = 4, 16
+_BLOCK = 512
+_TRIES_PER_CANDIDATE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Each tree numbers its leaves from left to right, and lists a node before its children."""
+
+    low: np.ndarray
+    """Shape `(F,)`: the value of each feature at level 0."""
+    gain: np.ndarray
+    """Shape `(F,)`: levels per unit."""
+    sizes: np.ndarray
+    """How many nodes each tree has. It has one more leaf than that."""
+    nodes: np.ndarray
+    """Shape `(4, nodes)`: the feature, the highest level that goes left, and the first leaves of
+    the left and the right branch."""
+    votes: np.ndarray
+    """Shape `(K, leaves)`: each class's share of a leaf, out of 255."""
+
+    def __post_init__(self) -> None:
+        # The kernel trusts these indices, and they may come from a file.
+        sizes, nodes, votes = self.sizes, self.nodes, self.votes
+        sound = (
+            self.low.shape == self.gain.shape == (self.low.size,)
+            and all(array.dtype.kind in "iu" for array in (sizes, nodes, votes))
+            and min(array.min(initial=0) for array in (sizes, nodes, votes)) == 0
+            and 0 < len(sizes) <= 256
+            and sizes.max() < _MOST_LEAVES
+            and nodes.shape == (4, sizes.sum())
+            and votes.shape[1:] == (sizes.sum() + len(sizes),)
+            and (nodes[0] < len(self.low)).all()
+            and (nodes[3] <= np.repeat(sizes, sizes)).all()
+        )
+        if not sound:
+            raise InputError("its trees do not fit together")
+
+    @classmethod
+    def grown(
+        cls, features: np.ndarray, classes: np.ndarray, weights: np.ndarray, repeats: np.ndarray
+    ) -> "Forest":
+        """From examples `(F, n)`, with one tree for each row of `weights`, shape `(trees, n)`.
+
+        `repeats` says how many examples it takes to give one independent value of each feature. A
+        split is charged what it would gain by chance on so few, which keeps the trees from telling
+        strokes apart by their surroundings.
+        """
+        low, high = features.min(axis=1), features.max(axis=1)
+        gain = np.divide(_TOP_LEVEL, high - low, np.zeros_like(low), where=high - low > 1e-6)
+        levels, classes = _levels(features, low, gain), classes.astype(np.int64)
+        candidates = round(2 * len(features) ** 0.5)
+
+        def grow(tree: int) -> tuple[np.ndarray, np.ndarray]:
+            weight, members = weights[tree].astype(np.float32), np.flatnonzero(weights[tree])
+            nodes = np.zeros((4, _MOST_LEAVES), np.int64)
+            shares = np.zeros((_MOST_LEAVES, classes.max() + 1))
+            chance = repeats * weight[members].mean(dtype=float)
+            size = _grow(levels, classes, weight, members, chance, candidates, tree, nodes, shares)
+            return nodes[:, :size], np.rint(_FULL_VOTE * shares[: size + 1].T)
+
+        nodes, votes = zip(*in_parallel(grow, range(len(weights))), strict=True)
+        sizes = np.array([tree.shape[1] for tree in nodes])
+        return cls(
+            low, gain, sizes, np.hstack(nodes).astype(np.int32), np.hstack(votes).astype(np.uint8)
+        )
+
+    def part(self, index: int, count: int) -> "Forest":
+        """One of so many equal runs of the trees."""
+        first, stop = (len(self.sizes) * at // count for at in (index, index + 1))
+        start, end = self.sizes[:first].sum(), self.sizes[:stop].sum()
+        nodes, votes = self.nodes[:, start:end].copy(), self.votes[:, start + first : end + stop]
+        return Forest(self.low, self.gain, self.sizes[first:stop], nodes, votes)
+
+    def shares(self, features: np.ndarray) -> np.ndarray:
+        """Each class's share of the votes for pixels `(F, ...)`, as float32 of shape `(K, ...)`."""
+        pixels = features.reshape(len(features), -1)
+        shares = np.empty((len(self.votes), pixels.shape[1]), np.float32)
+        _vote(_levels(pixels, self.low, self.gain), self.sizes, self.nodes, self._words, shares)
+        return shares.reshape(len(shares), *features.shape[1:])
+
+    @cached_property
+    def _words(self) -> np.ndarray:
+        """The votes, with several classes to a word, so that one addition counts them all."""
+        words = np.zeros((-(-len(self.votes) // _CLASSES_PER_WORD), self.votes.shape[1]), np.int64)
+        for k, votes in enumerate(self.votes.astype(np.int64)):
+            words[k // _CLASSES_PER_WORD] += votes << _COUNT_BITS * (k % _CLASSES_PER_WORD)
+        return words
+
+
+def _levels(features: np.ndarray, low: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """Features `(F, n)` as bytes, in rows padded to whole blocks."""
+    levels = np.zeros((len(features), -(-features.shape[1] // _BLOCK) * _BLOCK), np.int8)
+    _round(*(np.require(array, np.float32, ["C", "W"]) for array in (features, low, gain)), levels)
+    return levels
+
+
+@kernel
+def _round(features: np.ndarray, low: np.ndarray, gain: np.ndarray, levels: np.ndarray) -> None:
+    """Levels are stored less 128, as processors compare signed bytes."""
+    count, pixels = features.shape
+    value, level = flat(features), flat(levels)
+    for feature in range(count):
+        start, done = feature * pixels, feature * levels.shape[1]
+        origin, scale = low[feature], gain[feature]
+        for x in range(pixels):
+            place = (value[start + x] - origin) * scale
+            level[done + x] = np.int32(min(max(place, np.float32(0)), np.float32(_TOP_LEVEL))) - 128
+
+
+@kernel
+def _vote(
+    levels: np.ndarray, sizes: np.ndarray, nodes: np.ndarray, votes: np.ndarray, shares: np.ndarray
+) -> None:
+    """A pixel is in a node when its leaf so far is the node's first, and moves right from there."""
+    words, pixels = len(votes), levels.shape[1]
+    totals = np.empty(words * _BLOCK, np.int64)
+    level, vote, total, share = flat(levels), flat(votes), flat(totals), flat(shares)
+    unit = np.float32(1 / (_FULL_VOTE * len(sizes)))
+    leaf = on_stack(np.uint8, _BLOCK)
+    for block in range(0, pixels, _BLOCK):
+        node = totals[:] = 0
+        for tree in range(len(sizes)):
+            first_leaf = node + tree
+            for x in range(_BLOCK):
+                leaf[x] = 0
+            for _ in range(sizes[tree]):
+                row, highest = nodes[0, node] * pixels + block, np.int8(nodes[1, node] - 128)
+                left, right = np.uint8(nodes[2, node]), np.uint8(nodes[3, node])
+                for x in range(_BLOCK):
+                    moves = (leaf[x] == left) & (level[row + x] > highest)
+                    leaf[x] = max(leaf[x], right if moves else np.uint8(0))
+                node += 1
+            for word in range(words):
+                table = word * votes.shape[1] + first_leaf
+                for x in range(_BLOCK):
+                    total[word * _BLOCK + x] += vote[table + leaf[x]]
+        for k in range(len(shares)):
+            start, shift = k // _CLASSES_PER_WORD * _BLOCK, k % _CLASSES_PER_WORD * _COUNT_BITS
+            done = k * shares.shape[1] + block
+            for x in range(min(_BLOCK, shares.shape[1] - block)):
+                share[done + x] = unit * np.float32(np.uint16(total[start + x] >> shift))
+
+
+@kernel
+def _grow(
+    levels: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    members: np.ndarray,
+    chance: np.ndarray,
+    candidates: int,
+    seed: int,
+    nodes: np.ndarray,
+    shares: np.ndarray,
+) -> int:
+    """Fill one tree's `nodes` and the class `shares` of its leaves, and count the nodes."""
+    np.random.seed(seed)  # noqa: NPY002  (Numba's own generator, of which each thread has one)
+    n_nodes = n_leaves = 0
+    mass, right = np.zeros(shares.shape[1]), np.zeros(shares.shape[1])
+    # A branch's members, the leaf before which it must end, and the node whose right branch it is.
+    waiting = [(0, len(members), len(shares), -1)]
+    while waiting:
+        start, stop, leaf_limit, parent = waiting.pop()
+        if parent >= 0:
+            nodes[3, parent] = n_leaves
+        inside, room = members[start:stop], leaf_limit - n_leaves
+        mass[:] = 0
+        for member in inside:
+            mass[classes[member]] += weights[member]
+        feature, highest = -1, 0
+        if room > 1 and mass.max() < mass.sum():
+            feature, highest = _best_split(
+                levels, classes, weights, inside, chance, candidates, mass, right
+            )
+        if feature < 0:
+            shares[n_leaves] = mass / max(mass.sum(), 1e-30)
+            n_leaves += 1
+            continue
+        nodes[0, n_nodes], nodes[1, n_nodes], nodes[2, n_nodes] = feature, highest + 128, n_leaves
+        middle = 0
+        right[:] = 0
+        for at, member in enumerate(inside):
+            goes_right = levels[feature, member] > highest
+            inside[at], inside[middle] = inside[middle], member
+            middle += not goes_right
+            right[classes[member]] += weights[member] * goes_right
+        mixed_left, mixed_right = _impurity(mass - right), _impurity(right)
+        room_left = int(room * mixed_left / (mixed_left + mixed_right + 1e-30))
+        waiting.append((start + middle, stop, leaf_limit, n_nodes))
+        waiting.append((start, start + middle, n_leaves + min(max(room_left, 1), room - 1), -1))
+        n_nodes += 1
+    return n_nodes
+
+
+@inlined
+def _best_split(
+    levels: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    inside: np.ndarray,
+    chance: np.ndarray,
+    candidates: int,
+    mass: np.ndarray,
+    right: np.ndarray,
+) -> tuple[int, int]:
+    """Of some random features, each cut at a random level, the one that leaves least impurity."""
+    mixed = _impurity(mass)
+    best, least, tried = (-1, 0), np.inf, 0
+    for _ in range(_TRIES_PER_CANDIDATE * candidates):
+        feature = np.random.randint(len(levels))  # noqa: NPY002
+        row, lowest, top = levels[feature], 127, -128
+        for member in inside:
+            lowest, top = min(lowest, row[member]), max(top, row[member])
+        if lowest == top:
+            continue
+        highest = np.random.randint(lowest, top)  # noqa: NPY002
+        right[:] = 0
+        for member in inside:
+            right[classes[member]] += weights[member] * (row[member] > highest)
+        impurity = _impurity(right) + _impurity(mass - right) + chance[feature] * mixed / mass.sum()
+        if impurity < least:
+            best, least = (feature, highest), impurity
+        tried += 1
+        if tried == candidates:
+            break
+    return best
+
+
+@inlined
+def _impurity(mass: np.ndarray) -> float:
+    """Gini's, times the weight of the examples."""
+    total = squares = 0.0
+    for weight in mass:
+        total, squares = total + weight, squares + weight * weight
+    return max(total - squares / max(total, 1e-30), 0.0)

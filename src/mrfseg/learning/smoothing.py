@@ -1,0 +1,78 @@
+"""How much to smooth, from trials on the patches around held-out strokes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.features.contrast import Pairs
+from mrfseg.labelling import cheapest
+from mrfseg.learning.lesson import Lesson
+from mrfseg.potts.graphcut import GraphCut
+
+_BETAS = (0.3, 1.0, 3.0, 9.0, 27.0)
+"""No smoothing at all stands in for the first."""
+_LEAST_BETA, _LITTLE_HARM = 1.0, 0.03
+
+
+class Mosaic(NamedTuple):
+    """Patches in one grid, one after another along its first axis, with masked gaps."""
+
+    sides: tuple[int, ...]
+    inside: np.ndarray
+    painted: np.ndarray
+    classes: np.ndarray
+    """Of each patch's stroke."""
+
+    @classmethod
+    def of(cls, lessons: Sequence[Lesson]) -> "Mosaic":
+        parts = [lesson.patches for lesson in lessons]
+        classes = [lesson.examples.classes[lesson.patches.middles] for lesson in lessons]
+        sides = np.max([part.probe.shape for part in parts], axis=0)
+        sides[0] += 1
+        blank = cls(tuple(sides.tolist()), *[np.zeros(0)] * 3)
+        inside, painted = blank.stacked([np.array([p.reading.inside, p.painted]) for p in parts])
+        return cls(blank.sides, inside, painted, np.concatenate(classes))
+
+    def stacked(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Each lesson's planes `(P, n, *shape)`, together as `(P, *grid)`."""
+        planes = np.zeros(
+            (len(parts[0]), sum(part.shape[1] for part in parts), *self.sides), parts[0].dtype
+        )
+        done = 0
+        for part in parts:
+            planes[:, done : done + part.shape[1], *map(slice, part.shape[2:])] = part
+            done += part.shape[1]
+        return planes.reshape(len(planes), -1, *self.sides[1:])
+
+    def overlap(self, labels: np.ndarray, shares: np.ndarray) -> float:
+        """The mean IoU that the strokes' labels promise, where classes have these shares."""
+        patch = np.nonzero(self.painted)[0] // self.sides[0]
+        confusion = 1e-9 * np.eye(len(shares))
+        np.add.at(
+            confusion,
+            (self.classes[patch], labels[self.painted]),
+            np.bincount(patch)[patch] ** -0.5,
+        )
+        confusion *= (shares / confusion.sum(axis=1))[:, None]
+        common = confusion.diagonal()
+        return float(np.mean(common / (shares + confusion.sum(axis=0) - common)))
+
+
+def best_beta(mosaic: Mosaic, costs: np.ndarray, weights: Pairs, shares: np.ndarray) -> float:
+    """The most smoothing that does the held-out strokes little harm.
+
+    They show well when thin or small things are erased. They hardly show the gain, which is at the
+    borders of things, where nobody paints.
+    """
+    solver, labels = GraphCut(mosaic.inside.shape, weights, mosaic.inside), cheapest(costs)
+    overlaps = [mosaic.overlap(labels, shares)]
+    for beta in _BETAS[1:]:
+        labels = solver.label(costs, labels, beta).labels
+        overlaps.append(mosaic.overlap(labels, shares))
+    enough = max(overlaps) - _LITTLE_HARM
+    last = np.flatnonzero(np.array(overlaps) >= enough)[-1]
+    crossing = np.interp(
+        enough, overlaps[last : last + 2][::-1], np.log(_BETAS[last : last + 2][::-1])
+    )
+    return max(round(float(np.exp(crossing)), 2), _LEAST_BETA)

@@ -1,0 +1,153 @@
+"""Seeded pixels as strokes, and the examples that are drawn from them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.compiled import inlined, kernel
+
+FOLDS = 4
+_MOST_PIXELS = 1 << 16
+_EXAMPLES, _FEWEST_EXAMPLES = 2400, 150
+"""Of all the classes together, and of each however many there are."""
+_PIECE_SIDE = 32
+_STANDARD_ERRORS = 1.5
+
+
+class Marks(NamedTuple):
+    """One class's seeds: in each cell of `2**level` pixels a side, the first, by flat index."""
+
+    pixels: np.ndarray
+    level: int
+
+    @classmethod
+    def joined(cls, parts: Sequence["Marks"], shape: tuple[int, ...]) -> "Marks":
+        """No more than a bounded number, and the same however the image was cut into parts."""
+        pixels = np.sort(np.concatenate([part.pixels for part in parts]))
+        level = max(part.level for part in parts)
+        while True:
+            if level:
+                cells = np.ravel_multi_index(tuple(_points(pixels, shape) >> level), shape)
+                pixels = np.sort(pixels[np.unique(cells, return_index=True)[1]])
+            if len(pixels) <= _MOST_PIXELS:
+                return cls(pixels, level)
+            level += 1
+
+    def strokes(self, shape: tuple[int, ...]) -> np.ndarray:
+        """A number from 0 up for each pixel, which it shares with the pixels that it touches."""
+        padded = np.add(shape, 1)  # So that no row touches the next at its ends.
+        cells = np.ravel_multi_index(
+            tuple(_points(self.pixels, shape) >> self.level), tuple(padded)
+        )
+        strides = np.r_[np.cumprod(padded[:0:-1])[::-1], 1]
+        steps = np.array(list(product((-1, 0, 1), repeat=len(shape)))) @ strides
+        order, roots = np.argsort(cells), np.empty(len(cells), np.int64)
+        roots[order] = _connected(cells[order], steps[steps > 0])
+        return np.unique(roots, return_inverse=True)[1]
+
+
+def marks_in(
+    seeds: np.ndarray, mask: np.ndarray, shape: tuple[int, ...], corner: Sequence[int] | None = None
+) -> dict[int, Marks]:
+    """The marks of each code, from the unmasked seeds of a tile of an image of this shape."""
+    found = np.flatnonzero((seeds > 0) & mask)
+    codes = seeds.flat[found]
+    if corner is not None:
+        points = _points(found, seeds.shape) + np.reshape(corner, (-1, 1))
+        found = np.ravel_multi_index(tuple(points), shape)
+    return {
+        code: Marks.joined([Marks(found[codes == code], 0)], shape)
+        for code in np.unique(codes).tolist()
+    }
+
+
+def merged_marks(shape: tuple[int, ...], tiles: Sequence[Mapping[int, Marks]]) -> dict[int, Marks]:
+    return {
+        code: Marks.joined([tile[code] for tile in tiles if code in tile], shape)
+        for code in sorted({code for tile in tiles for code in tile})
+    }
+
+
+class Examples(NamedTuple):
+    """Seeded pixels to learn from. The last axis of each array runs over them."""
+
+    points: np.ndarray
+    classes: np.ndarray
+    """Their codes, until training numbers them from 0."""
+    pieces: np.ndarray
+    """Numbers from 0 up for short lengths of stroke, which count as independent evidence."""
+    folds: np.ndarray
+    """The fold that holds each out, or -1 for the only pixel of a class."""
+    apart: np.ndarray
+    """Whether its whole stroke is held out with it. A class's only stroke is cut up instead."""
+
+    @classmethod
+    def of(cls, marks: Mapping[int, Marks], shape: tuple[int, ...]) -> "Examples":
+        most = max(_EXAMPLES // len(marks), _FEWEST_EXAMPLES)
+        parts, n_pieces = [], 0
+        for k, (code, marked) in enumerate(marks.items()):
+            count, rng = len(marked.pixels), np.random.default_rng(k)
+            kept = np.sort(rng.permutation(count)[:most])
+            points = _points(marked.pixels[kept], shape)
+            strokes = np.unique(marked.strokes(shape)[kept], return_inverse=True)[1]
+            pieces = _pieces(points, strokes) + n_pieces
+            n_pieces = pieces.max() + 1
+            if apart := strokes.any():
+                folds = (rng.permutation(strokes.max() + 1)[strokes] + k) % FOLDS
+            else:
+                along = points[np.ptp(points, axis=1).argmax()].argsort(kind="stable").argsort()
+                folds = along * FOLDS // len(kept) - (count == 1)
+            parts.append(
+                (points, np.full(len(kept), code), pieces, folds, np.full(len(kept), apart))
+            )
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each class weighs 1 in all, and a piece by the root of its size: its pixels are alike."""
+        weights = np.bincount(self.pieces)[self.pieces] ** -0.5
+        return weights / np.bincount(self.classes, weights)[self.classes]
+
+
+def clearly_positive(gains: np.ndarray, credit: float = 0) -> bool:
+    """Whether the pieces' gains and a credit add up to more than chance would give."""
+    return bool(gains.sum() + credit > _STANDARD_ERRORS * np.sqrt(np.square(gains).sum()))
+
+
+def _points(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(np.unravel_index(pixels, shape))
+
+
+def _pieces(points: np.ndarray, strokes: np.ndarray) -> np.ndarray:
+    corners = np.full((strokes.max() + 1, len(points)), points.max())
+    np.minimum.at(corners, strokes, points.T)
+    keys = np.vstack([strokes, (points - corners[strokes].T) // _PIECE_SIDE])
+    flat_keys = np.ravel_multi_index(tuple(keys), tuple(keys.max(axis=1) + 1))
+    return np.unique(flat_keys, return_inverse=True)[1]
+
+
+@kernel
+def _connected(cells: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For sorted cells, the first that each can reach by the steps, forwards or back."""
+    parents = np.arange(len(cells))
+    for step in steps:
+        other = 0
+        for one in range(len(cells)):
+            while other < len(cells) - 1 and cells[other] < cells[one] + step:
+                other += 1
+            if cells[other] == cells[one] + step:
+                first, second = _root(parents, one), _root(parents, other)
+                parents[max(first, second)] = min(first, second)
+    for one in range(len(cells)):
+        parents[one] = parents[parents[one]]
+    return parents
+
+
+@inlined
+def _root(parents: np.ndarray, at: int) -> int:
+    while parents[at] != at:
+        parents[at] = parents[parents[at]]
+        at = parents[at]
+    return at

@@ -1,0 +1,67 @@
+"""Whether the pixels' own values, in Gaussian classes, tell the strokes apart well enough."""
+
+import numpy as np
+
+from mrfseg.features.multiscale import FilterBank
+from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
+
+_NEARLY_WHITE = 1.4
+"""Noise counts as white if a slight blur leaves no more than this times what it would of that."""
+_SCALES = 4
+_UNSEEN_GAIN, _MANY_PIECES = 0.5, 50
+"""Strokes keep clear of borders, where values do worst. So a forest that many pieces have taught
+is credited with mending this part of the Gaussians' errors."""
+_FLATTERY = 0.15
+"""The errors that a forest is spared when it is tried on the rest of a stroke that it has seen."""
+
+
+def values_suffice(
+    examples: Examples, features: np.ndarray, mistaken: np.ndarray, bank: FilterBank
+) -> bool:
+    """True unless a forest that has `mistaken` these held-out examples is clearly the better.
+
+    The Potts prior averages white noise away, so there the classes are judged on blurred values.
+    """
+    n_components, weights = len(bank.projection), examples.weights
+    scales = features[: _SCALES * n_components].reshape(_SCALES, n_components, -1)
+    spread, blurred_spread = (_spread(values[0], examples.classes) for values in scales[:2])
+    white = blurred_spread < _NEARLY_WHITE * bank.noise_gain() * spread
+    wrong = min(
+        (_mistaken(values, examples) for values in scales[: _SCALES if white else 1]),
+        key=lambda flags: flags @ weights,
+    )
+    weights = weights * (examples.folds >= 0)
+    gains = np.bincount(examples.pieces, weights * np.subtract(wrong, mistaken, dtype=float))
+    credit = 0 if white else _UNSEEN_GAIN * len(gains) / (len(gains) + _MANY_PIECES)
+    return not clearly_positive(
+        gains, weights @ np.where(examples.apart, credit * wrong, -_FLATTERY)
+    )
+
+
+def _spread(values: np.ndarray, classes: np.ndarray) -> float:
+    """The median distance of the examples from their class's median."""
+    medians = np.array([np.median(values[classes == k]) for k in range(classes.max() + 1)])
+    return float(np.median(np.abs(values - medians[classes])))
+
+
+def _mistaken(values: np.ndarray, examples: Examples) -> np.ndarray:
+    wrong = np.zeros(len(examples.classes), bool)
+    for fold in range(FOLDS):
+        held = examples.folds == fold
+        costs = _gaussian_costs(values[:, ~held], examples.classes[~held], values[:, held])
+        wrong[held] = costs.argmin(axis=0) != examples.classes[held]
+    return wrong
+
+
+def _gaussian_costs(points: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Each class's covariance is drawn towards the shared one, the more so the fewer it has."""
+    n_bands, groups = len(points), [points[:, classes == k] for k in range(classes.max() + 1)]
+    means = [group.mean(axis=1, keepdims=True) for group in groups]
+    scatters = [(g - mean) @ (g - mean).T for g, mean in zip(groups, means, strict=True)]
+    shared = (sum(scatters) + 0.01 * np.eye(n_bands)) / len(classes)
+    costs, pull = [], 4 * n_bands
+    for group, mean, scatter in zip(groups, means, scatters, strict=True):
+        root = np.linalg.cholesky((scatter + pull * shared) / (group.shape[1] + pull))
+        white = np.linalg.solve(root, pixels - mean)
+        costs.append(np.square(white).sum(axis=0) / 2 + np.log(root.diagonal()).sum())
+    return np.array(costs)
