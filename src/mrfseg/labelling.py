@@ -7,7 +7,7 @@ import numpy as np
 
 class Labelling(NamedTuple):
     labels: np.ndarray
-    """Shape `grid`, int32: an index into the cost planes, or -1 where masked."""
+    """Shape `grid`, signed: an index into the cost planes, or -1 where masked."""
     energy: float
     posteriors: np.ndarray | None = None
     """Shape `(K, *grid)`, float32, from priors that have them."""

@@ -1,4 +1,7 @@
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import potts_reference as reference
@@ -121,3 +124,45 @@ def test_beta_is_recovered_from_simulated_fields(k, beta, connectivity):
     for options in ({}, {"method": "icm"}, {"method": "graphcut", "refit": False}):
         found = mrfseg.segment(image, k, connectivity=connectivity, **options).beta
         assert found == pytest.approx(beta, rel=0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("shape", [(300, 301), (41, 40, 43)])
+def test_a_table_of_costs_gives_the_labels_and_energy_of_the_costs_themselves(shape, dtype):
+    rng = np.random.default_rng(0)
+    image = (ndimage.uniform_filter(rng.random(shape), 5) > 0.5) * 40 + rng.normal(90, 15, shape)
+    image, mask = (image - 100 * (dtype == np.int16)).astype(dtype), rng.random(shape) < 0.9
+    means = np.array([90, 130]) - 100 * (dtype == np.int16)
+    options = {"model": mrfseg.Model(means, 15**2), "beta": 0.8, "mask": mask}
+    tabled, plain = (mrfseg.segment(each, **options) for each in (image, image.astype(float)))
+    assert np.array_equal(tabled.labels, plain.labels)
+    assert np.array_equal(tabled.probabilities.argmax(axis=-1)[mask] + 1, tabled.labels[mask])
+    costs = np.square(image[..., None] - means) / (2 * 15**2)
+    excess = np.take_along_axis(costs, tabled.labels[..., None] // 2, -1)[..., 0] - costs.min(-1)
+    codes = tabled.labels.astype(int)
+    unlike = sum(
+        np.sum(np.delete(codes, 0, axis) * np.delete(codes, -1, axis) == 2)
+        for axis in range(len(shape))
+    )
+    assert tabled.energies[-1] == pytest.approx(excess[mask].sum() + 0.8 * unlike, rel=1e-4)
+
+
+def test_mean_field_is_the_same_without_avx2_and_stays_within_its_arrays(tmp_path):
+    script = (
+        "import zlib, numpy as np, mrfseg; from mrfseg import samples;"
+        "image, known = samples.cells()[0], mrfseg.Model([75, 128, 181], 900);"
+        "cut = [image[:99, :130], image[:1], image[:60, :60].reshape(15, 16, 15)];"
+        "found = [mrfseg.segment(i, model=known, beta=0.7, connectivity=2, channel_axis=None)"
+        " for i in cut];"
+        "print([zlib.crc32(each.probabilities.argmax(-1).astype('u1').data) for each in found])"
+    )
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_BOUNDSCHECK": "1",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    printed = [
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables)
+        for variables in ({}, plain)
+    ]
+    assert printed[0] == printed[1]

@@ -3,37 +3,36 @@
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from mrfseg.labelling import Labelling
+from mrfseg.potts import sweeps
 from mrfseg.potts.beta import improved_beta
 from mrfseg.potts.prior import PULL_IF_WHITE, PottsPrior
-from mrfseg.potts.sweeps import RUN, sweep
+from mrfseg.potts.sweeps import BLOCK, CERTAIN, MOST_PULL, RUN, Scale
 from mrfseg.resources import in_parallel, thread_count
 
-_SWEEPS_A_STEP, _SWEEPS = 2, 24
-_SETTLED, _SETTLED_IF_RESUMED = 30, 250
-"""In thousandths: a run rests until some pixel's probabilities nearby move by more than this."""
+Rows = Callable[[slice], tuple[np.ndarray, np.ndarray | None]]
+"""For some of the first axis: their costs `(K, *shape)` and None, or a table `(K, n)` of costs and
+the column of each pixel."""
+
+_SWEEPS_A_STEP, _SWEEPS = 2, 32
+_SETTLED, _SETTLED_IF_RESUMED = 6, 32
+"""In 255ths: a run rests until some pixel's probability nearby moves by more than this."""
+_RESTLESS_SHARE = 0.01
 _FEW_SITES = 2048
 _STRIP_RUNS = 256
-_LARGEST_BETA = 1e30  # Its sums must be finite in float32.
-_ANNEALING_PULLS = np.geomspace(2.5, 5.7, 7)
+_PIXELS_PER_TASK = 1 << 16
+_FEWEST_SHARED_RUNS = 256
+_ANNEALING_PULLS = np.geomspace(2.5, 5.0, 5)
 """Started cold, a strong prior would freeze the noise into islands."""
 
 
-def _fold(nodes: np.ndarray, out: np.ndarray) -> None:
-    out[0], out[1] = nodes[0::2], nodes[1::2]
-
-
-def _unfold(folded: np.ndarray, out: np.ndarray) -> None:
-    out[0::2], out[1::2] = folded
-
-
-def _shared_out(runs: np.ndarray, strips: np.ndarray) -> list[np.ndarray]:
-    """About as many runs for each thread, cut only between strips."""
-    each = max(math.ceil(len(runs) / thread_count()), 1)
+def _shared_out(runs: np.ndarray, length: int = 1) -> list[np.ndarray]:
+    """About as many runs for each thread, cut only between strips of this `length`."""
+    each, strips = max(math.ceil(len(runs) / thread_count()), _FEWEST_SHARED_RUNS), runs // length
     return [
         share for share in np.split(runs, strips.searchsorted(strips[each::each])) if len(share)
     ]
@@ -42,122 +41,79 @@ def _shared_out(runs: np.ndarray, strips: np.ndarray) -> list[np.ndarray]:
 class MeanField(PottsPrior):
     """Started cold, it anneals from the costs alone. Otherwise it begins at the labels given."""
 
-    _posteriors = np.zeros(0, np.float32)
-    _costs_source: np.ndarray | None = None
-    _unsettled: np.ndarray
+    block = BLOCK
+    _beliefs = np.zeros(0, np.uint8)
+
+    @property
+    def settled(self) -> bool:
+        """Whether further sweeps would change next to nothing."""
+        return bool(self._unsettled.sum() <= _RESTLESS_SHARE * self._occupied.sum())
+
+    def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
+        self.take(lambda rows: (costs[:, rows], None), labels >= 0, labels)
+        found = self._labelling(costs, self._swept()[0].astype(np.int32))
+        if self.schedule == "stepwise":  # The refit that follows weighs pixels by them.
+            return found._replace(posteriors=self.posteriors().copy())
+        return found
+
+    def take(self, costs: Rows, inside: np.ndarray, start: np.ndarray | None = None) -> None:
+        """Store the costs, a few rows at a time so that they never stand whole as floats."""
+        grid, tolls = self.grid, self._rarities()
+        scale = self._scale = Scale.for_pull(self._felt_pull)
+        if first_call := not self._beliefs.size:
+            shape = (len(self.weights), 2, grid.size // 2)
+            self._merits, self._beliefs = np.zeros(shape, np.uint16), np.zeros(shape, np.uint8)
+            self._occupied = self._runs_with(inside)
+        row_starts = grid.row_starts.reshape(len(inside), -1)
+        layers = max(_PIXELS_PER_TASK // inside[0].size, 1)
+
+        def store(first: int) -> None:
+            rows = slice(first, first + layers)
+            if not (used := inside[rows]).any():
+                return
+            table, columns = costs(rows)
+            table = np.ascontiguousarray(table.reshape(len(table), -1))
+            # The last column stays 0, for masked pixels.
+            merits = np.zeros((len(table), table.shape[1] + 1), np.uint16)
+            sweeps.to_merits(table, tolls, scale.counts / self._temperature, scale.ceiling, merits)
+            columns = np.arange(used.size, dtype=np.uint32) if columns is None else columns
+            columns = columns.astype(np.uint32, copy=False).reshape(used.shape)
+            if not used.all():
+                columns = np.where(used, columns, np.uint32(table.shape[1]))
+            columns = columns.reshape(-1, used.shape[-1])
+            sweeps.fold(merits, columns, row_starts[rows].ravel(), self._merits)
+
+        in_parallel(store, range(0, len(inside), layers))
+        if first_call:
+            if start is not None and self.schedule != "cold":
+                folded = grid.pad(start, -1, np.int32).reshape(-1, 2).T
+                self._beliefs[np.equal.outer(np.arange(len(tolls)), folded)] = CERTAIN
+            else:
+                for weaker in _ANNEALING_PULLS[self._felt_pull > _ANNEALING_PULLS]:
+                    self._sweep(weaker, self._occupied)
+        self._unsettled = self._occupied
+
+    def improve(self) -> Labelling:
+        """Sweep on the costs last taken, until they settle or for a limited number of times.
+
+        The energy leaves out the cost of each pixel's cheapest class, which is a constant.
+        """
+        nodes, paid = self._swept()
+        return Labelling(self.grid.pixels(nodes), paid + self.beta * self._unlike(nodes))
 
     def probabilities(self, costs: Callable[[], np.ndarray], labels: np.ndarray) -> np.ndarray:
         return self.posteriors()
 
     def posteriors(self) -> np.ndarray:
-        """As the last call left them, shape `(K, *grid)`."""
-        planes = np.empty((len(self._posteriors), *self.grid.shape), np.float32)
+        """As the last sweep left them, shape `(K, *grid)`."""
+        planes = np.zeros((len(self._merits), self.grid.size), np.float32)
+        state = *self._edges(self._felt_pull), self._scale.counts, self._merits, self._beliefs
 
-        def unfold(k: int) -> None:
-            nodes = np.empty(self.grid.size, np.float32)
-            _unfold(self._posteriors[k], nodes)
-            planes[k] = self.grid.pixels(nodes)
+        def weigh(runs: np.ndarray) -> None:
+            sweeps.weigh(*state, runs, planes, np.empty((len(planes), BLOCK), np.float32))
 
-        in_parallel(unfold, range(len(planes)))
-        return planes
-
-    def release(self) -> None:
-        self._costs_source = None
-
-    @property
-    def _temperature(self) -> float:
-        """It divides the whole energy. The beta that coarse noise needs would freeze borders."""
-        return min(max(self.pull / PULL_IF_WHITE, 1.0), float(self.grain))
-
-    def _relabel(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
-        first_call, stepwise = not self._posteriors.size, self.schedule == "stepwise"
-        if first_call:
-            self._begin(len(costs), nodes)
-        if stepwise or costs is not self._costs_source:
-            self._take(costs)
-        pull = self.pull / self._temperature
-        if first_call and self.schedule == "cold":
-            for weaker in _ANNEALING_PULLS[pull > _ANNEALING_PULLS]:
-                self._sweep(weaker, self._occupied)
-        settled = _SETTLED_IF_RESUMED if self.schedule == "resumed" else _SETTLED
-        for _ in range(_SWEEPS_A_STEP if stepwise else _SWEEPS):
-            if not self._unsettled.any():
-                break
-            moved = self._sweep(pull, self._unsettled) > settled
-            self._unsettled = self._with_neighbours(moved) & self._occupied
-        _unfold(self._labels, nodes)
-        labelling = self._labelling(costs, nodes)
-        if stepwise:
-            return labelling._replace(posteriors=self.posteriors())
-        return labelling
-
-    def _begin(self, n_classes: int, nodes: np.ndarray) -> None:
-        grid, half = self.grid, self.grid.size // 2
-        self._labels = np.empty((2, half), np.int32)
-        _fold(nodes, self._labels)
-        self._costs, self._posteriors = np.zeros((2, n_classes, 2, half), np.float32)
-        if self.schedule != "cold":
-            self._posteriors[:] = np.equal.outer(np.arange(n_classes), self._labels)
-        self._firsts = np.arange(grid.start // 2, (grid.stop + 1) // 2, RUN)
-        # Of each run: whether it holds any unmasked pixel.
-        self._occupied = np.maximum.reduceat(nodes, 2 * self._firsts) >= 0
-        self._colours_touch = bool((grid.steps % 2 == 0).any())
-        colours = np.arange(2)[:, None, None]
-        self._neighbours = self._folded(colours + np.outer(grid.steps, [1, -1])) - colours * half
-
-    def _folded(self, nodes: np.ndarray) -> np.ndarray:
-        return (nodes & 1) * (self.grid.size // 2) + (nodes >> 1)
-
-    def _take(self, costs: np.ndarray) -> None:
-        rarities = self._rarities()
-
-        def fold(k: int) -> None:
-            nodes = np.zeros(self.grid.size, np.float32)
-            np.add(costs[k], rarities[k], out=self.grid.pixels(nodes))
-            _fold(nodes, self._costs[k])
-
-        in_parallel(fold, range(len(costs)))
-        self._costs_source = None if self.schedule == "stepwise" else costs
-        self._unsettled = self._occupied
-
-    def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
-        """Update the chosen runs, and return how far each run moved."""
-        changes = np.zeros(len(self._firsts), np.int32)
-        betas = np.float32(min(pull / self._total_coupling, _LARGEST_BETA)) * self._couplings
-        stop, cost_weight = (self.grid.stop + 1) // 2, 1 / self._temperature
-        length = max(_STRIP_RUNS, self.grid.start // (2 * RUN) + 1)
-
-        def update(colour: int, runs: np.ndarray) -> None:
-            moved = np.empty(len(runs), np.int32)
-            scratch = np.empty((len(self._costs), RUN), np.float32)
-            state = self._costs, self._posteriors, self._labels
-            firsts = self._firsts[runs]
-            sweep(
-                self._neighbours, betas, cost_weight, *state, colour, firsts, stop, moved, scratch
-            )
-            changes[runs] = np.maximum(changes[runs], moved)
-
-        # Strips that touch never run together, so the number of threads makes no difference.
-        runs = np.flatnonzero(chosen)
-        strips = runs // length
-        turns = [strips % 2 == 0, strips % 2 == 1] if self._colours_touch else [strips >= 0]
-        shares = [_shared_out(runs[turn], strips[turn]) for turn in turns]
-        # One whole colour after the other, so that a tile is swept as the whole image would be.
-        for colour, share in itertools.product(range(2), shares):
-            in_parallel(partial(update, colour), share)
-        return changes
-
-    def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:
-        spread, steps = runs.copy(), self.grid.steps
-        for shift in {*(steps // (2 * RUN)), *(-(-steps // (2 * RUN)))} - {0}:
-            spread[shift:] |= runs[:-shift]
-            spread[:-shift] |= runs[shift:]
-        return spread
-
-    def _memberships(self, nodes: np.ndarray, at: np.ndarray, n_classes: int) -> np.ndarray:
-        if not self._posteriors.size:
-            return super()._memberships(nodes, at, n_classes)
-        return self._posteriors.reshape(n_classes, -1).take(self._folded(at), axis=1)
+        in_parallel(weigh, _shared_out(np.flatnonzero(self._occupied)))
+        return self.grid.pixels(planes)
 
     def likeliest_beta(
         self, costs: np.ndarray, labels: np.ndarray, sites: np.ndarray, most_pull: float
@@ -171,3 +127,88 @@ class MeanField(PottsPrior):
             if beta == most or stride == 1:
                 break
         return beta
+
+    @property
+    def _temperature(self) -> float:
+        """It divides the whole energy. The beta that coarse noise needs would freeze borders."""
+        return min(max(self.pull / PULL_IF_WHITE, 1.0), float(self.grain))
+
+    @property
+    def _felt_pull(self) -> float:
+        return min(self.pull / self._temperature, MOST_PULL)
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        """As `sweep` takes them."""
+        colours, steps = np.arange(2)[:, None, None], self.grid.steps
+        return self._folded(colours + np.outer(steps, [1, -1])) - colours * (self.grid.size // 2)
+
+    def _edges(self, pull: float) -> tuple[np.ndarray, np.ndarray]:
+        """The neighbours, and the weights of their votes under this pull."""
+        betas = self._couplings.astype(float) * pull / self._total_coupling
+        return self._neighbours, self._scale.vote_weights(betas)
+
+    def _folded(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes & 1) * (self.grid.size // 2) + (nodes >> 1)
+
+    def _runs_with(self, pixels: np.ndarray) -> np.ndarray:
+        return self.grid.pad(pixels, 0, bool).view(np.uint64).reshape(-1, BLOCK // 8).any(1)
+
+    def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
+        """Update the chosen runs, and return how far each run moved."""
+        changes, runs = np.zeros(len(chosen), np.uint8), np.flatnonzero(chosen)
+        state = *self._edges(pull), *self._scale, self._merits, self._beliefs
+
+        def update(colour: int, runs: np.ndarray) -> None:
+            scratch = np.empty((len(self._merits), RUN), np.uint16)
+            sweeps.sweep(*state, colour, runs, changes, scratch)
+
+        shares = [_shared_out(runs)]
+        if (self.grid.steps % 2 == 0).any():
+            # With diagonals, nodes of one colour touch. Strips that touch never run together, so
+            # the number of threads makes no difference.
+            length = max(_STRIP_RUNS, self.grid.start // BLOCK + 1)
+            shares = [_shared_out(runs[runs // length % 2 == turn], length) for turn in range(2)]
+        # One whole colour after the other, so that a tile is swept as the whole image would be.
+        for colour, share in itertools.product(range(2), shares):
+            in_parallel(partial(update, colour), share)
+        return changes
+
+    def _swept(self) -> tuple[np.ndarray, float]:
+        """Sweep, and give each node's label and what those cost in all beyond the cheapest."""
+        settled = _SETTLED_IF_RESUMED if self.schedule == "resumed" else _SETTLED
+        for _ in range(_SWEEPS_A_STEP if self.schedule == "stepwise" else _SWEEPS):
+            if not self._unsettled.any():
+                break
+            moved = self._sweep(self._felt_pull, self._unsettled) > settled
+            self._unsettled = self._with_neighbours(moved) & self._occupied
+        nodes = np.full(self.grid.size, -1, np.min_scalar_type(-len(self._merits)))
+        state = *self._edges(self._felt_pull), self._scale.ceiling, self._merits, self._beliefs
+        shares = _shared_out(np.flatnonzero(self._occupied))
+        paid = sum(in_parallel(lambda runs: sweeps.decide(*state, runs, nodes), shares))
+        return nodes, paid * self._temperature / self._scale.counts
+
+    def _unlike(self, nodes: np.ndarray) -> float:
+        """The weight of the pairs of unlike neighbours."""
+
+        def count(first: int) -> float:
+            own, total = nodes[first : min(first + 4 * _PIXELS_PER_TASK, self.grid.stop)], 0.0
+            for step, coupling in zip(self.grid.steps, self._couplings.tolist(), strict=True):
+                other = nodes[first + step :][: len(own)]
+                total += coupling * np.count_nonzero((own != other) & ((own | other) >= 0))
+            return total
+
+        return sum(in_parallel(count, range(0, self.grid.stop, 4 * _PIXELS_PER_TASK)))
+
+    def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:
+        spread, steps = runs.copy(), self.grid.steps
+        for shift in {*(steps // BLOCK), *(-(-steps // BLOCK))} - {0}:
+            spread[shift:] |= runs[:-shift]
+            spread[:-shift] |= runs[shift:]
+        return spread
+
+    def _memberships(self, nodes: np.ndarray, at: np.ndarray, n_classes: int) -> np.ndarray:
+        if not self._beliefs.size:
+            return super()._memberships(nodes, at, n_classes)
+        beliefs = self._beliefs.reshape(n_classes, -1).take(self._folded(at), axis=1)
+        return beliefs * np.float32(1 / CERTAIN)

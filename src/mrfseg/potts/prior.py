@@ -31,6 +31,9 @@ def couplings(
 class PottsPrior:
     """Each pixel takes its cheapest label. Subclasses let the neighbours have a say."""
 
+    block = 1
+    """Its kernels work on whole blocks of this many nodes."""
+
     def __init__(
         self,
         couplings: dict[Offset, float],
@@ -41,7 +44,7 @@ class PottsPrior:
         schedule: Schedule = "cold",
     ) -> None:
         """Where the noise is `grain` pixels wide, the costs count its evidence that many times."""
-        self.grid = Grid(shape, couplings)
+        self.grid = Grid(shape, couplings, block=self.block)
         self.beta, self.weights, self.grain, self.schedule = beta, weights, grain, schedule
         self._couplings = np.array([couplings[o] for o in self.grid.offsets], np.float32)
         self._shares = dict(zip(self.grid.offsets, self._couplings, strict=True))

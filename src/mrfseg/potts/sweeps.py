@@ -2,21 +2,83 @@
 
 Arrays are folded: all even nodes, then all odd. These are the colours of a checkerboard, so the
 nodes of one colour can be updated together, and they lie side by side for vector code.
+
+Sweeps work in 16-bit integers, which are twice as many to a vector as floats. For each class a node
+holds a belief, its probability in 255ths, and a merit: a ceiling less the excess of that class's
+cost over the cheapest. Merit 0 rules a class out whatever the neighbours say, so fresh memory
+serves for padding and masked pixels. A class's score is its merit plus its neighbours' votes.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.compiled import flat, inlined, kernel, on_stack
+from mrfseg.compiled import Pointer, flat, inlined, kernel, on_stack
+from mrfseg.potts.words import WIDTH, largest, load, quotient, spread, store, times_high
 
 RUN = 128
 """Nodes are updated, and found to be settled, in runs of this many of each colour."""
-_NEGLIGIBLE = -40.0  # Log-odds below this give 0, well before slow denormal numbers would arise.
-_LOWEST = np.finfo(np.float32).min
+BLOCK = 2 * RUN
+CERTAIN = 255
+"""The belief that stands for a probability of 1."""
+MOST_PULL = 1000.0
+"""A stronger prior would leave too few counts to a nat. It would freeze the labels no less."""
+
+_FULL = 65535
+_NEGLIGIBLE = 16.0  # Nats behind the best class.
+_FINEST = 65536 / 33  # Counts to a nat, chosen so that (1 - counts / 65536) ** 32 is exp(-nats).
+_VOTE_FACTOR = 128  # It brings the sum of two beliefs up to 16 bits.
+
+
+class Scale(NamedTuple):
+    """How nats become the counts that scores are kept in."""
+
+    coarseness: int
+    """A count is this many of the finest."""
+    ceiling: int
+    """The merit of a node's cheapest class."""
+
+    @classmethod
+    def for_pull(cls, pull: float) -> "Scale":
+        # The votes of rounded beliefs may come to a little more than the pull.
+        ceiling = (1.01 * pull + _NEGLIGIBLE) * _FINEST
+        coarseness = math.ceil((ceiling + 1.01 * pull * _FINEST) / _FULL)
+        return cls(coarseness, int(ceiling / coarseness))
+
+    @property
+    def counts(self) -> float:
+        """To a nat."""
+        return _FINEST / self.coarseness
+
+    def vote_weights(self, betas: np.ndarray) -> np.ndarray:
+        """What `sweep` multiplies the beliefs of two opposite neighbours by, for each edge."""
+        return np.rint(betas * self.counts / CERTAIN * 65536 / _VOTE_FACTOR).astype(np.uint16)
+
+
+@inlined
+def _scores(
+    step_of: Pointer,
+    weight: Pointer,
+    edges: int,
+    merit: Pointer,
+    belief: Pointer,
+    at: int,
+    scores: Pointer,
+) -> None:
+    """Of one class, for the run at `at`."""
+    for i in range(0, RUN, WIDTH):
+        store(scores, i, load(merit, at + i))
+    for edge in range(edges):
+        ahead, behind, fraction = at + step_of[2 * edge], at + step_of[2 * edge + 1], weight[edge]
+        for i in range(0, RUN, WIDTH):
+            both = load(belief, ahead + i) + load(belief, behind + i)
+            store(scores, i, load(scores, i) + times_high(both * _VOTE_FACTOR, fraction))
 
 
 @inlined
 def _exp(x: np.float32) -> np.float32:
-    """For x from `_NEGLIGIBLE` to 0, within 1e-4 of its value. The library's does not vectorise."""
+    """For x from -80 to 0, within 1e-4 of its value. The library's does not vectorise."""
     octaves = x * np.float32(np.log2(np.e))
     whole = np.rint(octaves)
     rest = octaves - whole
@@ -27,67 +89,171 @@ def _exp(x: np.float32) -> np.float32:
 
 
 @kernel
+def to_merits(
+    costs: np.ndarray, tolls: np.ndarray, counts: float, ceiling: int, merits: np.ndarray
+) -> None:
+    """Costs `(K, n)` with a toll on each class into the first columns of `merits`."""
+    cost, toll, merit = flat(costs), flat(tolls), flat(merits)
+    least, (n_classes, n) = on_stack(np.float32, RUN), costs.shape
+    for first in range(0, n, RUN):
+        count = min(RUN, n - first)
+        for i in range(RUN):
+            least[i] = np.inf
+        for k in range(n_classes):
+            for i in range(count):
+                # With an addition, or this would become a conditional store, which is slow.
+                least[i] = min(least[i], cost[k * n + first + i] + toll[k]) + np.float32(0)
+        for k in range(n_classes):
+            for i in range(count):
+                excess = (cost[k * n + first + i] + toll[k] - least[i]) * np.float32(counts)
+                left = max(np.float32(0), np.float32(ceiling + 0.5) - excess)
+                merit[k * merits.shape[1] + first + i] = np.int32(left)
+
+
+@kernel
+def fold(
+    table: np.ndarray, columns: np.ndarray, row_starts: np.ndarray, merits: np.ndarray
+) -> None:
+    """Give each pixel of some rows its column of a table `(K, n)` of merits."""
+    entry, column, merit = flat(table), flat(columns), flat(merits)
+    width, half = columns.shape[1], merits.shape[2]
+    for row in range(row_starts.size):
+        for place in range(2):
+            node, pixel = row_starts[row] + place, row * width + place
+            for k in range(len(merits)):
+                at, entries = (2 * k + (node & 1)) * half + (node >> 1), k * table.shape[1]
+                for i in range((width - place + 1) // 2):
+                    merit[at + i] = entry[entries + column[pixel + 2 * i]]
+
+
+@kernel
 def sweep(
     neighbours: np.ndarray,
-    betas: np.ndarray,
-    cost_weight: float,
-    costs: np.ndarray,
-    posteriors: np.ndarray,
-    labels: np.ndarray,
+    weights: np.ndarray,
+    coarseness: int,
+    ceiling: int,
+    merits: np.ndarray,
+    beliefs: np.ndarray,
     colour: int,
-    firsts: np.ndarray,
-    stop: int,
+    runs: np.ndarray,
     changes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Update one colour of the runs at `firsts`, and note each run's largest change, in 1000ths.
+    """Update one colour of these runs, and raise each run's entry in `changes` to its largest.
 
-    Arrays are folded, and `neighbours` is `(2 colours, edges, 2 ends)`: steps within such an array.
+    `neighbours` is `(2 colours, edges, 2 ends)`: the steps to them within a folded array.
     """
-    cost, posterior, label = flat(costs), flat(posteriors), flat(labels)
-    step_of, beta, by_class = flat(neighbours), flat(betas), flat(scratch)
-    row, best = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
-    total, change = on_stack(np.float32, RUN), on_stack(np.float32, RUN)
-    winner = on_stack(np.int32, RUN)
-    n_classes, size = len(costs), labels.size
-    zero, negligible = np.float32(0), np.float32(_NEGLIGIBLE)
-    for run in range(firsts.size):
-        count = min(RUN, stop - firsts[run])
-        most = np.int32(0)
-        first = firsts[run] + colour * (size // 2)
+    merit, belief, by_class = flat(merits), flat(beliefs), flat(scratch)
+    step_of, weight, change = flat(neighbours[colour]), flat(weights), flat(changes)
+    row, best = on_stack(np.uint16, RUN), on_stack(np.uint16, RUN)
+    total = on_stack(np.uint16, RUN)
+    n_classes, half, furthest = len(merits), merits.shape[2], _FULL // coarseness
+    for run in runs:
+        moved, first = spread(np.uint16(change[run])), colour * half + run * RUN
+        for i in range(0, RUN, WIDTH):
+            store(best, i, spread(0))
+            store(total, i, spread(0))
+        for k in range(n_classes):
+            _scores(step_of, weight, weights.size, merit, belief, 2 * k * half + first, row)
+            for i in range(0, RUN, WIDTH):
+                store(best, i, max(load(best, i), load(row, i)))
+                store(by_class, k * RUN + i, load(row, i))
+        for k in range(n_classes):
+            for i in range(0, RUN, WIDTH):
+                lag = min(load(best, i) - load(by_class, k * RUN + i), furthest)
+                odds = spread(_FULL) - lag * coarseness
+                for _ in range(5):
+                    odds = times_high(odds, odds)
+                store(by_class, k * RUN + i, odds)
+                # This is cut short only where more than 16 classes are all nearly the best.
+                store(total, i, load(total, i) + (odds >> 4))
+        for i in range(0, RUN, WIDTH):
+            unmasked = min(load(best, i) - (ceiling - 1), 1)
+            store(total, i, quotient(np.float32(CERTAIN << 16), load(total, i)) * unmasked)
+        for k in range(n_classes):
+            for i in range(0, RUN, WIDTH):
+                new = times_high(load(by_class, k * RUN + i), load(total, i)) + 8 >> 4
+                old = load(belief, 2 * k * half + first + i)
+                moved = max(moved, (new - old) + (old - new))
+                store(belief, 2 * k * half + first + i, new)
+        change[run] = largest(moved)
+
+
+@kernel
+def decide(
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    ceiling: int,
+    merits: np.ndarray,
+    beliefs: np.ndarray,
+    runs: np.ndarray,
+    labels: np.ndarray,
+) -> int:
+    """Write each node's best class into unfolded `labels`, or -1. Gives their excess costs."""
+    merit, belief, weight, label = flat(merits), flat(beliefs), flat(weights), flat(labels)
+    row, best = on_stack(np.uint16, RUN), on_stack(np.uint16, RUN)
+    winner, chosen = on_stack(np.int16, BLOCK), on_stack(np.uint16, RUN)
+    half, paid = merits.shape[2], 0
+    for run in runs:
+        for colour in range(2):
+            step_of, own = flat(neighbours[colour]), colour * RUN
+            for i in range(RUN):
+                best[i], winner[own + i], chosen[i] = ceiling - 1, -1, ceiling
+            for k in range(len(merits)):
+                at = (2 * k + colour) * half + run * RUN
+                _scores(step_of, weight, weights.size, merit, belief, at, row)
+                for i in range(RUN):
+                    # As arithmetic, or these would become conditional stores, which are slow.
+                    wins = np.int16(row[i] > best[i])
+                    winner[own + i] += wins * (k - winner[own + i])
+                    chosen[i] += wins * (merit[at + i] - chosen[i])
+                    best[i] = max(best[i], row[i])
+            kept = np.uint32(0)
+            for i in range(RUN):
+                kept = np.uint32(kept + chosen[i])
+            paid += RUN * ceiling - np.int64(kept)
         for i in range(RUN):
-            best[i], total[i], change[i], winner[i] = _LOWEST, zero, zero, 0
+            node = run * BLOCK + 2 * i
+            label[node], label[node + 1] = winner[i], winner[RUN + i]
+    return paid
+
+
+@kernel
+def weigh(
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    counts: float,
+    merits: np.ndarray,
+    beliefs: np.ndarray,
+    runs: np.ndarray,
+    probabilities: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Write each node's probabilities, given its neighbours' beliefs, into unfolded planes."""
+    merit, belief, weight = flat(merits), flat(beliefs), flat(weights)
+    probability, odds = flat(probabilities), flat(scratch)
+    row = on_stack(np.uint16, RUN)
+    best, total = on_stack(np.float32, BLOCK), on_stack(np.float32, BLOCK)
+    n_classes, half = len(merits), merits.shape[2]
+    for run in runs:
+        for i in range(BLOCK):
+            best[i], total[i] = 0, 1e-20
         for k in range(n_classes):
-            at = k * size + first
-            for i in range(count):
-                row[i] = np.float32(-cost_weight) * cost[at + i]
-            for edge in range(betas.size):
-                ends, weight = 2 * (colour * betas.size + edge), beta[edge]
-                ahead, behind = at + step_of[ends], at + step_of[ends + 1]
-                for i in range(count):
-                    row[i] += weight * (posterior[ahead + i] + posterior[behind + i])
-            for i in range(count):
-                # As arithmetic, or these would become conditional stores, which are slow.
-                winner[i] = max(winner[i], np.int32(k * (row[i] > best[i])))
-                best[i] = max(best[i], row[i]) + zero
-                by_class[k * RUN + i] = row[i]
+            for colour in range(2):
+                at, own = (2 * k + colour) * half + run * RUN, colour * RUN
+                _scores(flat(neighbours[colour]), weight, weights.size, merit, belief, at, row)
+                for i in range(RUN):
+                    odds[k * BLOCK + own + i] = np.uint16(row[i] * (merit[at + i] > 0))
+            for i in range(BLOCK):
+                best[i] = max(best[i], odds[k * BLOCK + i]) + np.float32(0)
         for k in range(n_classes):
-            for i in range(count):
-                lag = by_class[k * RUN + i] - best[i]
-                matters = lag > negligible
-                odds = _exp(lag if matters else negligible) * np.float32(matters)
-                by_class[k * RUN + i] = odds
-                total[i] += odds
-        for i in range(count):
-            total[i] = np.float32(label[first + i] >= 0) / total[i]
-            label[first + i] = winner[i] | label[first + i] >> 31  # Masked nodes stay at -1.
+            for i in range(BLOCK):
+                score = odds[k * BLOCK + i]
+                lag = max(np.float32(-60), (score - best[i]) * np.float32(1 / counts))
+                odds[k * BLOCK + i] = _exp(lag) * np.float32(score > 0)
+                total[i] += odds[k * BLOCK + i]
         for k in range(n_classes):
-            at = k * size + first
-            for i in range(count):
-                row[i] = by_class[k * RUN + i] * total[i]
-            for i in range(count):
-                change[i] += abs(row[i] - posterior[at + i])
-                posterior[at + i] = row[i]
-        for i in range(count):
-            most = max(most, np.int32(change[i] * np.float32(1000)))
-        changes[run] = most
+            at = 2 * (k * half + run * RUN)
+            for i in range(RUN):
+                probability[at + 2 * i] = odds[k * BLOCK + i] / total[i]
+                probability[at + 2 * i + 1] = odds[k * BLOCK + RUN + i] / total[RUN + i]

@@ -13,10 +13,13 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.labelling import cheapest
 from mrfseg.loop import KnownCosts, Outcome, Prior, alternate
 from mrfseg.models.model import Model
+from mrfseg.potts.meanfield import MeanField, Rows
 from mrfseg.potts.prior import PottsPrior, Schedule, couplings
+from mrfseg.resources import in_parallel
 
 _RESUMED_MOVE = 0.4  # Of the way from a class to the next.
 _STARTING_PULL = 3.0
+_PIXELS_PER_TASK = 1 << 16
 
 
 class Solver(Prior, Protocol):
@@ -69,8 +72,15 @@ class Labelled:
             labels = absorb_small(labels.astype(np.int32, copy=False), min_size)
             if seeds is not None:
                 labels = np.where((seeds > 0) & self.scene.mask, seeds - 1, labels)
-        # Masked pixels index the last.
-        return np.r_[codes, 0].astype(np.min_scalar_type(codes.max()))[labels]
+        table = np.r_[codes, 0].astype(np.min_scalar_type(codes.max()))  # Masked pixels are -1.
+        coded, layers = np.empty(labels.shape, table.dtype), _PIXELS_PER_TASK // labels[0].size + 1
+
+        def fill(first: int) -> None:
+            rows = slice(first, first + layers)
+            table.take(labels[rows], out=coded[rows], mode="wrap")
+
+        in_parallel(fill, range(0, len(labels), layers))
+        return coded
 
     def start_for(self, scene: Scene, model: Model) -> np.ndarray | None:
         """These labels, unless the classes have moved so far that they would hold them back."""
@@ -92,8 +102,11 @@ def label(
     scene: Scene, model: Model, settings: Settings, start: np.ndarray | None = None
 ) -> Labelled:
     """Label with the model's classes and weights and the settings' beta, from any `start`."""
-    costs = pixel_costs(scene, model)
     solver = new_solver(scene, model, settings, "cold" if start is None else "resumed")
+    if isinstance(solver, MeanField):
+        solver.take(_costs_by_rows(scene, model), scene.mask, start)
+        return Labelled.of(scene, model, settings, solver, _until_settled(solver, settings))
+    costs = pixel_costs(scene, model)
     outcome = alternate(
         costs,
         KnownCosts(),
@@ -105,6 +118,32 @@ def label(
         progress=settings.progress,
     )
     return Labelled.of(scene, model, settings, solver, outcome)
+
+
+def _costs_by_rows(scene: Scene, model: Model) -> Rows:
+    """The costs of a few rows at a time: from a table where the image has few possible values."""
+    if model.reach:
+        costs = pixel_costs(scene, model)
+        return lambda rows: (costs[:, rows], None)
+    band, steered = scene.bands[0], scene.priors or scene.seeds is not None
+    if steered or len(scene.bands) > 1 or band.dtype.kind not in "iu" or band.itemsize > 2:
+        return lambda rows: (pixel_costs(scene.cropped((rows,)), model), None)
+    lowest, highest = int(band.min()), int(band.max())
+    levels = np.arange(lowest, highest + 1, dtype=band.dtype)[None]
+    table = pixel_costs(Scene([levels], np.ones(levels.shape, bool)), model)
+    return lambda rows: (table, np.subtract(band[rows], lowest, dtype=np.int32).view(np.uint32))
+
+
+def _until_settled(solver: MeanField, settings: Settings) -> Outcome:
+    energies = []
+    for done in range(1, settings.max_iter + 1):
+        labelling = solver.improve()
+        energies.append(labelling.energy)
+        if settings.progress:
+            settings.progress(done, settings.max_iter)
+        if solver.settled:
+            break
+    return Outcome(KnownCosts(), labelling, energies, solver.settled)
 
 
 def first_labels(costs: np.ndarray, mask: np.ndarray) -> np.ndarray:
