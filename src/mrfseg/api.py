@@ -134,7 +134,7 @@ def segment(
         raise InputError(f"init must be an earlier result of segment, not {type(init).__name__}")
     image, (mask, seeds, priors) = unwrapped(image, mask, seeds, priors)
     scan = as_scan(image, channel_axis, spacing, on_grid=(mask, seeds))
-    mask = _outlined(scan, mask)
+    mask = outlined(scan, mask)
     grid = scan.geometry.shape
     bands = prod(scan.data.shape) // prod(grid)
     each = settings.pixel_bytes(len(grid), bands, seeded=seeds is not None)
@@ -188,7 +188,7 @@ def fit(
             names |= _names_of(marks) or {}
             image, (mask, marks, atlas) = unwrapped(image, mask, marks, atlas)
             scan = as_scan(image, channel_axis, spacing, on_grid=(mask, marks))
-            pool.add(checked_scene(scan, mask=_outlined(scan, mask), seeds=marks, priors=atlas))
+            pool.add(checked_scene(scan, mask=outlined(scan, mask), seeds=marks, priors=atlas))
         except StopIteration:
             raise InputError("there are fewer masks, seeds or priors than images") from None
         except InputError as error:
@@ -277,7 +277,7 @@ def needs_tiles(scan: Scan, needed: int, job: str, obstacle: str | None = None) 
     return True
 
 
-def _outlined(scan: Scan, mask: Mask) -> ArrayLike | None:
+def outlined(scan: Scan, mask: Mask) -> ArrayLike | None:
     """The mask, with "auto" replaced by the outline of the sample."""
     if not isinstance(mask, str):
         return mask

@@ -152,7 +152,7 @@ def _applying(options: Record, model: Model) -> Record:
 
 
 def _scene(scan: io.Scan, laid: Record) -> Scene:
-    guides: Record = laid | {"mask": api._outlined(scan, laid.get("mask"))}
+    guides: Record = laid | {"mask": api.outlined(scan, laid.get("mask"))}
     return checked_scene(scan, **guides)
 
 
