@@ -3,6 +3,7 @@
 import tomllib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from itertools import product
@@ -20,6 +21,9 @@ from benchmarks import phantoms
 from benchmarks.phantoms import SETTINGS, noisy
 from benchmarks.timing import fastest
 from mrfseg.errors import SegmentationWarning
+from mrfseg.jobs.inputs import checked_scene
+from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.settings import Settings
 from mrfseg.metrics import agreement, bootstrap, compare, region_scores, relative_improvement
 
 PUBLISHED = tomllib.loads(Path(__file__).with_name("potts_published.toml").read_text())
@@ -68,6 +72,11 @@ def true_model(image: np.ndarray, truth: np.ndarray) -> Any:
     return mrfseg.Model([[each.mean()] for each in classes], [[[each.var()]] for each in classes])
 
 
+def as_published(image: np.ndarray, **options: Any) -> mrfseg.Segmentation:
+    """`segment` keeps to the paper only for classes that it finds; this does for given ones too."""
+    return job.segment(checked_scene(image), replace(Settings.of(**options), as_published=True))
+
+
 def seconds(work: Callable[[], object]) -> float:
     return fastest(work, 3)[0]
 
@@ -88,7 +97,7 @@ def circles(output: Path, draws: int) -> Iterator[str]:
                 if start == "supervised":
                     classes = {"model": true_model(image, truth)}
                 results = {
-                    name: mrfseg.segment(image, **classes, **options).labels
+                    name: as_published(image, **classes, **options).labels
                     for name, options in AS_PUBLISHED.items()
                 }
                 found = [agreement(truth, each, match="one-to-one") for each in results.values()]
@@ -134,9 +143,11 @@ def logo(output: Path) -> Iterator[str]:
     """Table 1 and Figure 8."""
     truth, published = phantoms.logo(), PUBLISHED["logo"]
     image = noisy(truth, phantoms.LOGO_SETTING)
-    segment = partial(mrfseg.segment, image, model=true_model(image, truth))
-    methods = AS_PUBLISHED | {"mesh": OURS["mesh"], "default": {}}
-    results = {name: segment(**options).labels for name, options in methods.items()}
+    model = true_model(image, truth)
+    segment = partial(as_published, image, model=model)
+    results = {name: segment(**options).labels for name, options in AS_PUBLISHED.items()}
+    for name in ("mesh", "default"):
+        results[name] = mrfseg.segment(image, model=model, **OURS[name]).labels
     baseline = agreement(truth, results["ml"]).overall_accuracy
     rows, gains = [], []
     for index, n_paths in enumerate(published["paths"]):
