@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from mrfseg.io import formats
 from mrfseg.io.formats.microscopes import Acquisition, chosen
 from mrfseg.io.stored import Stored
 from mrfseg.io.windows import Window, extent, paste
+from mrfseg.resources import in_parallel
 
 czifile = require("czifile", "microscopy")
 
@@ -71,7 +73,7 @@ def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
         f"scene {max(blocks[0].scene, 0) + 1}",
         sizes,
         dtype,
-        partial(_read, path, numbers, corners, shapes, dtype),
+        partial(_read, path, numbers, corners, shapes, list(sizes).index("Y"), dtype),
         {axis: metres.get(axis, 0) * 1e6 for axis in "XYZ"},
         float(notes.findtext(f"{dimensions}/T/Positions/Interval/Increment") or 0),
         tuple(each.get("Name", "") for each in notes.iterfind(f"{dimensions}/Channels/Channel")),
@@ -84,18 +86,25 @@ def _read(
     numbers: np.ndarray,
     corners: np.ndarray,
     shapes: np.ndarray,
+    rows_axis: int,
     dtype: np.dtype,
     window: Window,
 ) -> np.ndarray:
     starts, stops = zip(*((span.start, span.stop) for span in window), strict=True)
-    under = ((corners < stops) & (corners + shapes > starts)).all(1)
-    values = np.zeros(extent(window), dtype)
+    # Planes are filled side by side. Within one, a later tile covers an earlier one.
+    planes = defaultdict(list)
+    for at in np.flatnonzero(((corners < stops) & (corners + shapes > starts)).all(1)):
+        planes[corners[at, :rows_axis].tobytes()].append(at)
+    values, lock = np.zeros(extent(window), dtype), Lock()
     with czifile.CziFile(path) as file:
-        for number, corner, shape in zip(
-            numbers[under], corners[under], shapes[under], strict=True
-        ):
-            block = _decoded(file, file.subblock_directory[number])
-            paste(values, window, block.reshape(shape), corner.tolist())
+
+        def fill(plane: list[int]) -> None:
+            for at in plane:
+                with lock:
+                    block = _decoded(file, file.subblock_directory[numbers[at]])
+                paste(values, window, block.reshape(shapes[at]), corners[at].tolist())
+
+        in_parallel(fill, list(planes.values()))
     return values
 
 
