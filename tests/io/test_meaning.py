@@ -131,7 +131,9 @@ def test_a_paletted_map_is_a_picture_but_its_labels_are_indices():
     assert np.array_equal(scan.mask, INSIDE)
     assert np.array_equal(scan.channels_last[INSIDE], table[GREY[INSIDE]])
     assert np.array_equal(read_both_ways("a.tif", bands=[2]).data, scan.data[1])
-    assert np.array_equal(io.read_labels("a.tif").data, GREY * INSIDE)
+    labels = io.read_labels("a.tif")
+    assert np.array_equal(labels.data, GREY * INSIDE)
+    assert labels.class_colours[9] == "#" + bytes(table[9]).hex()
 
 
 @pytest.mark.parametrize("turn", range(1, 9))

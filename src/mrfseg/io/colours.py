@@ -50,15 +50,20 @@ def colours_among(names: Mapping[int, str]) -> dict[int, str]:
     return {code: name for code, name in names.items() if re.fullmatch("#[0-9a-fA-F]{6}", name)}
 
 
+def palette_colours(palette: np.ndarray | None) -> dict[int, str]:
+    """Return the "#rrggbb" of each index, unless the palette is grey."""
+    rows = () if palette is None or is_grey(palette) else palette[:, :3]
+    return {code: "#" + bytes(rgb).hex() for code, rgb in enumerate(rows)}
+
+
 def painted_colours(
-    codes: np.ndarray, names: Mapping[int, str], palette: np.ndarray | None
+    codes: np.ndarray, names: Mapping[int, str], shown: Mapping[int, str]
 ) -> dict[int, str]:
-    """Return the colours that a file gives its codes: those in their names, or in its palette."""
-    if (named := colours_among(names)) or palette is None or is_grey(palette):
+    """Return the colours in these codes' names, or else those of `shown` that are not our own."""
+    if (named := colours_among(names)) or not shown:
         return named
-    used = np.flatnonzero(np.bincount(codes.ravel())[: len(palette)]).tolist()
-    shown = {code: palette[code, :3].tolist() for code in used if code}
-    return {c: "#" + bytes(rgb).hex() for c, rgb in shown.items() if rgb != label_colour(c)}
+    used = (code for code in np.unique(codes).tolist() if code and code in shown)
+    return {code: shown[code] for code in used if label_colour(code, shown) != label_colour(code)}
 
 
 def is_label_table(palette: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from mrfseg.io import formats, polygons
 from mrfseg.io.aligning import laid_on
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.codes import Role, codes_of, holds_plain_codes, known_pixels, plain_codes
-from mrfseg.io.colours import painted_colours
+from mrfseg.io.colours import painted_colours, palette_colours
 from mrfseg.io.header import Header
 from mrfseg.io.reading import Location, inspect, paths_of
 from mrfseg.io.scan import Scan, is_lazy, naming
@@ -136,7 +136,8 @@ def _painted(
     with naming(path):
         codes, names = codes_of(scan, header, role)
     labels = replace(scan, data=codes, channel_axis=None, mask=known_pixels(scan), band_names=None)
-    colours = painted_colours(codes, names, header.stored.palette) if role != "mask" else {}
+    shown = header.stored.class_colours or palette_colours(header.stored.palette)
+    colours = painted_colours(codes, names, shown) if role != "mask" else {}
     labels = replace(labels, class_names=scan.class_names or names, class_colours=colours)
     return laid_on(labels, like, resample)
 

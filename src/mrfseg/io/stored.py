@@ -37,6 +37,8 @@ class Stored:
     geometry: Geometry = field(default_factory=Geometry)
     band_names: tuple[str, ...] | None = None
     class_names: dict[int, str] = field(default_factory=dict)
+    class_colours: dict[int, str] = field(default_factory=dict)
+    """The "#rrggbb" in which the file shows its codes, where that does not decide the codes."""
     palette: np.ndarray | None = None
     """RGBA rows, when the pixels are indices into them."""
     lossy: bool = False

@@ -1,4 +1,8 @@
-"""The folder in which a run keeps its finished tiles, so that it can go on after a break."""
+"""The folder in which a run keeps its finished tiles, so that it can go on after a break.
+
+A tile is a plain file rather than a Zarr chunk: tiles differ in size, so two would share a chunk,
+and Zarr neither syncs a chunk nor misses a lost one, so a power cut would resume to silent zeros.
+"""
 
 import hashlib
 import json

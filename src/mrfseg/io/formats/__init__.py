@@ -86,7 +86,7 @@ _MICROSCOPY = (*_ANY_ARRAY, "films", "pixel size", "stage position")
 _EARTH = ("floats", "pixel size", "map position")
 _POLYGONS = ("pixel size", "map position", "unit")
 _SURFACES = ("volumes", "pixel size", "scanner position", "stage position", "unit")
-_HDF5 = rb"\x89HDF\r\n\x1a\n"
+_HDF5 = rb"(.{512})?\x89HDF\r\n\x1a\n"
 _TIFFS = ".tif .tiff .ome.tif .ome.tiff"
 _NIFTIS = ".nii .nii.gz"
 _ZARRS = ".zarr .ome.zarr"
@@ -115,7 +115,7 @@ FORMATS = {form.name: form for form in (
            results=".nii.gz", zipped=True),
     Format("HDF5", "hdf5", _HDF5, ".h5 .hdf5 .hdf .nxs"),
     Format("netCDF", "earth", rb"CDF[\x01\x02\x05]|" + _HDF5, ".nc", driver="netCDF"),
-    Format("MRC", "mrc", rb".{208}MAP", ".mrc .mrcs .rec .ccp4", zipped=True),
+    Format("MRC", "mrc", rb".{208}MAP", ".mrc .mrcs .ccp4", zipped=True),
     Format("CZI", "zeiss", rb"ZISRAWFILE", ".czi"),
     Format("LIF", "leica", rb"\x70\0\0\0.{4}\x2a", ".lif"),
     Format("ND2", "nikon", rb"\xda\xce\xbe\x0a|\0\0\0\x0cjP  ", ".nd2"),

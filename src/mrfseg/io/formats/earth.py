@@ -10,7 +10,14 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats
-from mrfseg.io.colours import Pixels, is_alpha, is_grey, is_label_table, through_palette
+from mrfseg.io.colours import (
+    Pixels,
+    is_alpha,
+    is_grey,
+    is_label_table,
+    palette_colours,
+    through_palette,
+)
 from mrfseg.io.formats import earth_geometry
 from mrfseg.io.formats.gdal_sources import opened, vrt_sources
 from mrfseg.io.geometry import Geometry
@@ -47,7 +54,8 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
 
 
 def _described(dataset: Any, source: Path | str, form: formats.Format, painted: bool) -> Stored:
-    palette = None if painted else _palette(dataset)
+    table = _palette(dataset)
+    palette = None if painted else table
     as_rgb = palette is not None and not is_grey(palette)
 
     def decode(part: Part) -> Pixels:
@@ -79,6 +87,7 @@ def _described(dataset: Any, source: Path | str, form: formats.Format, painted: 
             for key, text in dataset.tags(1).items()
             if (code := key.removeprefix(CLASS_TAG)).isdecimal()
         },
+        class_colours=palette_colours(table) if painted else {},
         lossy=painted and form.name == "JPEG",
         alpha=dataset.count > 1 and dataset.colorinterp[-1].name == "alpha",
         companions=tuple(map(Path, dataset.files)),

@@ -1,6 +1,8 @@
 """Zeiss's CZI, through czifile. Each scene is a series, and its mosaic tiles are put together."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Lock
@@ -9,6 +11,7 @@ from xml.etree import ElementTree
 
 import imagecodecs
 import numpy as np
+from tifffile import FileHandle
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
@@ -25,7 +28,7 @@ _ZSTD_PLAIN, _ZSTD_WITH_HEADER = 5, 6
 
 
 class _Block(NamedTuple):
-    number: int
+    place: int
     scene: int
     tile: int
     starts: dict[str, int]
@@ -37,7 +40,9 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     with czifile.CziFile(path) as file:
         entries, notes = file.subblock_directory, ElementTree.fromstring(file.metadata())
         # The rest are the levels of a pyramid.
-        blocks = [_block(n, e) for n, e in enumerate(entries) if e.shape == e.stored_shape]
+        blocks = [_block(entry) for entry in entries if entry.shape == entry.stored_shape]
+        if any(entry.file_part for entry in entries):
+            raise InputError("it is split over several files; save it from ZEN as one")
         # ZEN writes the directory last. Without it, czifile would give the planes that it finds.
         if not blocks or file.header.directory_position >= path.stat().st_size:
             raise InputError("the file is truncated, or holds no image at full resolution")
@@ -48,14 +53,15 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     return chosen(images, request.series)
 
 
-def _block(number: int, entry: Any) -> _Block:
+def _block(entry: Any) -> _Block:
     axes = entry.axes if _IS_2019 else entry.dims
     starts, sizes = (dict(zip(axes, each, strict=True)) for each in (entry.start, entry.shape))
     scene = starts.pop("S", 0) if _IS_2019 else entry.scene_index
     if _IS_2019:
         sizes.pop("S", None)
         starts["S"], sizes["S"] = starts.pop("0"), sizes.pop("0")
-    return _Block(number, scene, entry.mosaic_index or 0, starts, sizes, np.dtype(entry.dtype).base)
+    dtype = np.dtype(entry.dtype).base
+    return _Block(entry.file_position, scene, entry.mosaic_index or 0, starts, sizes, dtype)
 
 
 def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
@@ -64,7 +70,7 @@ def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
     sizes = {axis: length for axis, length in sizes.items() if length > 1 or axis in "YX"}
     corners = np.array([[block.starts[axis] - first[axis] for axis in sizes] for block in blocks])
     shapes = np.array([[block.sizes[axis] for axis in sizes] for block in blocks])
-    numbers = np.array([block.number for block in blocks])
+    places = np.array([block.place for block in blocks])
     dtype = np.result_type(*{block.dtype for block in blocks})
     distances = notes.iterfind("Metadata/Scaling/Items/Distance")
     metres = {each.get("Id"): float(each.findtext("Value") or 0) for each in distances}
@@ -73,7 +79,7 @@ def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
         f"scene {max(blocks[0].scene, 0) + 1}",
         sizes,
         dtype,
-        partial(_read, path, numbers, corners, shapes, list(sizes).index("Y"), dtype),
+        partial(_read, path, places, corners, shapes, list(sizes).index("Y"), dtype),
         {axis: metres.get(axis, 0) * 1e6 for axis in "XYZ"},
         float(notes.findtext(f"{dimensions}/T/Positions/Interval/Increment") or 0),
         tuple(each.get("Name", "") for each in notes.iterfind(f"{dimensions}/Channels/Channel")),
@@ -83,7 +89,7 @@ def _described(path: Path, blocks: list[_Block], notes: Any) -> Acquisition:
 
 def _read(
     path: Path,
-    numbers: np.ndarray,
+    places: np.ndarray,
     corners: np.ndarray,
     shapes: np.ndarray,
     rows_axis: int,
@@ -95,25 +101,37 @@ def _read(
     planes = defaultdict(list)
     for at in np.flatnonzero(((corners < stops) & (corners + shapes > starts)).all(1)):
         planes[corners[at, :rows_axis].tobytes()].append(at)
-    values, lock = np.zeros(extent(window), dtype), Lock()
-    with czifile.CziFile(path) as file:
+    values = np.zeros(extent(window), dtype)
+    with _subblocks(path) as decoded:
 
         def fill(plane: list[int]) -> None:
             for at in plane:
-                with lock:
-                    block = _decoded(file, file.subblock_directory[numbers[at]])
-                paste(values, window, block.reshape(shapes[at]), corners[at].tolist())
+                block = decoded(int(places[at])).reshape(shapes[at])
+                paste(values, window, block, corners[at].tolist())
 
         in_parallel(fill, list(planes.values()))
     return values
 
 
-def _decoded(file: Any, entry: Any) -> np.ndarray:
-    if not _IS_2019:
-        return entry.read_segment_data(file).data()
-    if entry.compression not in (_ZSTD_PLAIN, _ZSTD_WITH_HEADER):
-        return entry.data_segment().data()
-    raw = entry.data_segment().data(raw=True)
+@contextmanager
+def _subblocks(path: Path) -> Iterator[Callable[[int], np.ndarray]]:
+    """Give a function, which threads may share, that decodes the block at a place in the file."""
+    if _IS_2019:
+        with FileHandle(path) as handle:
+            yield partial(_decoded_by_2019, handle, Lock())
+        return
+    with czifile.CziFile(path) as file:
+        file.set_lock(True)
+        entries = {entry.file_position: entry for entry in file.subblock_directory}
+        yield lambda place: entries[place].read_segment_data(file).data()
+
+
+def _decoded_by_2019(file: FileHandle, lock: Any, place: int) -> np.ndarray:
+    with lock:
+        entry = czifile.czifile.Segment(file, place).data()
+        if entry.compression not in (_ZSTD_PLAIN, _ZSTD_WITH_HEADER):
+            return entry.data()
+        raw = entry.data(raw=True)
     header = raw[: raw[0]] if entry.compression == _ZSTD_WITH_HEADER else b""
     plain = np.frombuffer(imagecodecs.zstd_decode(raw[len(header) :]), np.uint8)
     if header[1:] == b"\1\1":  # All the low bytes come first.
