@@ -100,7 +100,7 @@ def _read(
     # Planes are filled side by side. Within one, a later tile covers an earlier one.
     planes = defaultdict(list)
     for at in np.flatnonzero(((corners < stops) & (corners + shapes > starts)).all(1)):
-        planes[corners[at, :rows_axis].tobytes()].append(at)
+        planes[corners[at, :rows_axis].tobytes()].append(int(at))
     values = np.zeros(extent(window), dtype)
     with _subblocks(path) as decoded:
 
