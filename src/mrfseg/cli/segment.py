@@ -12,7 +12,7 @@ from typer import Argument, Option
 from mrfseg.cli import options, summary
 from mrfseg.cli.console import Record, WrongCall
 from mrfseg.cli.options import parsed, result, source
-from mrfseg.jobs.segment.methods import METHODS, pixel_bytes, untileable
+from mrfseg.jobs.segment.methods import FEATURES, METHODS, untileable
 from mrfseg.models import CLASS_MODELS
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Method = Literal[*METHODS]  # type: ignore[valid-type]
 ClassModel = Literal[*CLASS_MODELS]  # type: ignore[valid-type]
 Start = Literal["auto", "modes", "kmeans", "random"]
-Features = Literal["values", "texture", "pretrained"]
+Features = Literal[*FEATURES]  # type: ignore[valid-type]
 _UNKNOWN_CLASSES = 12  # Allowed for where only the pixels can tell.
 
 
@@ -183,8 +183,9 @@ def segment(
     obstacle = _obstacle_to_tiles(settings, is_shared, files.every)
     # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
     soft = bool(memory or not obstacle)
+    seeded = any(job.guides.seeds for job in plan.jobs)
     limits = large.Limits(memory, scheduler)
-    limits.choose(plan, lambda header: _pixel_bytes(settings, header, soft), files.overwrite)
+    limits.choose(plan, partial(_pixel_bytes, settings, seeded, soft), files.overwrite)
     if obstacle and (tiled := [job.name for job in plan.jobs if job.tiled]):
         raise WrongCall(f"{tiled[0]} has to be labelled tile by tile, and {obstacle}")
     segmenter = Segmenter(plan, settings, axis)
@@ -212,27 +213,24 @@ def segment(
         running.run(plan, work, summary.describe_segmentation, as_json, write_shared)
 
 
-def _chosen(settings: Record, name: str) -> Any:
-    return settings.get(name) or getattr(settings.get("model"), name, None)
-
-
 def _obstacle_to_tiles(settings: Record, shared_model: bool, every: Collection[str]) -> str | None:
     if every:
         return f"--{min(every)} all needs each frame in memory; label them one by one"
     if shared_model:
         return "--shared-model needs each image in memory; use --save-model on one of them"
     gain, min_size = settings.get("bias_field", False), settings.get("min_size", 0)
-    return untileable(_chosen(settings, "method"), gain, min_size)
+    method = settings.get("method") or getattr(settings.get("model"), "method", None)
+    return untileable(method, gain, min_size)
 
 
-def _pixel_bytes(settings: Record, header: "Header", soft: bool) -> int:
-    model, asked = settings.get("model"), settings.get("n_classes")
-    classes = len(model.classes) if model else asked
-    return pixel_bytes(
+def _pixel_bytes(settings: Record, seeded: bool, soft: bool, header: "Header") -> int:
+    from mrfseg.jobs.segment.settings import Settings
+
+    is_counted = "model" in settings or isinstance(settings.get("n_classes"), int)
+    return Settings.of(**settings).pixel_bytes(
         len(header.geometry.shape),
         header.channels,
-        classes if isinstance(classes, int) else _UNKNOWN_CLASSES,
-        _chosen(settings, "method"),
-        _chosen(settings, "connectivity"),
+        seeded,
+        0 if is_counted else _UNKNOWN_CLASSES,
         soft,
     )

@@ -3,6 +3,7 @@
 One frame gives the model. Each other frame is brought back to that frame's brightness, by the gain
 and offset that carry its classes' levels onto the reference's, and is labelled under the model.
 The model is refitted whenever the levels have moved, since the noise does not fade with them.
+In a noisy film, each pixel also leans a little towards its label in the frame before.
 """
 
 import warnings
@@ -22,10 +23,14 @@ from mrfseg.sampling import spread_out
 _SITES, _FEWEST_SITES = 1 << 16, 16
 _FULL_WEIGHT_SHARE = 0.01
 # As shares of the gap between a class and its nearest.
-_MOVE_WORTH_A_REFIT, _MOVE_THAT_LOSES_A_CLASS = 0.03, 0.25
+_MOVE_WORTH_A_REFIT, _MISFIT_OF_A_FADE, _MOVE_THAT_LOSES_A_CLASS = 0.03, 0.15, 0.25
 # As ratios of the contrast between classes.
 _GRADUAL_CHANGE, _AGREEING_ESTIMATES, _LEAST_CONTRAST = 1.35, 1.25, 0.1
 _CLEARER_FRAME = 1.25
+_MOST_ROUNDS = 3
+# Changing a label costs this share of the evidence that a real change brings. More makes moving
+# things lag. Beyond this gap between classes, the last frame adds nothing.
+_LOYALTY, _CLEAR_GAP = 0.22, 4.0
 
 
 def segment_film(
@@ -84,36 +89,56 @@ class Follower:
         """Shape `(K, C)`, and NaN for a class that is absent: those of the last frame, of the
         reference, and of the last frame that the model was fitted to."""
         self.gain = np.ones(len(self.values))
+        self.labels, self.unit = reference.labels, _deviations(self.model)
+        self.noise = self._noise(self.values, self.members, self.levels)
 
     def label(self, scene: Scene) -> Segmentation:
         """The result is measured on the frame as it was recorded."""
-        values = self._sampled(scene)
-        expected = self._expected(values)
-        found = self._labelled(scene, expected, refit=False)
-        levels = self._levels(values, self._members(found))
-        if max(self._move(levels, expected), self._move(levels, self.refitted_at)) > (
-            _MOVE_WORTH_A_REFIT
-        ):
-            found, self.refitted_at = self._refitted(scene, levels), levels
-        self.values, self.members = values, self._members(found)
+        values, guided = self._sampled(scene), self._remembering(scene)
+        levels = self._expected(values)
+        for _ in range(_MOST_ROUNDS):
+            found = self._labelled(guided, expected := levels, refit=False)
+            levels = self._levels(values, self._members(found))
+            if not self._differ(levels, expected):
+                break
+        if self.refits and self._differ(levels, self.refitted_at):
+            self._refit(scene, levels, self._noise(values, self._members(found), levels))
+            found = self._labelled(guided, levels, refit=False)
+        self.values, self.members, self.labels = values, self._members(found), found.labels
         self.levels = self._levels(values, self.members)
-        self.gain, offset = self._fading(self.levels)
+        self.gain, offset = self._fading(self.levels, self.anchors, self.gain)
         newcomers = (self.levels - offset) / self.gain
         self.anchors = np.where(np.isnan(self.anchors), newcomers, self.anchors)
         return replace(found, scene=scene)
 
-    def _refitted(self, scene: Scene, levels: np.ndarray) -> Segmentation:
-        """A class that has left the frame would move onto another. The old model then stays."""
-        if self.refits:
-            found = self._labelled(scene, levels, refit=True)
-            moves = _distances(found.model.means - self.model.means, self.model)
-            if (moves <= _MOVE_THAT_LOSES_A_CLASS * _gaps(self.model)).all():
-                self.model = found.model
-                return found
-        return self._labelled(scene, levels, refit=False)
+    def _remembering(self, scene: Scene) -> Scene:
+        """With priors that favour each pixel's last label."""
+        if (gap := _gaps(self.model).min()) >= _CLEAR_GAP or not self.settings.solver.smooths:
+            return scene
+        odds = np.float32(np.exp(-_LOYALTY * gap**2 / 2))
+        priors = [np.where(self.labels == code, 1, odds) for code in self.model.classes]
+        if scene.priors:
+            priors = [ours * theirs for ours, theirs in zip(priors, scene.priors, strict=True)]
+        return replace(scene, priors=priors)
+
+    def _refit(self, scene: Scene, levels: np.ndarray, noise: float) -> None:
+        """A class that has left the frame would move onto another. Then only the noise is new."""
+        model = self._labelled(scene, levels, refit=True).model
+        moves = _distances(model.means - self.model.means, self.model)
+        if (moves > _MOVE_THAT_LOSES_A_CLASS * _gaps(self.model)).any():
+            growth = noise / self.noise if noise and self.noise else 1.0
+            model = replace(self.model, covariances=self.model.covariances * growth**2)
+        self.model, self.refitted_at, self.noise = model, levels, noise
+
+    def _noise(self, values: np.ndarray, members: np.ndarray, levels: np.ndarray) -> float:
+        """The usual distance of a pixel from its class's level, at the reference's brightness."""
+        gain = self._fading(levels, self.anchors, self.gain)[0]
+        gaps = ((values.T - levels[members]) / gain / self.unit)[members >= 0]
+        gaps = np.linalg.norm(gaps[:, self.model.bands], axis=1)
+        return float(np.nanmean(gaps)) if np.isfinite(gaps).any() else 0.0
 
     def _labelled(self, scene: Scene, levels: np.ndarray, refit: bool) -> Segmentation:
-        gains, offsets = self._fading(levels)
+        gains, offsets = self._fading(levels, self.anchors, self.gain)
         kept = np.concatenate([self.model.padding, self.model.constants])
         bands = list(scene.bands)
         for column, band in enumerate(self.model.bands):
@@ -145,41 +170,45 @@ class Follower:
         ratios = np.log([self._contrast(in_place), self._contrast(by_rank)])
         nearer = int(np.abs(ratios).argmin())
         is_gradual = abs(ratios[nearer]) <= np.log(_GRADUAL_CHANGE)
-        agree = np.ptp(ratios) <= np.log(_AGREEING_ESTIMATES)
-        if is_gradual or (agree and ratios[nearer] > np.log(_LEAST_CONTRAST)):
-            return (in_place, by_rank)[nearer]
-        return self.levels
+        agree = np.isfinite(ratios).all() and np.ptp(ratios) <= np.log(_AGREEING_ESTIMATES)
+        return (in_place, by_rank)[nearer] if is_gradual or agree else self.levels
 
     def _contrast(self, levels: np.ndarray) -> float:
-        """That between the classes at these levels, as a multiple of the last frame's."""
+        """That at these levels over the last frame's; infinite if no fade gives them."""
         both = np.isfinite(levels + self.levels).all(axis=1)
         if both.sum() < 2:
             return 1.0
-        noise = _deviations(self.model)
-        new, old = ((each[both] - each[both].mean(0)) / noise for each in (levels, self.levels))
-        return max(float(np.sum(new * old) / (np.sum(old**2) or 1)), _LEAST_CONTRAST / 2)
+        gain, offset = self._fading(levels, self.levels, np.ones_like(self.gain))
+        misfit = _distances(((levels - offset) / gain - self.levels) / self.gain, self.model)
+        spans = (np.ptp(each[both], axis=0) / self.gain for each in (levels, self.levels))
+        new, old = (_distances(span, self.model) for span in spans)
+        is_a_fade = (misfit <= _MISFIT_OF_A_FADE * _gaps(self.model))[both].all()
+        return float(new / old) if is_a_fade and new > _LEAST_CONTRAST * old > 0 else np.inf
 
-    def _fading(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each band's gain and offset from the reference to these levels, by least squares.
+    def _fading(
+        self, levels: np.ndarray, former: np.ndarray, usual: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each band's gain and offset from the `former` levels to these, by least squares.
 
-        A band in which the classes do not differ keeps its last gain.
+        A band in which the classes do not differ keeps the `usual` gain.
         """
-        both = np.isfinite(levels + self.anchors).all(axis=1)
+        both = np.isfinite(levels + former).all(axis=1)
         if not both.any():
-            return self.gain, np.zeros_like(self.gain)
+            return usual, np.zeros_like(usual)
         shares = np.bincount(self.members + 1, minlength=len(both) + 1)[1:] / len(self.members)
         weights = np.clip(shares[both] / _FULL_WEIGHT_SHARE, 0.01, 1)
-        before, now = self.anchors[both], levels[both]
+        before, now = former[both], levels[both]
         centre, moved = (np.average(each, 0, weights) for each in (before, now))
         inertia = (0.1 * _deviations(self.model)) ** 2
-        covariance = weights @ ((before - centre) * (now - moved)) + inertia * self.gain
+        covariance = weights @ ((before - centre) * (now - moved)) + inertia * usual
         gain = covariance / (weights @ (before - centre) ** 2 + inertia)
-        gain = np.maximum(gain, _LEAST_CONTRAST * self.gain)
+        gain = np.maximum(gain, _LEAST_CONTRAST * usual)
         return gain, moved - gain * centre
 
-    def _move(self, levels: np.ndarray, others: np.ndarray) -> float:
+    def _differ(self, levels: np.ndarray, others: np.ndarray) -> bool:
         moves = _distances((levels - others) / self.gain, self.model) / _gaps(self.model)
-        return float(np.nan_to_num(moves).max())
+        has_arrived = np.isnan(others[:, 0]) & ~np.isnan(levels[:, 0])
+        return bool(np.any(has_arrived | (moves > _MOVE_WORTH_A_REFIT)))
 
     def _sampled(self, scene: Scene) -> np.ndarray:
         return np.where(scene.mask.flat[self.sites], scene.values(self.sites), np.nan)
