@@ -64,3 +64,9 @@ def test_a_one_slice_segmentation_is_a_volume(tmp_path):
     io.write(tmp_path / "a.seg.nrrd", VALUES[0] % 3, class_names={1: "bone", 2: "fat"})
     assert sitk.ReadImage(tmp_path / "a.seg.nrrd").GetSize() == (7, 6, 1)
     assert np.array_equal(io.read_labels(tmp_path / "a.seg.nrrd").data, VALUES[0] % 3)
+
+
+def test_slicers_colours_are_kept(tmp_path):
+    fields = ["Segment0_Name:=bone", "Segment0_LabelValue:=1", "Segment0_Color:=1 0.50196 0"]
+    labels = io.read_labels(nrrd(tmp_path / "a.seg.nrrd", *fields))
+    assert labels.class_colours == {1: "#ff8000"}

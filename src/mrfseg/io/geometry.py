@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.windows import slabs
 
 ANGSTROM = "\N{LATIN CAPITAL LETTER A WITH RING ABOVE}"
 MILLIMETRES = {
@@ -111,17 +110,6 @@ class Geometry:
             "unit": self.unit not in (None, *MILLIMETRES) and not self.earth,
         }
         return [kind for kind, has in kinds.items() if has]
-
-    def sizes(self, labels: Any, codes: list[int]) -> np.ndarray:
-        """The area of each code on a grid that has a `pixel_area`."""
-        assert self.pixel_area
-        total = np.zeros(len(codes))
-        for window in slabs(labels):
-            slab, rows = labels[window], np.arange(window[0].start, window[0].stop)
-            total += [np.count_nonzero(slab == code, axis=1) for code in codes] @ self.pixel_area(
-                rows
-            )
-        return total
 
     def scaled(self, unit: str) -> list[float]:
         """The x, y and z steps in `unit`, with 1 for each unknown one."""

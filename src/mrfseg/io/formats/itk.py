@@ -65,6 +65,8 @@ class _Segment(NamedTuple):
     name: str
     layer: int
     value: int
+    colour: str
+    """As "#rrggbb", or empty."""
 
 
 def _segments(notes: dict[str, str]) -> dict[int, _Segment]:
@@ -72,7 +74,9 @@ def _segments(notes: dict[str, str]) -> dict[int, _Segment]:
     found: list[_Segment] = []
     while (name := notes.get((key := f"Segment{len(found)}_") + "Name")) is not None:
         layer, value = notes.get(key + "Layer", len(found)), notes.get(key + "LabelValue", 1)
-        found.append(_Segment(name, int(layer), int(value)))
+        rgb = np.array(notes.get(key + "Color", "").split(), float).clip(0, 1)
+        colour = "#" + np.rint(255 * rgb).astype(np.uint8).tobytes().hex() if len(rgb) == 3 else ""
+        found.append(_Segment(name, int(layer), int(value), colour))
     by_value = {segment.value: segment for segment in found}
     return by_value if len(by_value) == len(found) else dict(enumerate(found, 1))
 
@@ -150,6 +154,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         _geometry(reader, _units(header)),
         companions=tuple(path.with_suffix(end) for end in _DETACHED_SUFFIXES),
         class_names={code: segment.name for code, segment in segments.items()},
+        class_colours={code: each.colour for code, each in segments.items() if each.colour},
     )
 
 
