@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import dask.array as da
 import nibabel
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 
 from mrfseg import InputError, io
 from mrfseg.io import patterns
-from mrfseg.io.formats import tiff_pages
+from mrfseg.io.formats import freesurfer, tiff_pages
 from mrfseg.io.windows import Lazy
 from tests.io.makers import UTM, noise, raster
 
@@ -121,6 +122,32 @@ def test_a_film_keeps_its_axes_and_interval(suffix, planes):
         frame = header.at_time(time).read().channels_last
         frame = frame.transpose(2, 1, 0, 3) if "nii" in suffix else frame
         assert np.array_equal(frame.squeeze(), values[time])
+
+
+def test_the_frames_of_a_zipped_nifti_in_any_order():
+    image = nibabel.Nifti1Image(FILM[:, :, 0].T / 7, np.eye(4), dtype="i2")
+    nibabel.save(image, "a.nii.gz")
+    header, whole = io.inspect("a.nii.gz", time=0), nibabel.load("a.nii.gz").get_fdata()
+    for time in (1, 2, 0, 3, 3):
+        assert np.array_equal(header.at_time(time).read().data, whole[..., time])
+
+
+def test_a_film_that_only_decodes_whole_is_decoded_once(monkeypatch):
+    nibabel.save(nibabel.MGHImage(FILM[:, :, 0].T, np.eye(4)), "a.mgz")
+    header, opened, unzipped = io.inspect("a.mgz", time=0), [], freesurfer.unzipped
+    monkeypatch.setattr(freesurfer, "unzipped", lambda path: opened.append(path) or unzipped(path))
+    frames = [header.at_time(time).read().data for time in range(header.frames)]
+    assert np.array_equal(frames, FILM[:, :, 0].transpose(0, 3, 2, 1))
+    assert len(opened) == 1
+
+
+def test_a_large_dask_array_is_computed_once_and_narrowed(monkeypatch):
+    monkeypatch.setattr("mrfseg.io.spooling.SLAB_BYTES", 0)
+    labels, computed = fields(600, 700).astype(np.int64) * 100, []
+    chunks = da.from_array(labels, 350).map_blocks(lambda b: computed.append(1) or b, meta=labels)
+    io.write("out.tif", chunks, io.read(raster("a.tif", noise(1, 600, 700), **UTM)))
+    assert (len(computed), len(list(Path().iterdir()))) == (4, 2)
+    assert np.array_equal(written := tifffile.imread("out.tif"), labels) and written.dtype == "u2"
 
 
 def test_a_format_without_time_refuses_a_film():

@@ -3,7 +3,9 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
@@ -76,7 +78,7 @@ def inspect(
             found.append(formats.inspect(each, request))
     choices: dict[str, Any] = {"bands": bands, "spacing": spacing, "unit": unit}
 
-    def at_time(time: int | None) -> Header:
+    def at_time(found: list[Stored], time: int | None) -> Header:
         parts, own = [], choices if len(paths) == 1 else {}
         for each, stored in zip(paths, found, strict=True):
             with naming(each):
@@ -86,9 +88,11 @@ def inspect(
             stack = _as_channels(on_one_grid(parts, resample))
             with naming(paths[0]):
                 header = settle(paths[0], stack, **choices)
-        return replace(header, frames=max(part.frames for part in parts), other_frame=at_time)
+        frames = max(part.frames for part in parts)
+        return replace(header, frames=frames, other_frame=partial(at_time, for_films))
 
-    header = at_time(time)
+    for_films = [_decoded_once(stored) for stored in found]
+    header = at_time(found, time)
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
         unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)
@@ -99,6 +103,22 @@ def inspect(
             stacklevel=2,
         )
     return header
+
+
+def _decoded_once(stored: Stored) -> Stored:
+    """Where a format can only decode a film whole, keep it for as many reads as it has frames."""
+    if stored.by_window or stored.time_axis is not None or "T" not in stored.axes:
+        return stored
+    copies: list[Pixels] = []
+
+    def decode(part: Part) -> Pixels:
+        with suppress(IndexError):
+            return copies.pop()
+        whole = stored.decode(part)
+        copies.extend([whole] * (stored.shape[stored.axes.index("T")] - 1))
+        return whole
+
+    return replace(stored, decode=decode)
 
 
 def _as_channels(parts: list[Header]) -> Stored:

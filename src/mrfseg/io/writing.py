@@ -18,6 +18,7 @@ from mrfseg.io.labelled import from_xarray, is_xarray, values_on
 from mrfseg.io.patterns import expanded, is_pattern
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
+from mrfseg.io.spooling import narrowed, spooled
 from mrfseg.io.windows import Lazy, Window, slabs
 
 _CUT_SHORT = "it does not read back whole, so the disk is probably full"
@@ -64,10 +65,11 @@ def write(
     like = from_xarray(like) if is_xarray(like) else like
     _check(path, like)
     notes = _Notes(class_names or {}, class_colours or {}, band_names or ())
-    form, result = _prepared(path, array, like, film, notes)
-    files = _by_channel(path, result) if is_pattern(path) and "C" in result.axes else {path: result}
-    with staging() as stage:
-        for target, each in files.items():
+    formats.for_output(path, like.geometry if like else Geometry(), film=film)  # Before any work.
+    with spooled(array, path) as values, staging() as stage:
+        form, result = _prepared(path, values, like, film, notes)
+        split = is_pattern(path) and "C" in result.axes
+        for target, each in (_by_channel(path, result) if split else {path: result}).items():
             _check(target, like)
             with _draft(stage(target)) as draft:
                 _write_checked(draft, form, [each])
@@ -121,7 +123,7 @@ def _prepared(
     if len(colours := colours_among(notes.class_colours)) < len(notes.class_colours):
         raise InputError(f'class_colours must each be like "#00a000", not {notes.class_colours}')
     return form, formats.Result(
-        array if isinstance(array, Lazy) and form.streams else _narrowed(path, np.asarray(array)),
+        array if isinstance(array, Lazy) and form.streams else narrowed(path, np.asarray(array)),
         "T" * film + geometry.axes + "C" * planes,
         geometry,
         names,
@@ -209,24 +211,12 @@ def _on_grid(
         if grid in (shape, shape[:-1]):
             return array, like.geometry
         if shape == like.data.shape and like.channel_axis is not None:
-            return np.moveaxis(array, film + like.channel_axis, -1), like.geometry
+            axis = film + like.channel_axis % len(shape)
+            order = sorted(range(array.ndim), key=lambda each: each == axis)
+            return array.transpose(order), like.geometry
         raise InputError(f"{path}: an array of shape {shape} does not lie on the grid {grid}")
     if len(shape) not in (2, 3, 4) or not array.size:
         raise InputError(f"{path}: an array of shape {shape} is not an image")
     colour = shape[2:] == (3,) and array.dtype == np.uint8
     grid = shape[: 2 if colour else 3]
     return array, Geometry(grid, "ZYX"[-len(grid) :], bare=True)
-
-
-def _narrowed(path: Path, array: np.ndarray) -> np.ndarray:
-    if array.dtype.kind == "f":
-        return array.astype(np.float32, copy=False)
-    if array.dtype.kind not in "biu":
-        raise InputError(f"{path}: an array of {array.dtype} cannot be written as an image")
-    if array.dtype in (bool, np.uint8):
-        return array.astype(np.uint8, copy=False)
-    low, high = int(array.min()) if array.dtype.kind == "i" else 0, int(array.max())
-    for dtype in (np.uint8, np.uint16, np.int16, np.int32, np.uint32):
-        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
-            return array.astype(dtype, copy=False)
-    raise InputError(f"{path}: values from {low} to {high} do not fit in 32 bits")

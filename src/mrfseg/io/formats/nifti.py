@@ -3,16 +3,21 @@
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from io import SEEK_SET, BufferedReader, RawIOBase
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfseg.errors import InputError
 from mrfseg.io import formats, times
+from mrfseg.io.atomic import snapshot
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
 from mrfseg.io.stored import Part, Stored
@@ -26,6 +31,7 @@ _UNITS = {1: "m", 3: "um"}
 _TIME_UNITS = {8: "s", 16: "ms", 24: "us"}
 _SECONDS_BIT = 8
 _SPACE_BITS = 7
+_MOST_FILMS_AT_ONCE, _READ_AHEAD_BYTES = 16, 1 << 18
 _CHANNELS = "channels"
 _LONGEST_NIFTI1_AXIS = 32767
 
@@ -56,18 +62,22 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     with _opened(path) as image:
         header, shape, dtype = image.header, image.shape, image.get_data_dtype()
         scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
-        geometry = _geometry(image)
+        geometry, proxy = _geometry(image), image.dataobj
+        layout = (shape, dtype, proxy.offset, proxy.slope, proxy.inter)
+        zipped = isinstance(proxy.file_like, gzip.GzipFile)
     ours = "intent_name" in header and header["intent_name"] == _CHANNELS.encode()
     axes = ("XYZCQQQ" if ours else "XYZTCQQ")[: len(shape)]
     colours = len(dtype.names or ())
 
     def decode(part: Part) -> Pixels:
-        with _opened(path) as image:
-            at = part.frame
-            data = np.asarray(image.dataobj if at is None else image.dataobj[:, :, :, at : at + 1])
-            stream = image.dataobj.file_like
-            if isinstance(stream, gzip.GzipFile) and (at is None or at == shape[3] - 1):
-                stream.read(1)  # Reaching the end verifies the checksum.
+        if part.frame is not None and zipped:
+            data = _zipped_frame(path, layout, part.frame)
+        else:
+            with _opened(path) as image:
+                at, proxy = part.frame, image.dataobj
+                data = np.asarray(proxy if at is None else proxy[:, :, :, at : at + 1])
+                if zipped:
+                    proxy.file_like.read(1)  # Reaching the end verifies the checksum.
         if not colours:
             return Pixels(data)
         rgb = structured_to_unstructured(data)
@@ -83,6 +93,44 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         companions=(path.with_suffix(".hdr"), path.with_suffix(".img")) if pair else (),
         time_axis=3 if axes[3:4] == "T" else None,
     )
+
+
+class _ByName(RawIOBase):
+    """A file that is open only while it is being read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._position = path, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = SEEK_SET) -> int:
+        self._position = offset if whence == SEEK_SET else self._position + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            self._position += (count := file.readinto(buffer))
+        return count
+
+
+@lru_cache(_MOST_FILMS_AT_ONCE)
+def _film(path: Path, version: object) -> tuple[gzip.GzipFile, Any]:
+    return gzip.GzipFile(fileobj=BufferedReader(_ByName(path), _READ_AHEAD_BYTES)), Lock()
+
+
+def _zipped_frame(path: Path, layout: tuple[Any, ...], frame: int) -> np.ndarray:
+    """Go on from the last frame that was read: to unzip from the start would take ever longer."""
+    stream, lock = _film(path.absolute(), snapshot([path.resolve()])[path.resolve()])
+    with lock:
+        data = np.asarray(ArrayProxy(stream, layout, mmap=False)[:, :, :, frame : frame + 1])
+        if frame == layout[0][3] - 1:
+            stream.read(1)
+    return data
 
 
 def _geometry(image: Any) -> Geometry:
