@@ -114,6 +114,8 @@ def _prepared(
     array, geometry = _on_grid(path, array, like, film)
     planes = array.ndim > len(geometry.shape) + film
     form = formats.for_output(path, geometry, floats=array.dtype.kind == "f", film=film)
+    if planes and form.labels_of:
+        raise InputError(f"{path}: {form.name} holds labels only; use .tif for channels")
     if lost := [kind for kind in geometry.located_by if kind not in form.holds]:
         better = ".tif" if geometry.affine is None else ".nii.gz or .nrrd"
         message = f"{path.name}: {form.name} cannot hold the input's {lost[0]}; {better} can"
