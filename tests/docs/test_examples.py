@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pyogrio.raw
 import pytest
+import rasterio.shutil
 import tifffile
 from PIL import Image
 from scipy.io import savemat
@@ -71,7 +73,41 @@ def inputs(tmp_path_factory):
     about, _, shapes, fields = pyogrio.raw.read(areas)
     layout = {"fields": about["fields"], "crs": about["crs"], "geometry_type": "Polygon"}
     pyogrio.raw.write(str(folder / "training.gpkg"), shapes, fields, **layout)
+
+    _add_studies(folder, photo, volume, volume_truth)
+    for product, step, bands in (("R10m", 1, "02 03 04 08"), ("R20m", 2, "11 12")):
+        (folder / product).mkdir()
+        place = UTM | {"transform": UTM["transform"] * rasterio.Affine.scale(step)}
+        for band in bands.split():
+            pixels = blocks(40, 48, seed=int(band))[0][None, ::step, ::step].astype(np.uint16)
+            path = raster(folder / f"B{band}_{product[1:]}.tif", pixels, **place)
+            jpeg = folder / product / f"T33UUP_20240601T101031_{path.stem}.jp2"
+            rasterio.shutil.copy(path, jpeg, driver="JP2OpenJPEG", reversible=True, quality=100)
     return folder
+
+
+def _add_studies(folder, photo, volume, truth):
+    """The manifests are the docs' own."""
+    Image.fromarray(photo[::-1, :, 0]).save(folder / "more_cells.png")
+    for subject in ("s01", "s02"):
+        arrays = {f"scans/{subject}": volume, f"masks/{subject}": truth > 0}
+        for code, tissue in enumerate(("csf", "grey", "white"), 1):
+            arrays[f"atlas/{subject}_{tissue}"] = np.where(truth == code, 0.8, 0.1)
+        for name, voxels in arrays.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            nibabel.save(
+                nibabel.Nifti1Image(np.float32(voxels), np.eye(4)), folder / f"{name}.nii.gz"
+            )
+    for page in PAGES:
+        for (kind, table), (_, commands) in pairwise(blocks_of(page)):
+            if kind == "csv" and (name := re.search(r"--manifest (\S+)", commands)):
+                (folder / name[1]).write_text(table)
+    tifffile.imwrite(
+        folder / "film.ome.tif", volume[:3], metadata={"axes": "TYX"}, photometric="minisblack"
+    )
+    with tifffile.TiffWriter(folder / "plate.ome.tif") as plate:
+        for plane in volume[:2]:
+            plate.write(plane)
 
 
 def blocks_of(page):
