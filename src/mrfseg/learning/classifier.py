@@ -16,28 +16,25 @@ from mrfseg.resources import in_parallel
 
 _DOUBT = 0.02
 """Added to every share of the votes, since no few strokes show all that a class can look like."""
-_SHARE_POWER = 0.5
-"""Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
 _STRIP_VALUES = 1 << 19
-_EDGE_SOFTNESS, _EDGE_FLOOR = 2.0, 0.2
+_EDGE_SOFTNESS, _EDGE_FLOOR = 1.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
     bank: FilterBank
     forest: Forest
-    shares: np.ndarray
-    """The part of the training images that each class covers."""
+    rarities: np.ndarray
+    """What each class costs before the image is seen, in nats."""
     contrast: np.ndarray
     """The weight of each component in the difference between neighbours."""
 
     def __post_init__(self) -> None:
         sound = (
             len(self.forest.low) == self.bank.n_features
-            and self.shares.shape == self.forest.votes.shape[:1]
+            and self.rarities.shape == self.forest.votes.shape[:1]
             and self.contrast.shape == self.bank.projection.shape[:1]
-            and np.isfinite([*self.shares, *self.contrast]).all()
-            and self.shares.min() > 0
+            and np.isfinite([*self.rarities, *self.contrast]).all()
         )
         if not sound:
             raise InputError("its filters and trees do not fit together")
@@ -52,7 +49,7 @@ class Classifier:
 
     def reordered(self, order: np.ndarray) -> "Classifier":
         forest = replace(self.forest, votes=self.forest.votes[order])
-        return replace(self, forest=forest, shares=self.shares[order])
+        return replace(self, forest=forest, rarities=self.rarities[order])
 
     def suited_to(self, ndim: int, spacing: tuple[float, ...] | None) -> "Classifier":
         """For an image with these axes. Its scales stay the same in pixels of the finest axis."""
@@ -79,7 +76,7 @@ class Classifier:
         place: Layer | None = None,
     ) -> np.ndarray:
         """Of each class in a window with this mask, as `(K, *window)`, with any `place` added."""
-        costs = np.zeros((len(self.shares), *extent(window)), np.float32)
+        costs = np.zeros((len(self.rarities), *extent(window)), np.float32)
 
         def fill(strip: Window) -> None:
             own = relative(strip, corner_of(window))
@@ -87,7 +84,7 @@ class Classifier:
                 part = surprise(self.forest.shares(in_window(layers, strip)))
                 if place:
                     part += in_window([place], strip)
-                np.add(part, rarity(self.shares, len(window)), out=costs[:, *own])
+                np.add(part, along_classes(self.rarities, len(window)), out=costs[:, *own])
 
         in_parallel(fill, list(strips(window, _STRIP_VALUES // len(self.forest.low))))
         return costs
@@ -109,6 +106,6 @@ def surprise(votes: np.ndarray) -> np.ndarray:
     return -np.log(votes + np.float32(_DOUBT))
 
 
-def rarity(shares: np.ndarray, ndim: int) -> np.ndarray:
-    """What the classes' shares add to costs of shape `(K, *grid)`."""
-    return (-_SHARE_POWER * np.log(shares)).astype(np.float32).reshape(-1, *[1] * ndim)
+def along_classes(values: np.ndarray, ndim: int) -> np.ndarray:
+    """One value for each class, shaped to be added to costs `(K, *grid)`."""
+    return values.astype(np.float32).reshape(-1, *[1] * ndim)

@@ -5,6 +5,7 @@ node for dozens of pixels. Testing every node that way is many times faster than
 down its own branch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,8 @@ from mrfseg.compiled import flat, inlined, kernel, on_stack
 from mrfseg.errors import InputError
 from mrfseg.resources import in_parallel
 
-_MOST_LEAVES, _FULL_VOTE, _TOP_LEVEL = 256, 255, 255
+MOST_LEAVES = 256
+_FULL_VOTE = _TOP_LEVEL = 255
 _CLASSES_PER_WORD, _COUNT_BITS = 4, 16
 _BLOCK = 512
 _TRIES_PER_CANDIDATE = 4
@@ -44,7 +46,7 @@ class Forest:
             and all(array.dtype.kind in "iu" for array in (sizes, nodes, votes))
             and min(array.min(initial=0) for array in (sizes, nodes, votes)) == 0
             and 0 < len(sizes) <= 256
-            and sizes.max() < _MOST_LEAVES
+            and sizes.max() < MOST_LEAVES
             and nodes.shape == (4, sizes.sum())
             and votes.shape[1:] == (sizes.sum() + len(sizes),)
             and (nodes[0] < len(self.low)).all()
@@ -55,23 +57,30 @@ class Forest:
 
     @classmethod
     def grown(
-        cls, features: np.ndarray, classes: np.ndarray, weights: np.ndarray, repeats: np.ndarray
+        cls,
+        features: np.ndarray,
+        classes: np.ndarray,
+        weights: np.ndarray,
+        repeats: np.ndarray,
+        seen: int,
+        leaves: int,
     ) -> "Forest":
         """From examples `(F, n)`, with one tree for each row of `weights`, shape `(trees, n)`.
 
+        A tree has at most so many `leaves`, and splits only on the first `seen` features.
         `repeats` says how many examples it takes to give one independent value of each feature. A
         split is charged what it would gain by chance on so few, which keeps the trees from telling
         strokes apart by their surroundings.
         """
         low, high = features.min(axis=1), features.max(axis=1)
         gain = np.divide(_TOP_LEVEL, high - low, np.zeros_like(low), where=high - low > 1e-6)
-        levels, classes = _levels(features, low, gain), classes.astype(np.int64)
-        candidates = round(2 * len(features) ** 0.5)
+        levels, classes = _levels(features[:seen], low, gain), classes.astype(np.int64)
+        candidates = round(2 * seen**0.5)
 
         def grow(tree: int) -> tuple[np.ndarray, np.ndarray]:
             weight, members = weights[tree].astype(np.float32), np.flatnonzero(weights[tree])
-            nodes = np.zeros((4, _MOST_LEAVES), np.int64)
-            shares = np.zeros((_MOST_LEAVES, classes.max() + 1))
+            nodes = np.zeros((4, leaves), np.int64)
+            shares = np.zeros((leaves, classes.max() + 1))
             chance = repeats * weight[members].mean(dtype=float)
             size = _grow(levels, classes, weight, members, chance, candidates, tree, nodes, shares)
             return nodes[:, :size], np.rint(_FULL_VOTE * shares[: size + 1].T)
@@ -82,9 +91,15 @@ class Forest:
             low, gain, sizes, np.hstack(nodes).astype(np.int32), np.hstack(votes).astype(np.uint8)
         )
 
-    def part(self, index: int, count: int) -> "Forest":
-        """One of so many equal runs of the trees."""
-        first, stop = (len(self.sizes) * at // count for at in (index, index + 1))
+    @classmethod
+    def joined(cls, parts: Sequence["Forest"]) -> "Forest":
+        """Of forests that were grown from the same examples."""
+        trees = zip(*((part.sizes, part.nodes, part.votes) for part in parts), strict=True)
+        return cls(parts[0].low, parts[0].gain, *map(np.hstack, trees))
+
+    def part(self, first: int, count: int) -> "Forest":
+        """So many of the trees, from the `first` on."""
+        stop = first + count
         start, end = self.sizes[:first].sum(), self.sizes[:stop].sum()
         nodes, votes = self.nodes[:, start:end].copy(), self.votes[:, start + first : end + stop]
         return Forest(self.low, self.gain, self.sizes[first:stop], nodes, votes)

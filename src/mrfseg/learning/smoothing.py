@@ -12,7 +12,9 @@ from mrfseg.potts.graphcut import GraphCut
 
 _BETAS = (0.3, 1.0, 3.0, 9.0, 27.0)
 """No smoothing at all stands in for the first."""
-_LEAST_BETA, _LITTLE_HARM = 1.0, 0.03
+_LEAST_BETA, _LITTLE_HARM, _CAUTION = 1.2, 0.03, 0.85
+_PIECES_PER_BETA = 5
+"""A few strokes cannot vouch for all that strong smoothing would erase."""
 
 
 class Mosaic(NamedTuple):
@@ -59,7 +61,9 @@ class Mosaic(NamedTuple):
         return float(np.mean(common / (shares + confusion.sum(axis=0) - common)))
 
 
-def best_beta(mosaic: Mosaic, costs: np.ndarray, weights: Pairs, shares: np.ndarray) -> float:
+def best_beta(
+    mosaic: Mosaic, costs: np.ndarray, weights: Pairs, shares: np.ndarray, pieces: int
+) -> float:
     """The most smoothing that does the held-out strokes little harm.
 
     They show well when thin or small things are erased. They hardly show the gain, which is at the
@@ -75,4 +79,5 @@ def best_beta(mosaic: Mosaic, costs: np.ndarray, weights: Pairs, shares: np.ndar
     crossing = np.interp(
         enough, overlaps[last : last + 2][::-1], np.log(_BETAS[last : last + 2][::-1])
     )
-    return max(round(float(np.exp(crossing)), 2), _LEAST_BETA)
+    beta = min(_CAUTION * np.exp(crossing), pieces / _PIECES_PER_BETA)
+    return max(round(float(beta), 2), _LEAST_BETA)

@@ -9,9 +9,10 @@ from mrfseg.features.contrast import squared_steps
 from mrfseg.features.layers import Layer, at_points, probed
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
-from mrfseg.labelling import softmax
-from mrfseg.learning.classifier import Classifier, rarity, surprise
+from mrfseg.labelling import cheapest, softmax
+from mrfseg.learning.classifier import Classifier, along_classes, surprise
 from mrfseg.learning.forest import Forest
+from mrfseg.learning.growing import forests_by_fold, log_losses
 from mrfseg.learning.lesson import Lesson
 from mrfseg.learning.place import remoteness
 from mrfseg.learning.smoothing import Mosaic, best_beta
@@ -19,13 +20,16 @@ from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 from mrfseg.learning.values import values_suffice
 from mrfseg.resources import in_parallel
 
-_TREES_PER_FOLD = 8
+_SHARE_POWER = 0.5
+"""Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
+_TIMID, _RARITY_STEP = 0.7, 0.1
 _PLACE_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
-_TEMPERATURES = np.array([0.5, 0.7, 1, 1.4, 2], np.float32)
 
 
 class Learnt(NamedTuple):
     classifier: Classifier
+    shares: np.ndarray
+    """The part of the images that each class is thought to cover."""
     beta: float
     places: list[Layer | None]
     """For each lesson, what distance from its strokes adds to the costs, if it helps."""
@@ -41,33 +45,33 @@ def learn(
     """
     examples = _joined([lesson.examples for lesson in lessons])
     features = np.hstack([lesson.features for lesson in lessons])
-    weights = examples.weights
-    held_out = examples.folds == np.arange(FOLDS)[:, None]
-    taught = np.repeat(weights * ~held_out, _TREES_PER_FOLD, axis=0)
-    forest = Forest.grown(features, examples.classes, taught, _repeats(features, examples))
-    folds = [forest.part(fold, FOLDS) for fold in range(FOLDS)]
+    folds = forests_by_fold(examples, features, 2 * len(bank.projection))
 
     located = [_located(lesson, folds, bank, placed) for lesson in lessons]
     mistaken = np.concatenate([each.mistaken for each in located])
     if optional and values_suffice(examples, features, mistaken, bank):
         return None
-    areas = np.sum([each.areas for each in located], axis=0) + 1
-    classifier = Classifier(bank, forest, areas / areas.sum(), _contrast(lessons, bank))
+    overview = np.hstack([each.overview for each in located])
+    shares = _shares(overview)
+    rarities = _SHARE_POWER * np.log(shares.max() / shares)
+    if len(bank.aspect) == 3:
+        rarities = _emboldened(rarities, overview, shares)
+    classifier = Classifier(bank, Forest.joined(folds), rarities, _contrast(lessons, bank))
     mosaic = Mosaic.of(lessons)
     costs = mosaic.stacked([each.patch_costs for each in located])
-    costs += rarity(classifier.shares, len(bank.aspect))
+    costs += along_classes(classifier.rarities, len(bank.aspect))
     n_components = len(bank.projection)
     smooth = mosaic.stacked(
         [lesson.patches.reading.values[n_components : 2 * n_components] for lesson in lessons]
     )
-    beta = best_beta(mosaic, costs, classifier.weights(smooth), classifier.shares)
-    return Learnt(classifier, beta, [each.place for each in located])
+    beta = best_beta(mosaic, costs, classifier.weights(smooth), shares, examples.pieces.max() + 1)
+    return Learnt(classifier, shares, beta, [each.place for each in located])
 
 
 class _Located(NamedTuple):
     place: Layer | None
-    areas: np.ndarray
-    """How many points of the lattice each class is expected to hold."""
+    overview: np.ndarray
+    """The costs `(K, n)` at the unmasked points of the lattice."""
     patch_costs: np.ndarray
     """Shape `(K, n, *shape)`, each patch by the trees and the strokes outside its fold."""
     mistaken: np.ndarray
@@ -102,9 +106,8 @@ def _located(lesson: Lesson, folds: Sequence[Forest], bank: FilterBank, placed: 
             tried = examples.folds[patches.middles] == fold
             probe = patches.probe._replace(corners=patches.probe.corners[:, tried])
             patch_costs[:, tried] += weight * probed([remote], probe)
-    areas = softmax(-costs)[:, lesson.overview.inside[0]].sum(axis=1, dtype=float)
     mistaken = (looks + weight * distances).argmin(axis=0) != examples.classes
-    return _Located(place, areas, patch_costs, mistaken)
+    return _Located(place, costs[:, lesson.overview.inside[0]], patch_costs, mistaken)
 
 
 def _place_weight(looks: np.ndarray, distances: np.ndarray, examples: Examples) -> float:
@@ -112,30 +115,46 @@ def _place_weight(looks: np.ndarray, distances: np.ndarray, examples: Examples) 
     weights = examples.weights * examples.apart
     if len(np.unique(examples.classes[examples.apart])) < 2:
         return 0.0
-    losses = []
-    for weight in _PLACE_WEIGHTS:
-        tempered = softmax(-(looks + weight * distances)[:, None] * _TEMPERATURES[:, None])
-        own = tempered[examples.classes, :, np.arange(len(weights))]
-        loss = -np.log(own + 1e-3) * weights[:, None]
-        losses.append(np.bincount(examples.pieces, loss[:, loss.sum(axis=0).argmin()]))
+    losses = [
+        np.bincount(
+            examples.pieces, log_losses(looks + weight * distances, examples.classes, weights)
+        )
+        for weight in _PLACE_WEIGHTS
+    ]
     if not clearly_positive(losses[0] - losses[1]):
         return 0.0
     return _PLACE_WEIGHTS[np.sum(losses, axis=1).argmin()]
+
+
+def _shares(costs: np.ndarray) -> np.ndarray:
+    """The trees take all classes to be as common. One step of EM mends most of that."""
+    odds = softmax(-costs)
+    odds *= odds.sum(axis=1, keepdims=True)
+    areas = (odds / odds.sum(axis=0)).sum(axis=1, dtype=float) + 1
+    return areas / areas.sum()
+
+
+def _emboldened(rarities: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Most of a volume lies in slices without strokes, where the votes for a rare class are timid.
+
+    Where a class would win far less than its share of the costs `(K, n)`, its rarity is lowered
+    until it wins about as much more.
+    """
+
+    def won(rarities: np.ndarray) -> np.ndarray:
+        labels = cheapest(costs + along_classes(rarities, 1))
+        return np.bincount(labels, minlength=len(shares)) / max(len(labels), 1) / shares
+
+    wanted = _TIMID + 1.5 * (_TIMID - won(rarities))
+    while (short := (won(rarities) < wanted) & (rarities > 0)).any():
+        rarities = np.maximum(rarities - _RARITY_STEP * short, 0)
+    return rarities
 
 
 def _joined(parts: Sequence[Examples]) -> Examples:
     firsts = np.cumsum([0, *(part.pieces.max() + 1 for part in parts)])
     renumbered = [p._replace(pieces=p.pieces + at) for p, at in zip(parts, firsts, strict=False)]
     return Examples(*map(np.hstack, zip(*renumbered, strict=True)))
-
-
-def _repeats(features: np.ndarray, examples: Examples) -> np.ndarray:
-    """Each feature's design effect (Kish 1965), with the pieces as its clusters."""
-    members = examples.classes == np.arange(examples.classes.max() + 1)[:, None]
-    means = features @ (members / members.sum(axis=1, keepdims=True)).T
-    residuals = features - means[:, examples.classes]
-    sums = np.array([np.bincount(examples.pieces, row) for row in residuals])
-    return np.square(sums).sum(axis=1) / (np.square(residuals).sum(axis=1) + 1e-12)
 
 
 def _contrast(lessons: Sequence[Lesson], bank: FilterBank) -> np.ndarray:

@@ -62,7 +62,7 @@ class Course:
         painted[filled_bands(like)] = np.hstack(self._painted)
         model = Model(
             *_moments(painted, classes),
-            weights=found.classifier.shares,
+            weights=found.shares,
             band_names=like.band_names,
             bands=np.array(filled_bands(like)),
             likelihood=found.classifier,
