@@ -173,6 +173,13 @@ def test_a_rerun_never_passes_off_a_stale_result(change):
     assert "wrote out" in call(line).stdout and "earlier" in call(line).stdout
 
 
+def test_a_rerun_replaces_only_its_own_tables():
+    line = f"{manifest('image', 'a.png')} -k 3 --resume"
+    call(line)
+    Path("mine.csv").write_text("earlier work")
+    assert "mine.csv: it exists" in call(f"{line} --table mine.csv", status=2).stderr
+
+
 def test_inputs_named_by_bids_get_derivative_names():
     names = ["sub-01/ses-a/anat/sub-01_ses-a_desc-preproc_T1w", "sub-02_T1w", "sub-02_T2w"]
     for name in names:

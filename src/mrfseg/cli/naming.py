@@ -77,7 +77,7 @@ def _bids_stems(entry: Entry, kinds: Collection[str]) -> list[dict[str, str]]:
 
 def _distinct_stems(entries: Sequence[Entry]) -> list[str]:
     """Each input's name, with as much of its suffix and folders as tells it from the others."""
-    paths = [entry.paths[0] if entry.paths else Path() for entry in entries]
+    paths = [entry.paths[0] if entry.paths else Path(entry.title) for entry in entries]
     stems = [entry.name or formats.stem(path) for entry, path in zip(entries, paths, strict=True)]
     namesakes = defaultdict(list)
     for number, stem in enumerate(stems):

@@ -198,6 +198,8 @@ def segment(
 
     def write_shared(stage: running.Stage, records: list[Record]) -> None:
         lines = summary.table_rows(records, {row.title: row.notes for row in rows})
+        if manifest:
+            receipts.keep_shared(stage, plan.shared)
         if table:
             write_table(stage(table), lines)
         if profile:

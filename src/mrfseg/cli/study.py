@@ -10,10 +10,11 @@ from os.path import relpath
 from pathlib import Path
 
 from mrfseg import __version__
-from mrfseg.cli.console import FAILURES, Record
+from mrfseg.cli.console import FAILURES, Record, WrongCall
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.cli.running import Stage
 from mrfseg.errors import InputError
+from mrfseg.io import patterns
 
 _BIDS_VERSION = "1.10.0"
 
@@ -83,6 +84,11 @@ class Receipts:
         plan.new_folders += [self.folder] * (not self.folder.is_dir())
 
     def skip_what_is_done(self, plan: Plan, overwrite: bool) -> None:
+        """Without `overwrite`, only the tables and pages of earlier runs may be replaced."""
+        ours = self._shared()
+        for path in plan.shared:
+            if path.exists() and relpath(path, self.output) not in ours and not overwrite:
+                raise WrongCall(f"{path}: it exists; add --overwrite to replace it")
         for job in (job for job in plan.jobs if job.header):
             with suppress(OSError, ValueError, KeyError):
                 receipt = json.loads(self._path(job).read_bytes())
@@ -91,7 +97,8 @@ class Receipts:
                 if receipt["of"] == self._fingerprints[job.name] and all(map(Path.exists, paths)):
                     job.earlier, job.written = receipt["record"], written
                     continue
-            if not overwrite and (old := [path for path in job.outputs.values() if path.exists()]):
+            old = [p for path in job.outputs.values() for p in _existing(path)]
+            if old and not overwrite:
                 job.fail(
                     InputError(
                         f"{old[0]} exists, but the files or options have changed since it was "
@@ -104,6 +111,15 @@ class Receipts:
         receipt = {"of": self._fingerprints[job.name], "written": written, "record": record}
         job.stage(self._path(job)).write_text(json.dumps(receipt, default=str), "utf-8")
 
+    def keep_shared(self, stage: Stage, paths: Sequence[Path]) -> None:
+        names = self._shared() | {relpath(path, self.output) for path in paths}
+        stage(self.folder / "shared.json").write_text(json.dumps(sorted(names)), "utf-8")
+
+    def _shared(self) -> set[str]:
+        with suppress(OSError, ValueError):
+            return set(json.loads((self.folder / "shared.json").read_bytes()))
+        return set()
+
     def _path(self, job: Job) -> Path:
         return self.folder / f"{_digest(relpath(job.outputs['labels'], self.output))[:24]}.json"
 
@@ -114,6 +130,10 @@ class Receipts:
         paths = [*job.header.sources, *job.guides.paths, *filter(None, [model])]
         files = [f for p in paths for f in (sorted(p.rglob("*")) if p.is_dir() else [p])]
         return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+
+
+def _existing(path: Path) -> list[Path]:
+    return patterns.matching(path) if patterns.is_pattern(path) else [path] * path.exists()
 
 
 def _digest(value: object) -> str:
