@@ -4,12 +4,12 @@ LLVM maps these to whatever vector instructions the processor has. Left to vecto
 short loops itself, it spends more on overlap tests and leftover elements than on the work.
 
 `+ - * & | >>`, `min` and `max` act lane by lane, and never widen; `== != > <=` give flags. The
-second operand may be one integer.
+second operand may be one integer, or narrower lanes.
 """
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
     # Touching new memory is a good part of an easy cut, so the threads share it.
-    in_parallel(lambda part: part.fill(0), np.array_split(room, size // _BYTES_PER_TASK + 1))
+    parts = range(0, len(room), _BYTES_PER_TASK)
+    in_parallel(lambda first: room[first : first + _BYTES_PER_TASK].fill(0), parts)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
@@ -74,6 +75,39 @@ def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
+def spread(_: Any, value: Any) -> Any:
+    """One integer in every lane."""
+    kind = _LanesType(value.bitwidth)
+    return kind(value), lambda context, builder, _, values: _spread(builder, *values, kind.vector)
+
+
+@_intrinsic
+def lookup(_: Any, pointer: Any, indices: Any) -> Any:
+    """The element at each lane's index."""
+    kind = _LanesType(pointer.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        found = kind.vector(None)
+        for lane, address in _lane_addresses(context, builder, pointer, *values):
+            found = builder.insert_element(found, builder.load(address), lane)
+        return found
+
+    return kind(pointer, indices), emit
+
+
+@_intrinsic
+def add_at(_: Any, pointer: Any, indices: Any, lanes: Any) -> Any:
+    """Add each lane to the element at its index. Indices may repeat."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane, address in _lane_addresses(context, builder, pointer, *values[:2]):
+            amount = builder.extract_element(values[2], lane)
+            builder.store(builder.add(builder.load(address), amount), address)
+
+    return types.void(pointer, indices, lanes), emit
+
+
+@_intrinsic
 def where(_: Any, flags: Any, chosen: Any, others: Any) -> Any:
     """`chosen` may be one integer."""
 
@@ -83,14 +117,16 @@ def where(_: Any, flags: Any, chosen: Any, others: Any) -> Any:
     return others(flags, chosen, others), emit
 
 
-@_intrinsic
-def swap_pairs(_: Any, lanes: Any) -> Any:
-    """The first lane with the second, the third with the fourth, and so on."""
+def shuffle(*order: int) -> Callable[[Lanes, Lanes], Lanes]:
+    """A function for kernels: of the 16 lanes in its two arguments, it picks those of `order`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffled(builder, values[0], [lane ^ 1 for lane in range(LANES)])
+    def pick(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _shuffled(builder, *values, list(order))
 
-    return lanes(lanes), emit
+        return left(left, right), emit
+
+    return _intrinsic(pick)
 
 
 @_intrinsic
@@ -117,27 +153,37 @@ def count(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, values: builder.ctpop(*values)
 
 
-def _address(context: Any, builder: Any, kind: Any, pointer: Any, index: Any) -> Any:
+def _address(
+    context: Any, builder: Any, kind: Any, pointer: Any, index: Any, width: int = LANES
+) -> Any:
     if isinstance(kind, types.Array):  # As `flat` gives it when bounds are checked.
         array = context.make_array(kind)(context, builder, pointer)
-        for end in (index, builder.add(index, index.type(LANES - 1))):
+        for end in (index, builder.add(index, index.type(width - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
         pointer = array.data
-    vector = _LanesType(kind.dtype.bitwidth).vector
-    return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
+    first, vector = builder.gep(pointer, [index]), _LanesType(kind.dtype.bitwidth).vector
+    return first if width == 1 else builder.bitcast(first, vector.as_pointer())
 
 
-def _shuffled(builder: Any, lanes: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), LANES)(order))
+def _lane_addresses(
+    context: Any, builder: Any, kind: Any, pointer: Any, indices: Any
+) -> Iterator[tuple[Any, Any]]:
+    for lane in map(ir.IntType(32), range(LANES)):
+        index = builder.zext(builder.extract_element(indices, lane), ir.IntType(64))
+        yield lane, _address(context, builder, kind, pointer, index, width=1)
+
+
+def _shuffled(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), LANES)(order))
 
 
 def _spread(builder: Any, value: Any, vector: Any) -> Any:
-    """An integer in every lane; lanes stay as they are."""
-    if value.type == vector:
-        return value
+    """An integer in every lane; lanes stay as they are, or are widened."""
+    if isinstance(value.type, ir.VectorType):
+        return value if value.type == vector else builder.sext(value, vector)
     resize = builder.trunc if value.type.width > vector.element.width else builder.sext
     first = builder.insert_element(vector(None), resize(value, vector.element), ir.IntType(32)(0))
-    return _shuffled(builder, first, [0] * LANES)
+    return _shuffled(builder, first, first, [0] * LANES)
 
 
 def _define(function: Any, instruction: _Instruction, gives: _LanesType | None = None) -> None:

@@ -8,40 +8,14 @@ import time
 import numpy as np
 import potts_reference as reference
 import pytest
+from potts_reference import random_problem
 
 import mrfseg
-from mrfseg import maxflow, resources
-from mrfseg.maxflow import diffusion
-from mrfseg.potts import expansion, graphcut
+from mrfseg import resources
+from mrfseg.potts import graphcut
 from mrfseg.potts.graphcut import GraphCut
 
 NEIGHBOURHOODS = [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)]
-
-
-def random_problem(rng, shape, k, connectivity):
-    """Small cost ranges, so that ties abound; a mask on about half."""
-    spread, heaviest = rng.choice([3, 12, 300]), rng.choice([2, 6, 60])
-    costs = rng.integers(-spread, spread, (*shape, k))
-    weights = {
-        offset: rng.integers(0, heaviest, np.maximum(shape - np.abs(offset), 0))
-        for offset in reference.offsets(len(shape), connectivity)
-    }
-    mask = rng.random(shape) < 0.8 if rng.random() < 0.5 else None
-    return costs, weights, mask, reference.pairs(shape, weights, mask)
-
-
-@pytest.fixture(params=["trees", "waves"])
-def many_strips(monkeypatch, request):
-    if request.param == "waves":
-        monkeypatch.setattr(maxflow, "_STEPS_PER_NODE", 0)
-        monkeypatch.setattr(maxflow, "_LONG_PATH", 0)
-        monkeypatch.setattr(maxflow, "_LEAST_PATIENCE", 16)
-    monkeypatch.setattr(maxflow, "_SMALLEST_STRIP", 128)
-    monkeypatch.setattr(maxflow, "_STRIP_PER_REACH", 1)
-    monkeypatch.setattr(diffusion, "_FEWEST_BLOCKS", 0)
-    monkeypatch.setattr(expansion, "_BLOCKS_PER_TASK", 8)
-    with resources.threads(3):
-        yield
 
 
 @pytest.mark.parametrize(("ndim", "connectivity"), [(1, 1), *NEIGHBOURHOODS])
@@ -238,17 +212,8 @@ def test_ctrl_c_ends_a_long_solve():
 
 def test_with_bounds_checks(tmp_path):
     checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    chosen = "brute_force or no_expansion or far_neighbours or thin_grids"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        __file__,
-        "-k",
-        chosen,
-    ]
+    chosen = "brute_force or no_expansion or far_neighbours or thin_grids or never_raise or seeds"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen]
+    command += [__file__, __file__.replace("test_minimize", "test_tables_and_graphs")]
     run = subprocess.run(command, env=checked, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

@@ -1,8 +1,8 @@
-"""Minimum cuts on an undirected grid.
+"""Minimum cuts on an undirected grid or graph.
 
-Diffusion moves most of the flow with vector code, and a tree search finishes exactly, helped by
-waves where paths are long. The source side found is the smallest there is, whatever the order in
-which flow was pushed, so it does not depend on the number of threads.
+Diffusion moves most of the flow, and a tree search finishes exactly, helped by waves where paths
+are long. The source side found is the smallest there is, whatever the order in which flow was
+pushed, so it does not depend on the number of threads.
 """
 
 import itertools
@@ -10,29 +10,36 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrfseg.grid import Grid
 from mrfseg.maxflow import blocks, diffusion, trees, waves
 from mrfseg.maxflow.blocks import BLOCK_BITS
-from mrfseg.maxflow.network import Network
+from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network
 from mrfseg.resources import in_parallel, thread_count
+
+Strip = tuple[int, int]
 
 _SMALLEST_STRIP = 1 << 17  # Smaller ones gain less than it takes to wake a thread.
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
-# Waves take over once the search has walked this many steps a node, in paths this long.
-_STEPS_PER_NODE, _LONG_PATH, _LEAST_PATIENCE = 2, 18, 1 << 14
+# Waves take over once the search has done this much work a node, and this much for each path.
+_WORK_PER_NODE, _LONG_PATH, _LEAST_PATIENCE = 2.0, 40, 1 << 14
+_RAISES_PER_NODE = 0.04  # Then heights are so stale that measuring them again pays.
+_MOST_WAVES = 64
+_NARROW_SHARE = 0.2  # Of the mean capacity.
+_SAMPLE = 1024
+_compiled: set[tuple[type, np.dtype]] = set()
 
 
 class MinCut:
-    """The working arrays of one grid, reused from cut to cut."""
+    """The working arrays of one neighbourhood, reused from cut to cut."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
-        self.parents = np.zeros(grid.size, np.uint8)
-        self._actives, self._orphans = np.zeros((2, grid.size), np.int32)
-        self._depths, self._stamps = np.empty((2, grid.size), np.int32)  # Set as nodes join trees.
-        self._directions = trees.direction_table(grid.steps, grid.size)
-        self._has_cut = self._abandoned = False
+    def __init__(self, neighbourhood: Neighbourhood) -> None:
+        self.neighbourhood = neighbourhood
+        size = neighbourhood.size
+        self.parents = np.zeros(size, np.uint8 if neighbourhood.first_arcs is None else np.int32)
+        self._actives, self._orphans = np.zeros((2, size), np.int32)
+        self._depths, self._stamps = np.empty((2, size), np.int32)  # Set as nodes join trees.
+        self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
+        self._abandoned = False
 
     def cut(
         self, network: Network, marks: np.ndarray, prepare: Callable[[np.ndarray], None]
@@ -43,86 +50,120 @@ class MinCut:
         side is then the nodes with a parent or a positive excess. All that are not tied to the
         source lie in blocks that are marked by then, and the caller sets their parents back to 0.
         """
-        start, stop = self.grid.start, self.grid.stop
-        if not self._has_cut:  # Compiled with the rest, or the first hard problem would seem slow.
-            self._drain(network, marks, start, start)
-            self._has_cut = True
+        whole = start, stop = self.neighbourhood.start, self.neighbourhood.stop
+        if (kind := (type(self.neighbourhood), network.flows.dtype)) not in _compiled:
+            # Compile the rarer kernels with the rest, or the first hard problem would seem slow.
+            self._drain(network, marks, (start, start))
+            self.neighbourhood.sweep(network, marks, blocks.runs(marks, start, start), stop, 0, 0)
+            self._search(network, marks, np.array([start], np.int32), (start, start), 1)
+            _compiled.add(kind)
 
-        def cut_strip(strip: tuple[int, int]) -> int:
+        def cut_strip(strip: Strip) -> int:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
-            for _ in diffusion.rounds(network, marks, runs, *strip):
+            for _ in diffusion.rounds(self.neighbourhood, network, marks, runs, strip):
                 if self._abandoned:
                     break
-            blocks.keep_positive(network.excesses, network.tied, marks, *strip)
-            return self._search(network, marks, blocks.runs(marks, *strip), *strip, clock=0)
+            return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
 
-        seams = self._seams(marks)
+        if not (seams := self._seams(marks)):
+            cut_strip(whole)
+            return
         try:
             clock = max(in_parallel(cut_strip, [*itertools.pairwise([start, *seams, stop])]))
         except BaseException:
             self._abandoned = True
             raise
-        if seams:
-            reach = self.grid.start
-            near_seams = np.zeros_like(marks)
-            for seam in seams:
-                near_seams[seam - reach >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
-            runs = blocks.runs(near_seams & marks, start, stop)
-            self._search(network, marks, runs, start, stop, clock)
+        reach, near_seams = self.neighbourhood.reach, np.zeros_like(marks)
+        for seam in seams:
+            near_seams[max(seam - reach, 0) >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
+        runs = blocks.runs(near_seams & marks, *whole)
+        frontier = self.neighbourhood.frontier(network, self.parents, runs)
+        self._finish(network, marks, frontier, whole, clock)
 
     def _seams(self, marks: np.ndarray) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
-        threads = thread_count()
-        smallest = max(_SMALLEST_STRIP, _STRIP_PER_REACH * self.grid.start)
-        count = min(threads, (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest)
+        smallest = max(_SMALLEST_STRIP, _STRIP_PER_REACH * self.neighbourhood.reach)
+        count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
-        marked = np.flatnonzero(marks)
+        marked, count = np.flatnonzero(marks), min(count, thread_count())
         return [int(marked[len(marked) * i // count]) << BLOCK_BITS for i in range(1, count)]
+
+    def _roots(self, network: Network, marks: np.ndarray, strip: Strip) -> np.ndarray:
+        """The marked nodes with excess that can move. Blocks without excess lose their marks."""
+        blocks.keep_positive(network.excesses, network.tied, marks, *strip)
+        return self.neighbourhood.frontier(network, self.parents, blocks.runs(marks, *strip))
+
+    def _finish(
+        self, network: Network, marks: np.ndarray, frontier: np.ndarray, strip: Strip, clock: int
+    ) -> int:
+        """Finish the flow among the nodes of `strip`, and return the search's clock.
+
+        `clock` is no earlier than any stamp in the trees that stand.
+        """
+        patience = int(_WORK_PER_NODE * (strip[1] - strip[0])) + _LEAST_PATIENCE
+        while (ended := self._search(network, marks, frontier, strip, patience, clock)) is None:
+            self._drain(network, marks, strip)
+            frontier, patience, clock = self._roots(network, marks, strip), 16 * patience, 0
+        return ended
 
     def _search(
         self,
         network: Network,
         marks: np.ndarray,
-        runs: np.ndarray,
-        start: int,
-        stop: int,
-        clock: int,
-    ) -> int:
-        """Finish the flow among the nodes from `start` to `stop`, and return the clock.
-
-        `clock` is no earlier than any stamp in the trees that stand.
-        """
-        state = self._activated(network, runs, clock)
-        marked = int(np.count_nonzero(marks[start >> BLOCK_BITS : stop >> BLOCK_BITS]))
-        patience = _STEPS_PER_NODE * (marked << BLOCK_BITS) + _LEAST_PATIENCE
-        forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
-        arrays = (self._directions, *network[1:], *forest, marks)
-        drained = False
-        while state[trees.HEAD] and not self._abandoned:
-            trees.search(*arrays, start, stop, state, min(patience, _WORK_PER_CALL))
-            long_paths = state[trees.STEPS] > max(patience, _LONG_PATH * state[trees.PATHS])
-            if long_paths and state[trees.HEAD] and not drained:
-                self._drain(network, marks, start, stop)
-                state, drained = self._activated(network, blocks.runs(marks, start, stop)), True
-        return int(state[trees.CLOCK])
-
-    def _activated(self, network: Network, runs: np.ndarray, clock: int = 0) -> np.ndarray:
+        frontier: np.ndarray,
+        strip: Strip,
+        patience: int,
+        clock: int = 0,
+    ) -> int | None:
+        """Returns the clock, or None if it gives up because paths are long, and fells its trees."""
+        if not len(frontier):
+            return clock
         state = np.zeros(5, np.int64)
         state[trees.CLOCK] = clock + 1
-        trees.activate(*network, self.parents, self._actives, runs, state)
-        return state
+        forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
+        arrays, budget = (*self._arcs, *network, *forest, marks), min(patience, _WORK_PER_CALL)
+        while True:
+            trees.search(*arrays, *strip, frontier, state, budget)
+            if not state[trees.HEAD] or self._abandoned:
+                return int(state[trees.CLOCK])
+            if state[trees.WORK] >= max(patience, _LONG_PATH * state[trees.PATHS]):
+                self.parents[slice(*strip)] = self._actives[slice(*strip)] = 0
+                return None
+            frontier = frontier[:0]
 
-    def _drain(self, network: Network, marks: np.ndarray, start: int, stop: int) -> None:
-        """Fell the trees, and move the remaining flow in waves, in the arrays that they used."""
-        alive, queue, heights = self._actives, self._orphans, self._depths
-        self.parents[start:stop] = alive[start:stop] = heights[start:stop] = 0
-        self._activated(network, blocks.runs(marks, start, stop))
-        roots = np.flatnonzero(alive[start:stop]) + start
-        end = start + len(roots)
-        alive[start:end] = roots
-        arrays = (self._directions, *network[1:], heights, alive, queue, marks)
-        while (end := waves.wave(*arrays, start, stop, end)) > start and not self._abandoned:
-            pass
-        alive[start:stop] = queue[start:stop] = 0
+    def _drain(self, network: Network, marks: np.ndarray, strip: Strip) -> None:
+        """Move nearly all the remaining flow, and mark the whole strip.
+
+        Waves fill a few wide channels quickly, but many narrow leaks only one after another. Trees
+        press on all leaks at once, but then flood whatever lies behind. So waves first fill the
+        wide channels. Every node that still has a wide way to a deficit is then lent one, which
+        stops the trees there, and more waves carry on what the trees have delivered.
+        """
+        nodes, marked = slice(*strip), slice(strip[0] >> BLOCK_BITS, strip[1] >> BLOCK_BITS)
+        sample = network.capacities[:: len(network.capacities) // _SAMPLE | 1]
+        narrow = int(_NARROW_SHARE * sample.sum(dtype=float) / max(np.count_nonzero(sample), 1))
+        heights = np.full(self.neighbourhood.size, CUT_OFF, np.int32)
+        self._waves(network, heights, narrow, strip)
+
+        loans = (heights[nodes] < CUT_OFF) * network.excesses.dtype.type(narrow)
+        network.excesses[nodes] -= loans
+        marks[marked] = 1
+        patience = 16 * (strip[1] - strip[0])
+        self._search(network, marks, self._roots(network, marks, strip), strip, patience)
+        self.parents[nodes] = 0
+        network.excesses[nodes] += loans
+
+        self._waves(network, heights, 0, strip)
+        marks[marked] = 1
+
+    def _waves(self, network: Network, heights: np.ndarray, narrow: int, strip: Strip) -> None:
+        """Run waves until no excess has a way to a deficit with more room than `narrow`."""
+        lists = (self._depths, self._stamps[slice(*strip)])
+        budget = int(_RAISES_PER_NODE * (strip[1] - strip[0])) + 1
+        for _ in range(_MOST_WAVES):
+            self.neighbourhood.measure(network, heights, narrow, strip)
+            moved = waves.wave(*self._arcs, *network, heights, *lists, narrow, *strip, budget)
+            if not moved or self._abandoned:
+                break

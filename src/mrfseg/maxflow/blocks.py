@@ -1,4 +1,4 @@
-"""Marks on blocks of nodes, so that a cut visits only the parts of the grid that need it."""
+"""Marks on blocks of nodes, so that a cut visits only the parts of the network that need it."""
 
 import numpy as np
 

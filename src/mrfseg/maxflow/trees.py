@@ -1,35 +1,22 @@
 """Boykov and Kolmogorov's search, with source trees only: it works only where excess is left.
 
-Every node with positive excess is a root. Any other node of a tree holds the direction of its
-parent, from 1 up. Queues are linked lists through an array, in which node 0, being padding,
+Every node with positive excess is a root. Any other node of a tree holds the arc to its
+parent. Queues are linked lists through an array, in which node 0, being padding,
 stands for "none" and the last node follows itself.
 """
 
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
-from mrfseg.lanes import LANES, as_bits, as_flags, count, load
 from mrfseg.maxflow.blocks import BLOCK_BITS
+from mrfseg.maxflow.network import BACK, LINK, SIGN, STEP, arcs_of, room_into
 
-MAX_EDGES = 126
-"""Per node, because a parent's direction is one byte."""
-
-_FREE, _ORPHAN = 0, 255
+_FREE, _ORPHAN = 0, 1
 _NONE = 0
 _UNREACHED = 1 << 30
-STEP, LINK, SIGN, _BACK = range(4)
-"""The columns of the direction table."""
-HEAD, _TAIL, CLOCK, STEPS, PATHS = range(5)
-"""The state of a search: its queue, its clock, and the steps walked in so many paths."""
-
-
-def direction_table(steps: np.ndarray, size: int) -> np.ndarray:
-    """By direction: the step to the neighbour and to the edge, the flow's sign, the way back."""
-    table = np.zeros((2 * len(steps) + 1, 4), np.int64)
-    for edge, step in enumerate(steps):
-        table[2 * edge + 1] = step, edge * size, 1, 2 * edge + 2
-        table[2 * edge + 2] = -step, edge * size - step, -1, 2 * edge + 1
-    return table
+_STEPS_PER_VISIT = 4  # Work is counted in steps along a path.
+HEAD, _TAIL, CLOCK, WORK, PATHS = range(5)
+"""The state of a search: its queue, its clock, and the work that it took to find so many paths."""
 
 
 @inlined
@@ -53,47 +40,6 @@ def _pop(following: Pointer, head: int) -> int:
 
 
 @inlined
-def _room_into(table: Pointer, capacity: Pointer, flow: Pointer, node: int, way: int) -> int:
-    """How much more `node` can take from its neighbour in direction `way`."""
-    link = node + table[4 * way + LINK]
-    return capacity[link] + table[4 * way + SIGN] * flow[link]
-
-
-@kernel
-def activate(
-    steps: np.ndarray,
-    capacities: np.ndarray,
-    flows: np.ndarray,
-    excesses: np.ndarray,
-    parents: np.ndarray,
-    actives: np.ndarray,
-    runs: np.ndarray,
-    state: np.ndarray,
-) -> None:
-    """Queue the tree nodes that have room to push to a node without excess."""
-    capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
-    step_of, bounds, parent, active = flat(steps), flat(runs), flat(parents), flat(actives)
-    head = tail = _NONE
-    for run in range(len(runs)):
-        for first in range(bounds[2 * run], bounds[2 * run + 1], LANES):
-            in_tree = (load(excess, first) > 0) | (load(parent, first) != _FREE)
-            is_open = as_flags(0)
-            for edge in range(steps.size):
-                step = step_of[edge]
-                ahead = edge * excesses.size + first
-                room_ahead = load(flow, ahead) != load(capacity, ahead)
-                room_behind = load(flow, ahead - step) + load(capacity, ahead - step) != 0
-                is_open = is_open | room_ahead & (load(excess, first + step) <= 0)
-                is_open = is_open | room_behind & (load(excess, first - step) <= 0)
-            waiting = as_bits(in_tree & is_open)
-            while waiting:
-                lowest_lane = count((waiting & -waiting) - 1)
-                head, tail = _append(active, head, tail, first + lowest_lane)
-                waiting &= waiting - 1
-    state[HEAD], state[_TAIL] = head, tail
-
-
-@inlined
 def _augment(
     table: Pointer,
     capacity: Pointer,
@@ -108,7 +54,7 @@ def _augment(
     root = deficit
     length = 0
     while excess[root] <= 0:
-        amount = min(amount, _room_into(table, capacity, flow, root, parent[root]))
+        amount = min(amount, room_into(table, capacity, flow, root, parent[root]))
         root += table[4 * parent[root] + STEP]
         length += 1
     amount = min(amount, excess[root])
@@ -117,12 +63,12 @@ def _augment(
     head = tail = _NONE
     node = deficit
     while True:
-        way = parent[node]
+        arc = parent[node]
         if node == root:
             cut_off = excess[root] == 0
         else:
-            flow[node + table[4 * way + LINK]] -= table[4 * way + SIGN] * amount
-            cut_off = node != deficit and _room_into(table, capacity, flow, node, way) == 0
+            flow[node + table[4 * arc + LINK]] -= table[4 * arc + SIGN] * amount
+            cut_off = node != deficit and room_into(table, capacity, flow, node, arc) == 0
         if cut_off:  # Queued in front, so that those nearest the root are adopted first.
             parent[node] = _ORPHAN
             orphan[node] = node if head == _NONE else head
@@ -130,7 +76,7 @@ def _augment(
         if node == root:
             parent[deficit] = _FREE
             return head, tail, length
-        node += table[4 * way + STEP]
+        node += table[4 * arc + STEP]
 
 
 @inlined
@@ -163,7 +109,8 @@ def _depth_of(
 
 @kernel
 def search(
-    directions: np.ndarray,
+    arcs: np.ndarray,
+    first_arcs: np.ndarray | None,
     capacities: np.ndarray,
     flows: np.ndarray,
     excesses: np.ndarray,
@@ -175,74 +122,78 @@ def search(
     marks: np.ndarray,
     start: int,
     stop: int,
+    frontier: np.ndarray,
     state: np.ndarray,
     budget: int,
 ) -> None:
-    """Grow trees from the queued nodes, and push flow down them to every deficit they touch.
+    """Grow trees from the queued nodes and the `frontier`, and push flow down them to every deficit they touch.
 
     It returns after about `budget` steps. Call again until the queue's head is 0.
     """
-    table, capacity, flow, excess = flat(directions), flat(capacities), flat(flows), flat(excesses)
+    table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
     parent, depth, stamp, marked = flat(parents), flat(depths), flat(stamps), flat(marks)
     active, orphan = flat(actives), flat(orphans)
     head, tail, clock = state[HEAD], state[_TAIL], state[CLOCK]
-    ways = len(directions)
+    for root in frontier:
+        head, tail = _append(active, head, tail, root)
     work = 0
     while head != _NONE and work < budget:
         node = head
-        work += ways
-        way = 1
-        while way < ways and (excess[node] > 0 or parent[node] != _FREE):
-            other, back = node + table[4 * way + STEP], table[4 * way + _BACK]
+        first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
+        work += _STEPS_PER_VISIT
+        arc = first_arc
+        while arc < end_arc and (excess[node] > 0 or parent[node] != _FREE):
+            other, back = node + table[4 * arc + STEP], table[4 * arc + BACK]
             if (
                 not start <= other < stop
                 or parent[other] != _FREE
                 or excess[other] > 0
-                or _room_into(table, capacity, flow, other, back) == 0
+                or room_into(table, capacity, flow, other, back) == 0
             ):
-                way += 1
+                arc += 1
                 continue
             parent[other] = back
             if excess[other] == 0:
                 stamp[other] = 0
                 marked[other >> BLOCK_BITS] = 1
                 head, tail = _append(active, head, tail, other)
-                way += 1
+                arc += 1
                 continue
 
             first_lost, last_lost, length = _augment(
                 table, capacity, flow, excess, parent, orphan, other
             )
             work += length
-            state[STEPS] += length
             state[PATHS] += 1
             if first_lost != _NONE:
                 clock += 1
             while first_lost != _NONE:
                 lost = first_lost
                 first_lost = _pop(orphan, lost)
-                work += ways
-                best_way, best_depth = _FREE, _UNREACHED
-                for side in range(1, ways):
+                first_side, end_side = arcs_of(first_arcs, len(arcs), lost)
+                work += _STEPS_PER_VISIT
+                best_arc, best_depth = _FREE, _UNREACHED
+                for side in range(first_side, end_side):
                     near = lost + table[4 * side + STEP]
-                    if start <= near < stop and _room_into(table, capacity, flow, lost, side):
+                    if start <= near < stop and room_into(table, capacity, flow, lost, side):
                         distance = _depth_of(table, excess, parent, depth, stamp, clock, near)
                         if distance < best_depth:
-                            best_way, best_depth = side, distance
+                            best_arc, best_depth = side, distance
                             if distance == 0:
                                 break
-                parent[lost] = best_way
-                if best_way != _FREE:
+                parent[lost] = best_arc
+                if best_arc != _FREE:
                     depth[lost], stamp[lost] = best_depth + 1, clock
                     continue
-                for side in range(1, ways):
+                for side in range(first_side, end_side):
                     near = lost + table[4 * side + STEP]
                     if start <= near < stop and (parent[near] != _FREE or excess[near] > 0):
-                        if _room_into(table, capacity, flow, lost, side):
+                        if room_into(table, capacity, flow, lost, side):
                             head, tail = _append(active, head, tail, near)
-                        if parent[near] == table[4 * side + _BACK]:
+                        if parent[near] == table[4 * side + BACK]:
                             parent[near] = _ORPHAN
                             first_lost, last_lost = _append(orphan, first_lost, last_lost, near)
-                way = 1  # The freed node may be a neighbour that has been passed already.
+                arc = first_arc  # The freed node may be a neighbour that has been passed already.
         head = _pop(active, node)
     state[HEAD], state[_TAIL], state[CLOCK] = head, tail, clock
+    state[WORK] += work

@@ -1,111 +1,83 @@
-"""Push-relabel in waves, for cuts in which flow has far to go.
+"""Goldberg and Tarjan's push-relabel in waves, for cuts in which flow has far to go.
 
-The tree search carries each pixel's excess along its own path. Here excess runs downhill towards
+The tree search carries each node's excess along its own path. Here excess runs downhill towards
 the deficits and gathers on the way, so a long path is walked once.
-
-Heights are kept only for the nodes that have taken part, listed in `alive`. Any other node is at
-height 0, where it takes flow if it has no excess, and waits to be drawn on if it has.
 """
 
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.maxflow.blocks import BLOCK_BITS
-from mrfseg.maxflow.trees import LINK, SIGN, STEP
+from mrfseg.lanes import LANES, as_bits, count, load
+from mrfseg.maxflow.network import CUT_OFF, LINK, SIGN, STEP, arcs_of, room_from
 
-_CUT_OFF = 1 << 30
-# A wave draws on untouched nodes only until it holds this share of the room that leads to deficits.
-# More would be carried to the cut in vain.
-_SUPPLY_PER_ROOM = 0.25
+_CLIMB = 256  # Excess that has risen this far above the highest at the start waits a wave.
 
 
 @kernel
 def wave(
-    directions: np.ndarray,
+    arcs: np.ndarray,
+    first_arcs: np.ndarray | None,
     capacities: np.ndarray,
     flows: np.ndarray,
     excesses: np.ndarray,
     heights: np.ndarray,
-    alives: np.ndarray,
-    queues: np.ndarray,
-    marks: np.ndarray,
+    followers: np.ndarray,
+    levels: np.ndarray,
+    narrow: int,
     start: int,
     stop: int,
-    end: int,
+    budget: int,
 ) -> int:
-    """Measure the heights of `alives[start:end]` afresh, then push from the highest down.
+    """Push from the highest nodes down, over and over, until `budget` nodes have been raised.
 
-    Returns the new end of that list, which is `start` when nothing moved.
+    Nodes outside the strip must be at height `CUT_OFF`. `levels` and `followers` are room for a
+    linked list of the nodes with excess at each height. Returns how many there were at the start.
     """
-    table, capacity, flow, excess = flat(directions), flat(capacities), flat(flows), flat(excesses)
-    height, alive, queue, marked = flat(heights), flat(alives), flat(queues), flat(marks)
-    ways = len(directions)
-    listed, end = end, start
-    wanted = 0.0
-    pushed = False
-    for i in range(start, listed):
-        node = alive[i]
-        was_far, height[node] = height[node] > 1, _CUT_OFF
-        if was_far:  # No node ever gets nearer to a deficit.
-            continue
-        for way in range(1, ways):
-            near, link = node + table[4 * way + STEP], node + table[4 * way + LINK]
-            room = capacity[link] - table[4 * way + SIGN] * flow[link]
-            if start <= near < stop and height[near] == 0 and excess[near] <= 0 and room:
-                alive[end], height[node] = node, 1
-                wanted += room * _SUPPLY_PER_ROOM
-                end += 1
-                break
-    at = start
-    while at < end:
-        node = alive[at]
-        at += 1
-        wanted -= max(excess[node], 0)
-        for way in range(1, ways):
-            near, link = node + table[4 * way + STEP], node + table[4 * way + LINK]
-            drawn_on = wanted > 0 and height[near] == 0 and excess[near] > 0
-            room = capacity[link] + table[4 * way + SIGN] * flow[link]
-            if (drawn_on or height[near] == _CUT_OFF) and start <= near < stop and room:
-                alive[end], height[near] = near, height[node] + 1
-                end += 1
+    table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
+    height, follower, first_at = flat(heights), flat(followers), flat(levels)
+    top = cleared = waiting = 0
+    ceiling = min(len(levels), CUT_OFF)
+    for first in range(start, stop, LANES):
+        lanes = as_bits((load(excess, first) > 0) & (load(height, first) <= ceiling - 1))
+        while lanes:
+            node = first + count((lanes & -lanes) - 1)
+            lanes &= lanes - 1
+            top, waiting = max(top, height[node]), waiting + 1
+            while cleared < min(top + _CLIMB, ceiling):
+                first_at[cleared], cleared = 0, cleared + 1
+            follower[node], first_at[height[node]] = first_at[height[node]], node
 
-    head = tail = start
-    queued, budget = 0, end - start + 16
-    while at > start or (queued and budget):
-        if at > start:
-            at -= 1
-            node = alive[at]
-        else:
-            node = queue[head]
-            head = start if head + 1 == stop else head + 1
-            queued, budget = queued - 1, budget - 1
-        left, lowest = excess[node], _CUT_OFF
-        if left <= 0:
-            continue
-        for way in range(1, ways):
-            near, link = node + table[4 * way + STEP], node + table[4 * way + LINK]
-            room = capacity[link] - table[4 * way + SIGN] * flow[link]
-            level, held = height[near], excess[near]
-            if room == 0 or not start <= near < stop or (level == 0 and held > 0):
-                continue
-            if level >= height[node]:
-                lowest = min(lowest, level)
-                continue
-            amount, pushed = min(room, left), True
-            flow[link] += table[4 * way + SIGN] * amount
-            excess[near], left = held + amount, left - amount
-            if held <= 0 < held + amount and (level == 0 or at == start):
-                if level == 0:
-                    alive[end], height[near], marked[near >> BLOCK_BITS] = near, 1, 1
-                    end += 1
-                queue[tail], queued = near, queued + 1
-                tail = start if tail + 1 == stop else tail + 1
-            if left == 0:
-                break
-        excess[node] = left
-        if left:
-            height[node] = min(lowest + 1, _CUT_OFF)
-            if lowest < _CUT_OFF:
-                queue[tail], queued = node, queued + 1
-                tail = start if tail + 1 == stop else tail + 1
-    return end if pushed else start
+    while top and budget > 0:
+        highest, top = top, 0
+        for level in range(highest, 0, -1):
+            node, first_at[level] = first_at[level], 0
+            while node:
+                left, lowest, after = excess[node], CUT_OFF, follower[node]
+                first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
+                for arc in range(first_arc, end_arc):
+                    near = node + table[4 * arc + STEP]
+                    if height[near] >= level:
+                        continue
+                    amount = min(left, room_from(table, capacity, flow, node, arc))
+                    held = excess[near]
+                    flow[node + table[4 * arc + LINK]] += table[4 * arc + SIGN] * amount
+                    excess[near], left = held + amount, left - amount
+                    if held <= 0 < held + amount:
+                        height[near] = below = max(height[near], 1)
+                        follower[near], first_at[below] = first_at[below], near
+                        top = max(top, 1)
+                    if left == 0:
+                        break
+                excess[node] = left
+                if left:
+                    for arc in range(first_arc, end_arc):
+                        wide = room_from(table, capacity, flow, node, arc) > narrow
+                        near_height = height[node + table[4 * arc + STEP]]
+                        lowest = min(lowest, near_height if wide else CUT_OFF)
+                    height[node] = raised = min(lowest + 1, CUT_OFF)
+                    budget -= 1
+                    if raised < cleared:
+                        follower[node], first_at[raised] = first_at[raised], node
+                        top = max(top, raised)
+                node = after
+    return waiting

@@ -1,8 +1,9 @@
-"""The Potts energy of a labelling."""
+"""The energy of a labelling."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from operator import call
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from mrfseg.grid import Offset, pair_slices
 from mrfseg.resources import in_parallel
 
 _FEW_PIXELS = 1 << 19
+
+
+class PairValues(NamedTuple):
+    """What the first and the second pixel of some pairs hold, and one weight or one for each."""
+
+    first: np.ndarray
+    second: np.ndarray
+    weight: np.ndarray
 
 
 def energy(
@@ -25,10 +34,57 @@ def energy(
     `costs` is as `flattened` takes it, and `labels` is C-contiguous, with -1 where masked.
     `tolls` adds to the cost of each label.
     """
-    parts = partial(_chosen_costs, costs, labels, tolls), partial(_unlike_pairs, weights, labels)
+    return total_energy(costs, labels, grid_pairs(weights, labels), beta, None, tolls)
+
+
+def total_energy(
+    costs: np.ndarray,
+    labels: np.ndarray,
+    pairs: Iterable[PairValues],
+    beta: float,
+    table: np.ndarray | None,
+    tolls: np.ndarray | None = None,
+) -> float:
+    """The same, for any pairs of `labels` and any table of their costs."""
+    parts = (
+        partial(_chosen_costs, costs, labels, tolls),
+        partial(pair_energy, pairs, table, masked=bool(labels.min() < 0)),
+    )
     mapped: Callable[..., Iterable[float]] = in_parallel if labels.size > _FEW_PIXELS else map
-    chosen, unlike = mapped(call, parts)
-    return chosen + beta * unlike
+    chosen, paired = mapped(call, parts)
+    return chosen + beta * paired
+
+
+def grid_pairs(weights: Mapping[Offset, np.ndarray], pixels: np.ndarray) -> Iterator[PairValues]:
+    for offset, weight in weights.items():
+        first, second = pair_slices(pixels.shape, offset)
+        yield PairValues(pixels[first], pixels[second], weight)
+
+
+def pair_energy(pairs: Iterable[PairValues], table: np.ndarray | None, masked: bool) -> float:
+    """The weights times the table's entries for these labels, or else the weights of unlike ones."""
+    total: float = 0
+    for first, second, weight in pairs:
+        counted = first != second if table is None else np.broadcast_to(weight > 0, first.shape)
+        if masked:
+            counted = counted & (first >= 0) & (second >= 0)
+        if table is not None:
+            entries = table.take(first[counted] * len(table) + second[counted])
+            total += _total(_products(weight[counted] if weight.ndim else weight, entries))
+        elif weight.ndim:
+            total += _total(weight[counted])
+        else:
+            total += weight.item() * int(np.count_nonzero(counted))
+    return total
+
+
+def _products(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """Exact for whole numbers of any size."""
+    if "f" in (weights.dtype.kind, entries.dtype.kind):
+        return np.multiply(weights, entries, dtype=float)
+    largest = max(int(entries.max(initial=0)), -int(entries.min(initial=0)))
+    kind = np.int64 if largest * int(weights.max(initial=0)) < 2**63 else object
+    return weights.astype(kind) * entries.astype(kind)
 
 
 def _chosen_costs(costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | None) -> float:
@@ -36,21 +92,6 @@ def _chosen_costs(costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | Non
     tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
     _gather(*flattened(costs), tolls, labels.ravel(), chosen)
     return _total(chosen)
-
-
-def _unlike_pairs(weights: Mapping[Offset, np.ndarray], labels: np.ndarray) -> float:
-    inside = labels >= 0 if labels.min() < 0 else None
-    total: float = 0
-    for offset, weight in weights.items():
-        first, second = pair_slices(labels.shape, offset)
-        unlike = labels[first] != labels[second]
-        if inside is not None:
-            unlike &= inside[first] & inside[second]
-        if weight.ndim:
-            total += _total(weight[unlike])
-        else:
-            total += weight.item() * int(np.count_nonzero(unlike))
-    return total
 
 
 def flattened(costs: np.ndarray) -> tuple[np.ndarray, int, int]:

@@ -1,191 +1,188 @@
-"""Alpha-expansion for the Potts model, in whole numbers.
+"""Boykov, Veksler and Zabih's alpha-expansion, in whole numbers.
 
-An expansion needs only undirected edges. Like labels are joined with capacity 2w; unlike ones with
-capacity w, and each end pays w for staying. A pixel that has the label already is tied to the
-source. Each label keeps its flow, so its next move revisits only the blocks that have changed.
+Each label keeps its flow, so its next move revisits only the blocks that have changed.
 """
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
-from mrfseg.grid import Grid
-from mrfseg.lanes import LANES, aligned_zeros, as_bits, load, store, where
+from mrfseg.lanes import aligned_zeros
 from mrfseg.maxflow import MinCut, blocks
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import Network
+from mrfseg.potts.moves import Move, as_curve, make
+from mrfseg.potts.pairs import Pairs
 from mrfseg.resources import in_parallel
 
 _BLOCKS_PER_TASK = 1 << 12
-
-
-class _Move(NamedTuple):
-    labels: np.ndarray
-    paid: np.ndarray
-    """The cost of each node's present label."""
-    alpha_costs: np.ndarray
-    alpha: int
+_STARTING_SWEEPS = 2
+_TRIED_LABELS = 8
 
 
 class Expansion:
-    """`half_weights` is `(edges, nodes)`. The last of the `kept_flows` is shared if need be."""
+    """`half_weights` go by edge, and `table` is None for Potts costs.
 
-    def __init__(self, grid: Grid, half_weights: np.ndarray, kept_flows: int) -> None:
-        self.grid = grid
-        self.half_weights = half_weights
+    There is room for `kept_flows` networks, the last of which is shared by the remaining labels.
+    """
+
+    def __init__(
+        self, pairs: Pairs, half_weights: np.ndarray, table: np.ndarray | None, kept_flows: int
+    ) -> None:
+        self._pairs, self._half_weights, self._table = pairs, half_weights, table
+        self._entries = None if table is None else as_curve(table)
         self._kept_flows = kept_flows
-        self._capacities = aligned_zeros(half_weights.shape, half_weights.dtype)
-        self._states = np.zeros((0, len(half_weights) + 1, grid.size), half_weights.dtype)
-        self._min_cut = MinCut(grid)
+        self._networks: list[Network] = []
+        self._min_cut = MinCut(pairs.neighbourhood)
 
-    def run(self, leads: np.ndarray, labels: np.ndarray) -> None:
-        """Improve `labels` in place until no expansion does. `leads` is from `Precision.leads`."""
-        costs, paid = leads[:-1], leads[-1]
+    def run(self, leads: np.ndarray, labels: np.ndarray, has_start: bool) -> None:
+        """Improve `labels` in place until no move does. `leads` is from `Precision.leads`.
+
+        Unless the caller `has_start`, the labels are all 0, and may be replaced by a better start.
+        """
+        costs, paid, table = leads[:-1], leads[-1], self._table
         n_labels = len(costs)
-        all_first = bool(labels.max() <= 0)
-        slots = 1 if all_first and n_labels == 2 else min(n_labels, self._kept_flows)
-        if slots > len(self._states):  # One allocation, which gets huge pages and so few faults.
-            self._states = aligned_zeros((slots, *self._states.shape[1:]), costs.dtype)
-        changed_at = np.zeros(self.grid.size >> BLOCK_BITS, np.int32)
-        expanded_at = [0] * n_labels
+        is_metric = table is None or _seems_metric(table)
+        is_exact = n_labels == 2 and is_metric
+        # Without a metric, expansions miss small steps, which jumps of one label up or down find.
+        jumps = {} if is_metric else {n_labels: 1, n_labels + 1: -1}
+        order = [*jumps, *_order(n_labels, halving=table is not None)]
+        all_first = bool(labels.max() <= 0) and is_metric
+        slots = 1 if all_first and is_exact else min(len(order), self._kept_flows)
+        if slots > len(self._networks):
+            self._networks = self._new_networks(slots)
+        if table is not None and not is_metric and not has_start:
+            self._start_smoothly(costs, paid, labels, table.max())
+        slot_of = {turn: min(place, slots - 1) for place, turn in enumerate(order)}
         slot_owners: dict[int, int] = {}
+        changed_at = np.zeros(len(labels) >> BLOCK_BITS, np.int32)
+        moved_at = [0] * len(order)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
-        bonuses = [int(all_first and n_labels > 2)] * n_labels
+        bonuses = [int(all_first and n_labels > 2)] * len(order)
         clock = itertools.count(1)
 
-        def gains(alpha: int) -> bool:
-            slot, now = min(alpha, slots - 1), next(clock)
-            state = self._states[slot]
-            network = Network(self.grid.steps, self._capacities, state[1:], state[0])
-            if slot_owners.setdefault(slot, alpha) != alpha:
-                slot_owners[slot], expanded_at[alpha] = alpha, 0
-                network.flows[:] = 0
-            marks = (changed_at >= expanded_at[alpha]).view(np.uint8)
-            bonus, bonuses[alpha] = bonuses[alpha], 0
-            expanded_at[alpha] = 0 if bonus else now  # A bonus must be taken out of every block.
-            move = _Move(labels, paid, costs[alpha], alpha)
-            return self._expand(network, marks, move, bonus, changed_at, now)
+        def gains(turn: int) -> bool:
+            slot, now = slot_of[turn], next(clock)
+            network = self._networks[slot]
+            if slot_owners.setdefault(slot, turn) != turn:
+                slot_owners[slot], moved_at[turn] = turn, 0
+                if table is None:  # Otherwise labels tend to be ordered, and their flows alike.
+                    network.flows[:] = 0
+            marks = (changed_at >= moved_at[turn]).view(np.uint8)
+            bonus, bonuses[turn] = bonuses[turn], 0
+            moved_at[turn] = 0 if bonus else now  # A bonus must be taken out of every block.
+            if turn in jumps:
+                offers = np.minimum(np.maximum(labels + jumps[turn], 0), n_labels - 1)
+                move = Move(labels, paid, _chosen(costs, offers), 0, offers)
+            else:
+                move = Move(labels, paid, costs[turn], turn)
+            return self._move(network, marks, move, bonus, changed_at, now)
 
-        _settle(n_labels, gains, all_first)
+        if is_exact:  # One turn each gives the minimum.
+            for alpha in order[all_first:]:
+                gains(alpha)
+        else:
+            _settle(order, gains, all_first, repeats=table is not None)
 
-    def _expand(
+    def _start_smoothly(
+        self, costs: np.ndarray, paid: np.ndarray, labels: np.ndarray, dearest: np.integer
+    ) -> None:
+        """Take each node's cheapest label once neighbours have shared their costs a little.
+
+        From a blank start, a truncated table would settle for terraces where a slope is cheaper.
+        """
+        nodes, network = self._pairs.neighbourhood, self._networks[0]
+        marks = np.ones(nodes.size >> BLOCK_BITS, np.uint8)
+        runs = blocks.runs(marks, nodes.start, nodes.stop)
+        np.multiply(self._half_weights, 2 * dearest, out=network.capacities)
+        lowest = np.where(labels < 0, -network.tied, network.tied)
+        for label, plane in enumerate(costs):
+            network.excesses[:], network.flows[:] = plane, 0
+            nodes.sweep(network, marks, runs, nodes.stop, _STARTING_SWEEPS, 1)
+            np.maximum(labels, (network.excesses < lowest) * np.int32(label + 1) - 1, out=labels)
+            np.minimum(lowest, network.excesses, out=lowest)
+        network.flows[:] = 0
+        paid[:] = _chosen(costs, labels)
+
+    def _new_networks(self, count: int) -> list[Network]:
+        """In one allocation, which gets huge pages. Potts capacities are the same for all."""
+        nodes, edges = self._pairs.neighbourhood.size, len(self._half_weights)
+        dtype, is_potts = self._half_weights.dtype, self._table is None
+        length = nodes + edges * (1 if is_potts else 2)
+        states = aligned_zeros((count, -(-length // BLOCK) * BLOCK), dtype)
+        shared = aligned_zeros((edges * is_potts,), dtype)
+        return [
+            Network(
+                shared if is_potts else state[nodes + edges : length],
+                state[nodes : nodes + edges],
+                state[:nodes],
+            )
+            for state in states
+        ]
+
+    def _move(
         self,
         network: Network,
         marks: np.ndarray,
-        move: _Move,
+        move: Move,
         bonus: int,
         changed_at: np.ndarray,
         now: int,
     ) -> bool:
-        given = (*network, network.tied, self.half_weights, *move, bonus)
-        self._min_cut.cut(network, marks, lambda runs: _rebuild(*given, runs))
-        sides = (network.steps, network.excesses, self._min_cut.parents)
-        runs = blocks.runs(marks, self.grid.start, self.grid.stop)
-        tasks = np.array_split(runs, np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1)
-        return any(in_parallel(lambda task: _make(*sides, *move, changed_at, now, task), tasks))
+        nodes = self._pairs.neighbourhood
+        given = (network, network.tied, self._half_weights, self._entries, *move, bonus)
+        self._min_cut.cut(network, marks, lambda runs: self._pairs.rebuild(*given, runs))
+        sides = (nodes.arcs, nodes.first_arcs, network.excesses, self._min_cut.parents)
+        runs = blocks.runs(marks, nodes.start, nodes.stop)
+        count = np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1
+        if count == 1:
+            return bool(make(*sides, *move, changed_at, now, runs))
+        tasks = [runs[len(runs) * i // count : len(runs) * (i + 1) // count] for i in range(count)]
+        return any(in_parallel(lambda task: make(*sides, *move, changed_at, now, task), tasks))
 
 
-def _settle(n_labels: int, gains: Callable[[int], bool], all_first: bool) -> None:
-    """Expand labels until none gains. One that gained nothing waits until the rest are settled."""
-    # Where labels are ordered, the two ends make the coarsest split, so they go first.
-    order = [0, n_labels - 1, *range(1, n_labels - 1)][:n_labels]
+def _order(n_labels: int, halving: bool) -> list[int]:
+    """Where labels are ordered, the two ends make the coarsest split, so they go first.
+
+    The rest follow in turn or, if `halving`, each in the middle of the widest gap that is left.
+    """
+    if not halving:
+        return [0, n_labels - 1, *range(1, n_labels - 1)][:n_labels]
+    gaps = [(0, n_labels - 1)]
+    for low, high in gaps:
+        if high - low > 1:
+            gaps += [(low, (low + high) // 2), ((low + high) // 2, high)]
+    return list(dict.fromkeys(itertools.chain(*gaps)))
+
+
+def _chosen(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Masked nodes cost nothing under any label."""
+    return costs.take(labels * np.intp(len(labels)) + np.arange(len(labels)))
+
+
+def _seems_metric(table: np.ndarray) -> bool:
+    """Whether no expansion of a few labels would have a negative capacity. For two, it is certain."""
+    prices = np.abs(table)  # A penalty is stored as a negative entry.
+    return all(
+        np.all(prices + prices[alpha, alpha] <= prices[:, alpha, None] + prices[alpha])
+        for alpha in range(0, len(table), len(table) // _TRIED_LABELS + 1)
+    )
+
+
+def _settle(order: list[int], gains: Callable[[int], bool], all_first: bool, repeats: bool) -> None:
+    """Expand labels until none gains. One that gained nothing waits until the rest are settled.
+
+    With `repeats`, moves may fall short of the best, so a label that gained is tried again.
+    """
     untried = set(order[all_first:])
     turns = order
     while untried:
         gainers = []
         for alpha in turns:
             if alpha in untried:
-                if gains(alpha) and n_labels > 2:  # With two, one turn each gives the minimum.
-                    gainers.append(alpha)
-                    untried = set(order)
                 untried.remove(alpha)
+                if gains(alpha):
+                    gainers.append(alpha)
+                    untried = set(order) if repeats else set(order) - {alpha}
         turns = gainers or order
-
-
-@kernel
-def _rebuild(
-    steps: np.ndarray,
-    capacities: np.ndarray,
-    flows: np.ndarray,
-    excesses: np.ndarray,
-    tied: np.integer,
-    half_weights: np.ndarray,
-    labels: np.ndarray,
-    paid: np.ndarray,
-    alpha_costs: np.ndarray,
-    alpha: int,
-    bonus: int,
-    runs: np.ndarray,
-) -> None:
-    """Set the capacities for the present labels, clip the old flow to them, and total excesses.
-
-    Each node also works out the edges that end at it, but stores only its own. Clipping twice
-    gives the same, so it does not matter whether another thread has stored them yet.
-    """
-    capacity, flow, excess = flat(capacities), flat(flows), flat(excesses)
-    half, label, stay, switch = flat(half_weights), flat(labels), flat(paid), flat(alpha_costs)
-    step_of, bounds = flat(steps), flat(runs)
-    for run in range(len(runs)):
-        for node in range(bounds[2 * run], bounds[2 * run + 1], LANES):
-            own = load(label, node)
-            balance = load(stay, node) - load(switch, node)
-            balance = where(own > -1, balance + bonus, balance)
-            for edge in range(steps.size):
-                step = step_of[edge]
-                ahead = edge * excesses.size + node
-                other, weight = load(label, node - step), load(half, ahead - step)
-                toll = where(own == other, 0, weight)
-                limit = weight + weight - toll
-                inflow = max(min(load(flow, ahead - step), limit), limit * -1)
-                balance = balance + toll + where(other == alpha, limit, inflow)
-
-                other, weight = load(label, node + step), load(half, ahead)
-                toll = where(own == other, 0, weight)
-                limit = weight + weight - toll
-                outflow = max(min(load(flow, ahead), limit), limit * -1)
-                outflow = where(other == alpha, limit * -1, where(own == alpha, limit, outflow))
-                balance = balance + toll - outflow
-                store(capacity, ahead, limit)
-                store(flow, ahead, outflow)
-            store(excess, node, where(own == alpha, tied, balance))
-
-
-@kernel
-def _make(
-    steps: np.ndarray,
-    excesses: np.ndarray,
-    parents: np.ndarray,
-    labels: np.ndarray,
-    paid: np.ndarray,
-    alpha_costs: np.ndarray,
-    alpha: int,
-    changed_at: np.ndarray,
-    now: int,
-    runs: np.ndarray,
-) -> bool:
-    """Give `alpha` to the source side, and date the blocks whose edges that changes."""
-    excess, parent, label, bounds = flat(excesses), flat(parents), flat(labels), flat(runs)
-    stay, switch, changed, step_of = flat(paid), flat(alpha_costs), flat(changed_at), flat(steps)
-    moved = False
-    for run in range(len(runs)):
-        for first in range(bounds[2 * run], bounds[2 * run + 1], BLOCK):
-            lowest, highest = first + BLOCK, 0
-            for node in range(first, first + BLOCK, LANES):
-                own = load(label, node)
-                moves = ((load(excess, node) > 0) | (load(parent, node) != 0)) & (own != alpha)
-                if as_bits(moves):
-                    lowest, highest = min(lowest, node), node + LANES - 1
-                    store(label, node, where(moves, alpha, own))
-                    store(stay, node, where(moves, load(switch, node), load(stay, node)))
-                    store(parent, node, 0)
-            if highest:
-                moved = True
-                changed[first >> BLOCK_BITS] = now
-                for edge in range(steps.size):
-                    for outer in (lowest, highest):
-                        changed[outer - step_of[edge] >> BLOCK_BITS] = now
-                        changed[outer + step_of[edge] >> BLOCK_BITS] = now
-    return moved

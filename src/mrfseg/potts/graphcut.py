@@ -1,28 +1,72 @@
-"""Alpha-expansion on an image's own costs and weights."""
+"""Alpha-expansion on the caller's own costs and weights."""
+
+import math
 
 import numpy as np
 
-from mrfseg.errors import InputError
-from mrfseg.grid import Grid, checked_mask, pair_slices
+from mrfseg.grid import checked_mask
 from mrfseg.labelling import Labelling
-from mrfseg.lanes import LANES, aligned_zeros
-from mrfseg.maxflow.blocks import BLOCK
-from mrfseg.maxflow.trees import MAX_EDGES
-from mrfseg.potts.energy import energy
+from mrfseg.lanes import aligned_zeros
+from mrfseg.potts.energy import total_energy
 from mrfseg.potts.expansion import Expansion
+from mrfseg.potts.pairs import GridPairs, Pairs
 from mrfseg.potts.rounding import Precision
 from mrfseg.potts.weights import Weights, by_offset
 from mrfseg.resources import available_memory, check_memory
 
-_TREE_BYTES = 25
-_FLOWS_ALWAYS_KEPT_BYTES = 256 << 20
+_TREE_BYTES = 33
+_FLOWS_ALWAYS_KEPT_BYTES = 64 << 20
+_MOST_FLOWS = 32  # Of those that take more memory than that.
 
 
-class GraphCut:
-    """A Potts prior with fixed weights, which keeps its flows from one call to the next.
+class Solver:
+    """Fixed pairs and pair costs, with the flows kept from one call to the next.
 
-    `weights` takes the forms that `minimize` does.
+    `table` is None for Potts costs. With a finite `slack`, a pair that would cost more than that
+    is forbidden, and starts should be within `slack` of the lowest conceivable energy.
     """
+
+    def __init__(
+        self, pairs: Pairs, table: np.ndarray | None = None, slack: float = math.inf
+    ) -> None:
+        self._pairs, self._table, self._slack = pairs, table, slack
+        self._expansion: Expansion | None = None
+        self._precision: Precision
+
+    def solve(self, costs: np.ndarray, start: np.ndarray | None, beta: float = 1) -> Labelling:
+        """Expand from `start`, for costs `(*grid, K)`, with every weight multiplied by `beta`."""
+        pairs = self._pairs
+        if self._expansion is None:
+            self._precision = Precision.serving(costs, pairs, self._table, self._slack)
+            self._expansion = self._new_expansion(costs.shape[-1])
+        nodes = aligned_zeros((pairs.neighbourhood.size,), np.int32)
+        nodes[:] = -1
+        first = 0 if start is None else np.maximum(start, 0)
+        pairs.place(first if pairs.mask is None else np.where(pairs.mask, first, -1), nodes)
+        self._expansion.run(
+            self._precision.leads(costs, beta, pairs, nodes), nodes, start is not None
+        )
+        labels = pairs.labels(nodes)
+        return Labelling(
+            labels, total_energy(costs, labels, pairs.values(labels), beta, self._table)
+        )
+
+    def _new_expansion(self, n_labels: int) -> Expansion:
+        pairs, precision = self._pairs, self._precision
+        nodes, edges = pairs.neighbourhood.size, pairs.neighbourhood.n_edges
+        width = precision.dtype.itemsize
+        flow_bytes = (nodes + edges * (1 if self._table is None else 2)) * width
+        needed = ((n_labels + 1) * nodes + 2 * edges) * width + _TREE_BYTES * nodes + flow_bytes
+        check_memory(needed, f"a graph cut of {n_labels} labels on costs of shape {pairs.shape}")
+        kept = _FLOWS_ALWAYS_KEPT_BYTES // flow_bytes
+        if kept < min(n_labels, _MOST_FLOWS):
+            kept = min(1 + max(available_memory() - needed, 0) // 2 // flow_bytes, _MOST_FLOWS)
+        half_weights = pairs.by_edge(precision.halves, precision.dtype)
+        return Expansion(pairs, half_weights, precision.table, kept)
+
+
+class GraphCut(Solver):
+    """A Potts prior on a grid. `weights` takes the forms that `minimize` does."""
 
     def __init__(
         self,
@@ -32,49 +76,8 @@ class GraphCut:
         connectivity: int = 1,
     ) -> None:
         given = by_offset(weights, shape, connectivity)
-        if len(given) > MAX_EDGES:
-            raise InputError(f"at most {MAX_EDGES} offsets are allowed, not {len(given)}")
-        self._mask = checked_mask(mask, shape)
-        self._grid = Grid(shape, given, LANES, BLOCK)
-        self._weights = {offset: given[offset] for offset in self._grid.offsets}
-        self._expansion: Expansion | None = None
-        self._precision: Precision
+        super().__init__(GridPairs(shape, given, checked_mask(mask, shape)))
 
     def label(self, costs: np.ndarray, labels: np.ndarray, beta: float = 1) -> Labelling:
-        """Expand from `labels`, with every weight multiplied by `beta`."""
+        """Expand from `labels`, for costs `(K, *grid)`, with every weight multiplied by `beta`."""
         return self.solve(np.moveaxis(costs, 0, -1), labels, beta)
-
-    def solve(self, costs: np.ndarray, start: np.ndarray | None, beta: float = 1) -> Labelling:
-        """The same, for costs of shape `(*grid, K)`."""
-        grid = self._grid
-        if self._expansion is None:
-            self._precision = Precision.serving(costs, self._weights.values())
-            self._expansion = self._new_expansion(costs.shape[-1])
-        nodes = aligned_zeros((grid.size,), np.int32)
-        nodes[:] = -1
-        grid.pixels(nodes)[...] = 0 if start is None else np.maximum(start, 0)
-        if self._mask is not None:
-            grid.pixels(nodes)[~self._mask] = -1
-        self._expansion.run(self._precision.leads(costs, beta, grid, nodes), nodes)
-        labels = np.ascontiguousarray(grid.pixels(nodes))
-        return Labelling(labels, energy(costs, self._weights, labels, beta))
-
-    def _new_expansion(self, n_labels: int) -> Expansion:
-        grid, dtype = self._grid, self._precision.dtype
-        plane_bytes, edges = grid.size * dtype.itemsize, len(grid.offsets)
-        flow_bytes = (edges + 1) * plane_bytes
-        needed = (n_labels + 2 * edges + 1) * plane_bytes + _TREE_BYTES * grid.size + flow_bytes
-        check_memory(needed, f"a graph cut of {n_labels} labels on a grid of shape {grid.shape}")
-        if n_labels * flow_bytes > _FLOWS_ALWAYS_KEPT_BYTES:
-            kept = 1 + max(available_memory() - needed, 0) // 2 // flow_bytes
-        else:
-            kept = _FLOWS_ALWAYS_KEPT_BYTES // flow_bytes
-
-        half_weights = aligned_zeros((edges, grid.size), dtype)
-        for plane, (offset, weight) in zip(half_weights, self._weights.items(), strict=True):
-            first, second = pair_slices(grid.shape, offset)
-            pairs = grid.pixels(plane)[first]
-            pairs[...] = self._precision.halves(weight)
-            if self._mask is not None:
-                pairs *= self._mask[first] & self._mask[second]
-        return Expansion(grid, half_weights, kept)

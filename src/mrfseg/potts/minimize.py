@@ -1,47 +1,70 @@
 """The bare solver."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
-from mrfseg.potts.graphcut import GraphCut
-from mrfseg.potts.weights import Weights
+from mrfseg.potts.forbidden import forbids, solve_forbidding
+from mrfseg.potts.graphcut import Solver
+from mrfseg.potts.matrix import matrix_pairs
+from mrfseg.potts.pairs import GridPairs, Pairs
+from mrfseg.potts.weights import Weights, by_offset
 from mrfseg.resources import check_memory
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+_MOST_TABLE_LABELS = 46340  # So that an index into the table fits in 32 bits.
 
 
 class Minimum(NamedTuple):
     labels: np.ndarray
-    """Shape `grid`, int32: an index into the cost axis, or -1 where masked."""
+    """Shape `grid` or `(N,)`, int32: an index into the cost axis, or -1 where masked."""
     energy: float
-    """The chosen costs plus the weights of unlike pairs; an `int` if all of them are."""
+    """The chosen costs plus what the pairs pay; an `int` if all the numbers given are."""
 
 
 def minimize(
     costs: ArrayLike,
-    weights: Weights,
+    weights: "Weights | sparray",
     mask: np.ndarray | None = None,
     connectivity: int = 1,
     init: ArrayLike | None = None,
+    *,
+    pair_costs: ArrayLike | None = None,
 ) -> Minimum:
-    """Minimise a Potts energy on a grid: exactly for two labels, by alpha-expansion for more.
+    """Label a grid or a graph at the least cost: exactly for two labels, by expansion for more.
 
     Parameters
     ----------
-    costs : shape `(*grid, K)`, integer or float. Infinity forbids a label.
-    weights : what a pair of unlike neighbours costs. One number; or one array for each axis, shaped
-        like `np.diff(labels, axis=a)`; or `{offset: array}`, each array shorter than the grid by
-        the offset, or of the grid's shape and read at the pair's first pixel.
+    costs : shape `(*grid, K)`, or `(N, K)` for a graph; integer or float. Infinity forbids a label.
+    weights : the weight of each pair of neighbours. For a grid: one number; or one array for each
+        axis, shaped like `np.diff(labels, axis=a)`; or `{offset: array}`, each array shorter than
+        the grid by the offset, or of the grid's shape and read at the pair's first pixel. For a
+        graph: a SciPy sparse matrix `(N, N)`, in which each entry is a pair. An entry and its
+        mirror image count once, so a symmetric matrix means the same as its upper triangle.
     mask : shape `grid`. Pixels where it is false take no part, and get label -1.
     connectivity : with one weight, the most axes along which neighbours may differ.
     init : shape `grid`, the labels to start from.
+    pair_costs : shape `(K, K)`. The pair `p`, `p + offset`, or the pair of row `p` and a column,
+        pays its weight times the entry in the row of `p`'s label and the column of the other's.
+        Infinity forbids two labels to touch. Left out, unlike labels pay 1 and like ones 0.
+
+    Returns
+    -------
+    `labels` and their `energy`. If the table is a metric, no expansion move improves them. With two
+    labels they are the minimum, unless the table's diagonal sums to more than its other two entries.
 
     Examples
     --------
     >>> minimize([[[0, 5], [2, 1], [0, 5]]], 3).labels
     array([[0, 0, 0]], dtype=int32)
+    >>> steps = [[0, 1, 4], [1, 0, 1], [4, 1, 0]]
+    >>> minimize([[0, 9, 9], [0, 1, 0], [9, 9, 0]], 1, pair_costs=steps)
+    Minimum(labels=array([0, 1, 2], dtype=int32), energy=3)
     """
     costs = np.asarray(costs)
     if costs.ndim not in (2, 3, 4) or costs.size == 0:
@@ -54,9 +77,35 @@ def minimize(
     check_memory(4 * costs.size, f"a graph cut on costs of shape {costs.shape}")
     mask = checked_mask(mask, shape)
     start = None if init is None else _checked_start(np.asarray(init), shape, n_labels, mask)
-    solver = GraphCut(shape, weights, mask, connectivity)
-    labelling = solver.solve(np.require(costs, _compiled_type(costs), ["C", "A"]), start)
-    return Minimum(labelling.labels, labelling.energy)
+    table = None if pair_costs is None else _checked_table(np.asarray(pair_costs), n_labels)
+    pairs: Pairs
+    if hasattr(weights, "tocsr"):  # Importing SciPy to ask it would slow down every grid.
+        pairs = matrix_pairs(weights, costs.shape, mask, connectivity)
+    else:
+        directed = table is not None and not np.array_equal(table, table.T)
+        pairs = GridPairs(shape, by_offset(weights, shape, connectivity, directed), mask)
+    costs = np.require(costs, _compiled_type(costs), ["C", "A"])
+    if table is not None and forbids(table):
+        found = solve_forbidding(pairs, table, costs, start)
+    else:
+        found = Solver(pairs, table).solve(costs, start)
+    return Minimum(found.labels, found.energy)
+
+
+def _checked_table(table: np.ndarray, n_labels: int) -> np.ndarray:
+    if table.shape != (n_labels, n_labels):
+        raise InputError(
+            f"pair_costs has shape {table.shape}, but {n_labels} labels need {(n_labels,) * 2}"
+        )
+    if n_labels > _MOST_TABLE_LABELS:
+        raise InputError(f"pair_costs may have up to {_MOST_TABLE_LABELS} labels, not {n_labels}")
+    if table.dtype.kind not in "biuf":
+        raise InputError(f"pair_costs must be real numbers, not {table.dtype}")
+    for place in np.argwhere(~(table > -np.inf)).tolist():
+        raise InputError(f"pair_costs{place} is {table[tuple(place)]}")
+    if table.min() == np.inf:
+        raise InputError("no labelling has a finite energy: every entry of pair_costs is infinite")
+    return np.ascontiguousarray(table, _compiled_type(table))
 
 
 def _compiled_type(costs: np.ndarray) -> type:

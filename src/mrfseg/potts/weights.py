@@ -12,8 +12,13 @@ from mrfseg.grid import Offset, neighbour_offsets, pair_slices
 Weights = ArrayLike | Sequence[ArrayLike] | Mapping[Offset, ArrayLike]
 
 
-def by_offset(weights: Any, shape: tuple[int, ...], connectivity: int) -> dict[Offset, np.ndarray]:
-    """One number or one array of pairs for each offset, whose first nonzero step is positive."""
+def by_offset(
+    weights: Any, shape: tuple[int, ...], connectivity: int, directed: bool = False
+) -> dict[Offset, np.ndarray]:
+    """One number or one array of pairs for each offset.
+
+    Only `directed` pairs, whose cost depends on which pixel is first, may be given both ways.
+    """
     ndim = len(shape)
     neighbours = neighbour_offsets(ndim, connectivity)
     if isinstance(weights, Mapping):
@@ -23,6 +28,7 @@ def by_offset(weights: Any, shape: tuple[int, ...], connectivity: int) -> dict[O
         if len(per_axis) != ndim:
             raise InputError(
                 f"weights needs one entry for each of {ndim} axes, not {len(per_axis)}"
+                + ". A graph must be a SciPy sparse matrix" * (ndim == 1)
             )
         if connectivity != 1:
             raise InputError(
@@ -40,10 +46,9 @@ def by_offset(weights: Any, shape: tuple[int, ...], connectivity: int) -> dict[O
             raise InputError(f"an offset must be {ndim} whole numbers, not all 0; got {key!r}")
         offset = tuple(steps.tolist())
         array = _checked_array(np.asarray(value), shape, offset)
-        forward = max(offset, tuple(-step for step in offset))
-        if forward in checked:
+        if tuple(-step for step in offset) in checked and not directed:
             raise InputError(f"offsets {offset} and its opposite name the same pairs: give one")
-        checked[forward] = array
+        checked[offset] = array
     return checked
 
 
@@ -55,9 +60,13 @@ def _checked_array(array: np.ndarray, shape: tuple[int, ...], offset: Offset) ->
         raise InputError(
             f"the weights for offset {offset} have shape {array.shape}; expected {pairs_shape}"
         )
+    check_weights(array)
+    return array
+
+
+def check_weights(array: np.ndarray) -> None:
     if array.dtype.kind not in "biuf":
         raise InputError(f"weights must be real numbers, not {array.dtype}")
     for extreme in (array.min(initial=0), array.max(initial=0)):
         if not 0 <= extreme < np.inf:
             raise InputError(f"weights must be finite and not negative; found {extreme}")
-    return array

@@ -1,0 +1,168 @@
+"""Any graph as a neighbourhood. Passes take eight edges at a time, and look up their ends."""
+
+import numpy as np
+
+from mrfseg.compiled import flat, kernel
+from mrfseg.lanes import LANES, add_at, as_bits, count, load, lookup, store, where
+from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
+from mrfseg.maxflow.diffusion import pushed
+from mrfseg.maxflow.layout import lay_out
+from mrfseg.maxflow.network import CUT_OFF, STEP, Network, room_from, room_into
+
+
+class Graph:
+    """The arguments are those of `lay_out`."""
+
+    pushes_per_path = 100
+
+    def __init__(self, n_nodes: int, pairs: np.ndarray, renumber: bool) -> None:
+        self.layout = layout = lay_out(n_nodes, pairs, renumber)
+        self.size, self.n_edges = len(layout.first_arcs) - 1, len(layout.edges.tails)
+        self.start, self.stop, self.reach = BLOCK, self.size - BLOCK, layout.reach
+        self.arcs = layout.arcs
+        self.first_arcs: np.ndarray | None = layout.first_arcs
+
+    def open_edges(
+        self, network: Network, runs: np.ndarray, layers: int, strip: tuple[int, int]
+    ) -> np.ndarray:
+        needs = np.zeros(self.size >> BLOCK_BITS, np.int32)
+        _count_open_edges(*self.layout.edges, *network, runs, needs, 2 * layers + 1)
+        return needs
+
+    def sweep(
+        self,
+        network: Network,
+        marks: np.ndarray,
+        runs: np.ndarray,
+        stop: int,
+        sweeps: int,
+        damping: int,
+    ) -> None:
+        _sweep(*self.layout.edges, *network, marks, runs, stop, sweeps, damping)
+
+    def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
+        nodes = np.empty(self.size, np.int32)
+        return nodes[: _find_frontier(self.arcs, self.first_arcs, *network, parents, runs, nodes)]
+
+    def measure(
+        self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
+    ) -> None:
+        queue = np.empty(self.size, np.int32)
+        _measure(self.arcs, self.first_arcs, *network, heights, queue, narrow, *strip)
+
+
+@kernel
+def _count_open_edges(
+    tails: np.ndarray,
+    heads: np.ndarray,
+    first_edges: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    runs: np.ndarray,
+    needs: np.ndarray,
+    layers: int,
+) -> None:
+    """A block's own count stands for that of all the `layers` around it."""
+    capacity, flow, excess, need = flat(capacities), flat(flows), flat(excesses), flat(needs)
+    tail, head, first_edge, bounds = flat(tails), flat(heads), flat(first_edges), flat(runs)
+    for run in range(len(runs)):
+        for block in range(bounds[2 * run] >> BLOCK_BITS, bounds[2 * run + 1] >> BLOCK_BITS):
+            found = 0
+            for edge in range(first_edge[block], first_edge[block + 1], 2 * LANES):  # Half will do.
+                gives, forwards = lookup(excess, load(tail, edge)) > 0, load(flow, edge)
+                has_room = where(gives, forwards, forwards * -1) != load(capacity, edge)
+                found += count(
+                    as_bits(has_room & (gives != (lookup(excess, load(head, edge)) > 0)))
+                )
+            need[block] = 2 * found * layers
+
+
+@kernel
+def _sweep(
+    tails: np.ndarray,
+    heads: np.ndarray,
+    first_edges: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    marks: np.ndarray,
+    runs: np.ndarray,
+    stop: int,
+    sweeps: int,
+    damping: int,
+) -> None:
+    capacity, flow, excess, marked = flat(capacities), flat(flows), flat(excesses), flat(marks)
+    tail, head, first_edge, bounds = flat(tails), flat(heads), flat(first_edges), flat(runs)
+    for sweep in range(sweeps):
+        for run in range(len(runs)):
+            first, end = bounds[2 * run] >> BLOCK_BITS, bounds[2 * run + 1] >> BLOCK_BITS
+            for edge in range(first_edge[first], first_edge[end], LANES):
+                here, there = load(tail, edge), load(head, edge)
+                if as_bits(max(here, there) > stop - 1):
+                    continue
+                old, gap = load(flow, edge), lookup(excess, here) - lookup(excess, there)
+                new = pushed(old, gap, load(capacity, edge), damping)
+                store(flow, edge, new)
+                add_at(excess, here, old - new)
+                add_at(excess, there, new - old)
+                if sweep == 0:
+                    for each in range(edge, edge + LANES):
+                        marked[max(tail[each], head[each]) >> BLOCK_BITS] = 1
+            for block in range(first, end):
+                marked[block] = 1
+
+
+@kernel
+def _find_frontier(
+    arcs: np.ndarray,
+    first_arcs: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    parents: np.ndarray,
+    runs: np.ndarray,
+    nodes: np.ndarray,
+) -> int:
+    table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
+    first_arc, bounds, parent, listed = flat(first_arcs), flat(runs), flat(parents), flat(nodes)
+    found = 0
+    for run in range(len(runs)):
+        for node in range(bounds[2 * run], bounds[2 * run + 1]):
+            if (excess[node] > 0) | (parent[node] != 0):
+                is_open = False
+                for arc in range(first_arc[node], first_arc[node + 1]):
+                    takes = excess[node + table[4 * arc + STEP]] <= 0
+                    is_open |= takes & (room_from(table, capacity, flow, node, arc) != 0)
+                listed[found] = node
+                found += is_open
+    return found
+
+
+@kernel
+def _measure(
+    arcs: np.ndarray,
+    first_arcs: np.ndarray,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    excesses: np.ndarray,
+    heights: np.ndarray,
+    queues: np.ndarray,
+    narrow: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Breadth first from the deficits."""
+    table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
+    first_arc, height, queue = flat(first_arcs), flat(heights), flat(queues)
+    at = end = 0
+    for node in range(start, stop):
+        height[node], queue[end] = 0 if excess[node] < 0 else CUT_OFF, node
+        end += excess[node] < 0
+    while at < end and height[queue[at]] + 1 < CUT_OFF:
+        node, at = queue[at], at + 1
+        for arc in range(first_arc[node], first_arc[node + 1]):
+            near = node + table[4 * arc + STEP]
+            is_new = (height[near] == CUT_OFF) & (start <= near) & (near < stop)
+            if is_new & (room_into(table, capacity, flow, node, arc) > narrow):
+                height[near], queue[end], end = height[node] + 1, near, end + 1
