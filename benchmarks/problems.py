@@ -174,3 +174,11 @@ def seeded_volume(volume: np.ndarray, inside: np.ndarray) -> Problem:
 def noisy_ball(side: int, rng: np.random.Generator) -> Problem:
     inside = np.linalg.norm(np.indices((side,) * 3) - side / 2, axis=0) < side / 3
     return seeded_volume(rng.normal(inside, 0.3), inside)
+
+
+def liver(folder: Path) -> Problem:
+    """In the window in which soft tissue is viewed."""
+    import nibabel
+
+    scan, organs = (nibabel.load(folder / f"{n}.nii.gz").get_fdata() for n in ("ct", "ct_labels"))
+    return seeded_volume(np.clip(scan, -200, 300), organs == 5)

@@ -8,7 +8,7 @@ from mrfseg.potts import expansion
 @pytest.fixture(params=["trees", "waves"])
 def many_strips(monkeypatch, request):
     if request.param == "waves":
-        monkeypatch.setattr(maxflow, "_WORK_PER_NODE", 0)
+        monkeypatch.setattr(maxflow, "_WORK_PER_EDGE", 0)
         monkeypatch.setattr(maxflow, "_LONG_PATH", 0)
         monkeypatch.setattr(maxflow, "_LEAST_PATIENCE", 16)
     monkeypatch.setattr(maxflow, "_SMALLEST_STRIP", 128)

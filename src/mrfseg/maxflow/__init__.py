@@ -20,9 +20,11 @@ Strip = tuple[int, int]
 _SMALLEST_STRIP = 1 << 17  # Smaller ones gain less than it takes to wake a thread.
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
-# Waves take over once the search has done this much work a node, and this much for each path.
-_WORK_PER_NODE, _LONG_PATH, _LEAST_PATIENCE = 2.0, 40, 1 << 14
+# Waves take over once the search has done this much work an edge, and this much for each path.
+_WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 1.0, 40, 1 << 14
 _RAISES_PER_NODE = 0.04  # Then heights are so stale that measuring them again pays.
+_USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
+_LENT_WORK_PER_EDGE = 100
 _MOST_WAVES = 64
 _NARROW_SHARE = 0.2  # Of the mean capacity.
 _SAMPLE = 1024
@@ -90,6 +92,9 @@ class MinCut:
         marked, count = np.flatnonzero(marks), min(count, thread_count())
         return [int(marked[len(marked) * i // count]) << BLOCK_BITS for i in range(1, count)]
 
+    def _edges_in(self, strip: Strip) -> int:
+        return (strip[1] - strip[0]) * self.neighbourhood.n_edges // self.neighbourhood.size
+
     def _roots(self, network: Network, marks: np.ndarray, strip: Strip) -> np.ndarray:
         """The marked nodes with excess that can move. Blocks without excess lose their marks."""
         blocks.keep_positive(network.excesses, network.tied, marks, *strip)
@@ -102,7 +107,7 @@ class MinCut:
 
         `clock` is no earlier than any stamp in the trees that stand.
         """
-        patience = int(_WORK_PER_NODE * (strip[1] - strip[0])) + _LEAST_PATIENCE
+        patience = int(_WORK_PER_EDGE * self._edges_in(strip)) + _LEAST_PATIENCE
         while (ended := self._search(network, marks, frontier, strip, patience, clock)) is None:
             self._drain(network, marks, strip)
             frontier, patience, clock = self._roots(network, marks, strip), 16 * patience, 0
@@ -123,12 +128,14 @@ class MinCut:
         state = np.zeros(5, np.int64)
         state[trees.CLOCK] = clock + 1
         forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
-        arrays, budget = (*self._arcs, *network, *forest, marks), min(patience, _WORK_PER_CALL)
+        arrays, budget = (*self._arcs, *network, *forest, marks), min(patience // 8 + 1, _WORK_PER_CALL)
         while True:
             trees.search(*arrays, *strip, frontier, state, budget)
             if not state[trees.HEAD] or self._abandoned:
                 return int(state[trees.CLOCK])
-            if state[trees.WORK] >= max(patience, _LONG_PATH * state[trees.PATHS]):
+            work = int(state[trees.WORK])
+            per_path = work // (int(state[trees.PATHS]) + 1)
+            if per_path >= _LONG_PATH and work * per_path >= patience * _USUAL_PATH:
                 self.parents[slice(*strip)] = self._actives[slice(*strip)] = 0
                 return None
             frontier = frontier[:0]
@@ -150,7 +157,7 @@ class MinCut:
         loans = (heights[nodes] < CUT_OFF) * network.excesses.dtype.type(narrow)
         network.excesses[nodes] -= loans
         marks[marked] = 1
-        patience = 16 * (strip[1] - strip[0])
+        patience = _LENT_WORK_PER_EDGE * self._edges_in(strip)
         self._search(network, marks, self._roots(network, marks, strip), strip, patience)
         self.parents[nodes] = 0
         network.excesses[nodes] += loans
@@ -163,7 +170,7 @@ class MinCut:
         lists = (self._depths, self._stamps[slice(*strip)])
         budget = int(_RAISES_PER_NODE * (strip[1] - strip[0])) + 1
         for _ in range(_MOST_WAVES):
-            self.neighbourhood.measure(network, heights, narrow, strip)
-            moved = waves.wave(*self._arcs, *network, heights, *lists, narrow, *strip, budget)
-            if not moved or self._abandoned:
+            waves.measure(self.neighbourhood, network, heights, lists[1], narrow, strip)
+            unfinished = waves.wave(*self._arcs, *network, heights, *lists, narrow, *strip, budget)
+            if not unfinished or self._abandoned:
                 break

@@ -7,7 +7,7 @@ from mrfseg.lanes import LANES, add_at, as_bits, count, load, lookup, store, whe
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
-from mrfseg.maxflow.network import CUT_OFF, STEP, Network, room_from, room_into
+from mrfseg.maxflow.network import STEP, Network, room_from
 
 
 class Graph:
@@ -44,11 +44,10 @@ class Graph:
         nodes = np.empty(self.size, np.int32)
         return nodes[: _find_frontier(self.arcs, self.first_arcs, *network, parents, runs, nodes)]
 
-    def measure(
+    def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
-    ) -> None:
-        queue = np.empty(self.size, np.int32)
-        _measure(self.arcs, self.first_arcs, *network, heights, queue, narrow, *strip)
+    ) -> np.ndarray:
+        return np.ones(self.size >> BLOCK_BITS, np.uint8)
 
 
 @kernel
@@ -137,32 +136,3 @@ def _find_frontier(
                 listed[found] = node
                 found += is_open
     return found
-
-
-@kernel
-def _measure(
-    arcs: np.ndarray,
-    first_arcs: np.ndarray,
-    capacities: np.ndarray,
-    flows: np.ndarray,
-    excesses: np.ndarray,
-    heights: np.ndarray,
-    queues: np.ndarray,
-    narrow: int,
-    start: int,
-    stop: int,
-) -> None:
-    """Breadth first from the deficits."""
-    table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
-    first_arc, height, queue = flat(first_arcs), flat(heights), flat(queues)
-    at = end = 0
-    for node in range(start, stop):
-        height[node], queue[end] = 0 if excess[node] < 0 else CUT_OFF, node
-        end += excess[node] < 0
-    while at < end and height[queue[at]] + 1 < CUT_OFF:
-        node, at = queue[at], at + 1
-        for arc in range(first_arc[node], first_arc[node + 1]):
-            near = node + table[4 * arc + STEP]
-            is_new = (height[near] == CUT_OFF) & (start <= near) & (near < stop)
-            if is_new & (room_into(table, capacity, flow, node, arc) > narrow):
-                height[near], queue[end], end = height[node] + 1, near, end + 1

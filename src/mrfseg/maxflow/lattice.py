@@ -7,7 +7,7 @@ from mrfseg.grid import Grid
 from mrfseg.lanes import LANES, as_bits, as_flags, count, load, shuffle, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
-from mrfseg.maxflow.heights import measure_grid
+from mrfseg.maxflow.raster import raster_passes
 from mrfseg.maxflow.network import FIRST_ARC, Network
 
 MAX_OFFSETS = 126
@@ -57,10 +57,10 @@ class Lattice:
         nodes = np.empty(self.size, np.int32)
         return nodes[: _find_frontier(self.steps, *network, parents, runs, nodes)]
 
-    def measure(
+    def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
-    ) -> None:
-        measure_grid(self.steps, network, heights, narrow, strip)
+    ) -> np.ndarray:
+        return raster_passes(self.steps, network, heights, narrow, strip)
 
 
 @kernel

@@ -74,13 +74,10 @@ class Neighbourhood(Protocol):
     def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
         """The nodes with excess or a parent that have room to push to a node without excess."""
 
-    def measure(
+    def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
-    ) -> None:
-        """Give deficits height 0, and other nodes the length of a short way to one, or `CUT_OFF`.
-
-        Only edges with more room than `narrow` count.
-        """
+    ) -> np.ndarray:
+        """Do whatever part of `waves.measure` is quick in bulk, and mark the blocks that are left."""
 
 
 @inlined

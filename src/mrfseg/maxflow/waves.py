@@ -8,9 +8,77 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.lanes import LANES, as_bits, count, load
-from mrfseg.maxflow.network import CUT_OFF, LINK, SIGN, STEP, arcs_of, room_from
+from mrfseg.maxflow import blocks
+from mrfseg.maxflow.network import (CUT_OFF, LINK, SIGN, STEP, Neighbourhood, Network, arcs_of, room_from, room_into)
 
+_STRIDE = 16  # Excess runs on by itself, and waits for other excess only at every so many heights.
 _CLIMB = 256  # Excess that has risen this far above the highest at the start waits a wave.
+
+
+def measure(
+    neighbourhood: Neighbourhood,
+    network: Network,
+    heights: np.ndarray,
+    queue: np.ndarray,
+    narrow: int,
+    strip: tuple[int, int],
+) -> None:
+    """Give deficits height 0, and other nodes the length of a short way to one, or `CUT_OFF`.
+
+    Only edges with more room than `narrow` count. `queue` is room for the nodes of the strip.
+    """
+    _ground(network.excesses, heights, *strip)
+    runs = blocks.runs(neighbourhood.raster(network, heights, narrow, strip), *strip)
+    arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
+    _breadth_first(*arcs, *network[:2], heights, queue, runs, narrow, *strip)
+
+
+@kernel
+def _ground(excesses: np.ndarray, heights: np.ndarray, start: int, stop: int) -> None:
+    excess, height = flat(excesses), flat(heights)
+    for node in range(start, stop):
+        height[node] = 0 if excess[node] < 0 else CUT_OFF
+
+
+@kernel
+def _breadth_first(
+    arcs: np.ndarray,
+    first_arcs: np.ndarray | None,
+    capacities: np.ndarray,
+    flows: np.ndarray,
+    heights: np.ndarray,
+    queues: np.ndarray,
+    runs: np.ndarray,
+    narrow: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Reach the remaining nodes, beginning with those in `runs` that are next to reached ones."""
+    table, capacity, flow = flat(arcs), flat(capacities), flat(flows)
+    height, queue, bounds = flat(heights), flat(queues), flat(runs)
+    at = end = 0
+    for run in range(len(runs)):
+        for node in range(bounds[2 * run], bounds[2 * run + 1]):
+            if height[node] == CUT_OFF:
+                first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
+                lowest = CUT_OFF
+                for arc in range(first_arc, end_arc):
+                    wide = room_from(table, capacity, flow, node, arc) > narrow
+                    near_height = height[node + table[4 * arc + STEP]]
+                    lowest = min(lowest, near_height if wide & (near_height >= 0) else CUT_OFF)
+                if lowest + 1 < CUT_OFF:  # Negative for now, so that no other node builds on it.
+                    height[node], queue[end], end = -1 - lowest, node, end + 1
+    for place in range(end):
+        height[queue[place]] *= -1
+    while at < end:
+        node, at = queue[at], at + 1
+        first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
+        for arc in range(first_arc, end_arc):
+            near = node + table[4 * arc + STEP]
+            is_new = (height[near] == CUT_OFF) & (start <= near) & (near < stop)
+            wide = room_into(table, capacity, flow, node, arc) > narrow
+            if is_new & wide & (height[node] + 1 < CUT_OFF):
+                height[near], queue[end], end = height[node] + 1, near, end + 1
 
 
 @kernel
@@ -27,22 +95,23 @@ def wave(
     start: int,
     stop: int,
     budget: int,
-) -> int:
+) -> bool:
     """Push from the highest nodes down, over and over, until `budget` nodes have been raised.
 
     Nodes outside the strip must be at height `CUT_OFF`. `levels` and `followers` are room for a
-    linked list of the nodes with excess at each height. Returns how many there were at the start.
+    linked list of the nodes with excess at each height. Returns whether any is left that might
+    still reach a deficit.
     """
     table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
     height, follower, first_at = flat(heights), flat(followers), flat(levels)
-    top = cleared = waiting = 0
+    top = cleared = parked = 0
     ceiling = min(len(levels), CUT_OFF)
     for first in range(start, stop, LANES):
         lanes = as_bits((load(excess, first) > 0) & (load(height, first) <= ceiling - 1))
         while lanes:
             node = first + count((lanes & -lanes) - 1)
             lanes &= lanes - 1
-            top, waiting = max(top, height[node]), waiting + 1
+            top = max(top, height[node])
             while cleared < min(top + _CLIMB, ceiling):
                 first_at[cleared], cleared = 0, cleared + 1
             follower[node], first_at[height[node]] = first_at[height[node]], node
@@ -50,26 +119,32 @@ def wave(
     while top and budget > 0:
         highest, top = top, 0
         for level in range(highest, 0, -1):
-            node, first_at[level] = first_at[level], 0
-            while node:
-                left, lowest, after = excess[node], CUT_OFF, follower[node]
+            after, first_at[level], node = first_at[level], 0, 0
+            while node or after:
+                if not node:
+                    node, after = after, follower[after]
+                left, own, onward = excess[node], height[node], 0
                 first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
                 for arc in range(first_arc, end_arc):
                     near = node + table[4 * arc + STEP]
-                    if height[near] >= level:
+                    if height[near] >= own:
                         continue
                     amount = min(left, room_from(table, capacity, flow, node, arc))
                     held = excess[near]
                     flow[node + table[4 * arc + LINK]] += table[4 * arc + SIGN] * amount
                     excess[near], left = held + amount, left - amount
                     if held <= 0 < held + amount:
-                        height[near] = below = max(height[near], 1)
-                        follower[near], first_at[below] = first_at[below], near
-                        top = max(top, 1)
+                        if left == 0 and height[near] & _STRIDE - 1:
+                            onward = near
+                        else:
+                            height[near] = below = max(height[near], 1)
+                            follower[near], first_at[below] = first_at[below], near
+                            top = max(top, 1)
                     if left == 0:
                         break
                 excess[node] = left
                 if left:
+                    lowest = CUT_OFF
                     for arc in range(first_arc, end_arc):
                         wide = room_from(table, capacity, flow, node, arc) > narrow
                         near_height = height[node + table[4 * arc + STEP]]
@@ -79,5 +154,7 @@ def wave(
                     if raised < cleared:
                         follower[node], first_at[raised] = first_at[raised], node
                         top = max(top, raised)
-                node = after
-    return waiting
+                    else:
+                        parked += raised < CUT_OFF
+                node = onward
+    return top + parked > 0
