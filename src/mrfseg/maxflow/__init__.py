@@ -17,7 +17,7 @@ from mrfseg.resources import in_parallel, thread_count
 
 Strip = tuple[int, int]
 
-_SMALLEST_STRIP = 1 << 17  # Smaller ones gain less than it takes to wake a thread.
+_SMALLEST_STRIP = 1 << 15  # Smaller ones gain less than it takes to wake a thread.
 _STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.

@@ -23,12 +23,12 @@ class Lattice:
     """The edge from node `p` to `p + steps[e]` has the number `e * size + p`."""
 
     first_arcs: np.ndarray | None = None
-    pushes_per_path = 30 * BLOCK
 
     def __init__(self, grid: Grid) -> None:
         self.steps = grid.steps
         self.start, self.stop, self.size = grid.start, grid.stop, grid.size
         self.n_edges, self.reach = len(grid.steps) * grid.size, grid.start
+        self.pushes_per_path = 15 * BLOCK * max(len(grid.steps), 2)
         self.arcs = np.zeros((FIRST_ARC + 2 * len(grid.steps), 4), np.int64)
         for edge, step in enumerate(grid.steps):
             ahead = FIRST_ARC + 2 * edge

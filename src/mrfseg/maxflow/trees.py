@@ -14,7 +14,6 @@ from mrfseg.maxflow.network import BACK, LINK, SIGN, STEP, arcs_of, room_into
 _FREE, _ORPHAN = 0, 1
 _NONE = 0
 _UNREACHED = 1 << 30
-_STEPS_PER_VISIT = 4  # Work is counted in steps along a path.
 HEAD, _TAIL, CLOCK, WORK, PATHS = range(5)
 """The state of a search: its queue, its clock, and the work that it took to find so many paths."""
 
@@ -140,7 +139,7 @@ def search(
     while head != _NONE and work < budget:
         node = head
         first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
-        work += _STEPS_PER_VISIT
+        work += end_arc - first_arc
         arc = first_arc
         while arc < end_arc and (excess[node] > 0 or parent[node] != _FREE):
             other, back = node + table[4 * arc + STEP], table[4 * arc + BACK]
@@ -171,7 +170,7 @@ def search(
                 lost = first_lost
                 first_lost = _pop(orphan, lost)
                 first_side, end_side = arcs_of(first_arcs, len(arcs), lost)
-                work += _STEPS_PER_VISIT
+                work += end_side - first_side
                 best_arc, best_depth = _FREE, _UNREACHED
                 for side in range(first_side, end_side):
                     near = lost + table[4 * side + STEP]
