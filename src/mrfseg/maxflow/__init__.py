@@ -12,16 +12,14 @@ import numpy as np
 
 from mrfseg.maxflow import blocks, diffusion, trees, waves
 from mrfseg.maxflow.blocks import BLOCK_BITS
-from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network
+from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network, Strip
 from mrfseg.resources import in_parallel, thread_count
 
-Strip = tuple[int, int]
-
-_SMALLEST_STRIP = 1 << 15  # Smaller ones gain less than it takes to wake a thread.
-_STRIP_PER_REACH = 8  # Thinner strips would leave most of the work to their seams.
+_SMALLEST_STRIP = 1 << 16  # Smaller ones gain less than it takes to wake a thread.
+_STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
-_WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 1.0, 40, 1 << 14
+_WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 0.5, 40, 1 << 14
 _RAISES_PER_NODE = 0.04  # Then heights are so stale that measuring them again pays.
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
 _LENT_WORK_PER_EDGE = 100

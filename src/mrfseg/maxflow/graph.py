@@ -7,7 +7,7 @@ from mrfseg.lanes import LANES, add_at, as_bits, count, load, lookup, store, whe
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
-from mrfseg.maxflow.network import STEP, Network, room_from
+from mrfseg.maxflow.network import Strip, STEP, Network, room_from
 
 
 class Graph:
@@ -23,7 +23,7 @@ class Graph:
         self.first_arcs: np.ndarray | None = layout.first_arcs
 
     def open_edges(
-        self, network: Network, runs: np.ndarray, layers: int, strip: tuple[int, int]
+        self, network: Network, runs: np.ndarray, layers: int, strip: Strip
     ) -> np.ndarray:
         needs = np.zeros(self.size >> BLOCK_BITS, np.int32)
         _count_open_edges(*self.layout.edges, *network, runs, needs, 2 * layers + 1)
@@ -45,7 +45,7 @@ class Graph:
         return nodes[: _find_frontier(self.arcs, self.first_arcs, *network, parents, runs, nodes)]
 
     def raster(
-        self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
+        self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
     ) -> np.ndarray:
         return np.ones(self.size >> BLOCK_BITS, np.uint8)
 

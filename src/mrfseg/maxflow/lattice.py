@@ -8,7 +8,7 @@ from mrfseg.lanes import LANES, as_bits, as_flags, count, load, shuffle, store, 
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.raster import raster_passes
-from mrfseg.maxflow.network import FIRST_ARC, Network
+from mrfseg.maxflow.network import Strip, FIRST_ARC, Network
 
 MAX_OFFSETS = 126
 """So that the arc to a node's parent fits in a byte."""
@@ -36,7 +36,7 @@ class Lattice:
             self.arcs[ahead + 1] = -step, edge * grid.size - step, -1, ahead
 
     def open_edges(
-        self, network: Network, runs: np.ndarray, layers: int, strip: tuple[int, int]
+        self, network: Network, runs: np.ndarray, layers: int, strip: Strip
     ) -> np.ndarray:
         needs = np.zeros(self.size >> BLOCK_BITS, np.int32)
         _count_open_edges(self.steps, *network, runs, needs, layers, *strip)
@@ -58,7 +58,7 @@ class Lattice:
         return nodes[: _find_frontier(self.steps, *network, parents, runs, nodes)]
 
     def raster(
-        self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
+        self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
     ) -> np.ndarray:
         return raster_passes(self.steps, network, heights, narrow, strip)
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined
 
+Strip = tuple[int, int]
+"""The first node and the end of those that one thread may change."""
+
 STEP, LINK, SIGN, BACK = range(4)
 """The columns of a table of arcs: from a node to its neighbour, and to their edge; whether the
 edge's flow runs this way (1) or against it (-1); and the row of the arc that leads back."""
@@ -36,8 +39,7 @@ class Neighbourhood(Protocol):
     """Nodes run from `start` to `stop`, in whole blocks, with padding out to `size`.
 
     The searches walk the table of arcs. The methods are the passes over many nodes at once, which a
-    grid can vectorise and a graph cannot. Their `runs` come from `blocks.runs`, and their `strip`
-    is the first node and the end of those that this thread may change.
+    grid can vectorise and a graph cannot. Their `runs` come from `blocks.runs`.
     """
 
     start: int
@@ -53,7 +55,7 @@ class Neighbourhood(Protocol):
     """Where each node's rows of `arcs` begin, or None if all nodes share all rows."""
 
     def open_edges(
-        self, network: Network, runs: np.ndarray, layers: int, strip: tuple[int, int]
+        self, network: Network, runs: np.ndarray, layers: int, strip: Strip
     ) -> np.ndarray:
         """For each block, count the edges with room from a node with excess to one without.
 
@@ -75,7 +77,7 @@ class Neighbourhood(Protocol):
         """The nodes with excess or a parent that have room to push to a node without excess."""
 
     def raster(
-        self, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
+        self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
     ) -> np.ndarray:
         """Do whatever part of `waves.measure` is quick in bulk, and mark the blocks that are left."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.lanes import LANES, Lanes, as_bits, as_flags, load, shuffle, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
-from mrfseg.maxflow.network import CUT_OFF, Network
+from mrfseg.maxflow.network import Strip, CUT_OFF, Network
 
 _ROUND_TRIPS = 3  # Ways with more bends are quicker to follow breadth first.
 _ALL_SHUT = (1 << LANES) - 1
@@ -28,7 +28,7 @@ _FIRST, _LAST = shuffle(*[0] * LANES), shuffle(*[LANES - 1] * LANES)
 
 
 def raster_passes(
-    steps: np.ndarray, network: Network, heights: np.ndarray, narrow: int, strip: tuple[int, int]
+    steps: np.ndarray, network: Network, heights: np.ndarray, narrow: int, strip: Strip
 ) -> np.ndarray:
     """Returns marks on the blocks in which more nodes might be reached."""
     stale = np.ones((2, len(heights) >> BLOCK_BITS), np.uint8)

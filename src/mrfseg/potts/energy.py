@@ -11,7 +11,7 @@ from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Offset, pair_slices
 from mrfseg.resources import in_parallel
 
-_FEW_PIXELS = 1 << 19
+_FEW_PIXELS = 1 << 17
 
 
 class PairValues(NamedTuple):

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 _BYTES_PER_ENTRY = 90
-# Smaller graphs stay in the cache, however their nodes are numbered.
-_RENUMBER_FOR_ONE_CUT, _RENUMBER_FOR_MANY = 1 << 18, 1 << 14
+# Smaller graphs stay in the cache however their nodes are numbered, and one cut never repays it.
+_RENUMBERED_NODES = 1 << 14
 _ROUNDING = 1e-5  # Mirrored floats may differ by this share.
 
 
@@ -28,7 +28,7 @@ def matrix_pairs(
     if connectivity != 1:
         raise InputError("the matrix says which nodes are neighbours: leave out `connectivity`")
     check_memory(_BYTES_PER_ENTRY * matrix.nnz, f"a graph of {matrix.nnz} entries")
-    renumber = n_nodes >= (_RENUMBER_FOR_ONE_CUT if n_labels < 3 else _RENUMBER_FOR_MANY)
+    renumber = n_nodes >= _RENUMBERED_NODES and n_labels > 2
     return GraphPairs(n_nodes, *_listed(matrix, n_nodes, mask), mask, renumber)
 
 

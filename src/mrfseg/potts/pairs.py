@@ -1,6 +1,7 @@
 """The pairs of a grid or of a graph, and how their pixels become the solver's nodes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +16,9 @@ from mrfseg.maxflow.lattice import MAX_OFFSETS, Lattice
 from mrfseg.maxflow.network import Neighbourhood, Network
 from mrfseg.potts.energy import PairValues, grid_pairs
 from mrfseg.potts.moves import rebuild_graph, rebuild_grid
+from mrfseg.resources import in_parallel, threads
+
+_FEW_EDGES = 1 << 19
 
 
 class Rows(NamedTuple):
@@ -85,12 +89,17 @@ class GridPairs:
 
     def by_edge(self, rounded: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> np.ndarray:
         planes = aligned_zeros((len(self.weights), self._grid.size), dtype)
-        for plane, offset, weight in zip(planes, self._grid.offsets, self.weights, strict=True):
+
+        def fill(edge: int) -> None:
+            plane, offset, weight = planes[edge], self._grid.offsets[edge], self.weights[edge]
             first, second = pair_slices(self.shape, offset)
             pairs = self._grid.pixels(plane)[first]
             pairs[...] = rounded(weight)
             if self.mask is not None:
                 pairs *= self.mask[first] & self.mask[second]
+
+        with threads(1) if planes.size < _FEW_EDGES else nullcontext():
+            in_parallel(fill, range(len(planes)))
         return planes.ravel()
 
     def place(self, labels: np.ndarray | int, nodes: np.ndarray) -> None:
