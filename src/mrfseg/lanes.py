@@ -7,6 +7,7 @@ short loops itself, it spends more on overlap tests and leftover elements than o
 second operand may be one integer, or narrower lanes.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -24,20 +25,33 @@ from mrfseg.resources import in_parallel
 LANES = 8
 Lanes = Any
 
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
+# Arrays that began at the same place in their pages would compete for the same lines of the cache.
+_STAGGERS = itertools.cycle(range(0, 11 * 71 * _CACHE_LINE, 71 * _CACHE_LINE))
 _BYTES_PER_TASK = 4 << 20
 _Instruction = Callable[..., Any]
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An array that begins at a cache line, so that few loads straddle two."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that begins at a cache line, so that few loads straddle two.
+
+    A large one lies wholly in huge pages, which NumPy asks for from 4 MB on. Touching new memory is
+    a good part of an easy cut, and is over ten times faster so.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + _CACHE_LINE, np.uint8)
-    # Touching new memory is a good part of an easy cut, so the threads share it.
-    parts = range(0, len(room), _BYTES_PER_TASK)
-    in_parallel(lambda first: room[first : first + _BYTES_PER_TASK].fill(0), parts)
-    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+    unit, stagger = (_HUGE_PAGE, next(_STAGGERS)) if size >= _HUGE_PAGE else (_CACHE_LINE, 0)
+    room = np.empty((-(-(stagger + size) // unit) + 1) * unit, np.uint8)
+    first = -room.ctypes.data % unit + stagger
+    return room[first : first + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """The same, which the threads fill with zeros."""
+    array = aligned_empty(shape, dtype)
+    values, part = array.ravel(), _BYTES_PER_TASK // array.itemsize
+    in_parallel(lambda first: values[first : first + part].fill(0), range(0, array.size, part))
+    return array
 
 
 class _LanesType(types.Type):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mrfseg.lanes import aligned_empty, aligned_zeros
 from mrfseg.maxflow import blocks, diffusion, trees, waves
 from mrfseg.maxflow.blocks import BLOCK_BITS
 from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network, Strip
@@ -35,9 +36,9 @@ class MinCut:
     def __init__(self, neighbourhood: Neighbourhood) -> None:
         self.neighbourhood = neighbourhood
         size = neighbourhood.size
-        self.parents = np.zeros(size, np.uint8 if neighbourhood.first_arcs is None else np.int32)
+        self.parents = aligned_zeros((size,), np.uint8 if neighbourhood.first_arcs is None else np.int32)
         self._actives, self._orphans = np.zeros((2, size), np.int32)
-        self._depths, self._stamps = np.empty((2, size), np.int32)  # Set as nodes join trees.
+        self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
         self._abandoned = False
 
@@ -66,7 +67,7 @@ class MinCut:
                     break
             return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
 
-        if not (seams := self._seams(marks)):
+        if not (seams := self._seams(marks, is_warm)):
             cut_strip(whole)
             return
         try:
@@ -81,9 +82,9 @@ class MinCut:
         frontier = self.neighbourhood.frontier(network, self.parents, runs)
         self._finish(network, marks, frontier, whole, clock)
 
-    def _seams(self, marks: np.ndarray) -> list[int]:
+    def _seams(self, marks: np.ndarray, is_warm: bool) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
-        smallest = max(_SMALLEST_STRIP, _STRIP_PER_REACH * self.neighbourhood.reach)
+        smallest = max(_SMALLEST_STRIP << is_warm, _STRIP_PER_REACH * self.neighbourhood.reach)
         count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
@@ -149,7 +150,8 @@ class MinCut:
         nodes, marked = slice(*strip), slice(strip[0] >> BLOCK_BITS, strip[1] >> BLOCK_BITS)
         sample = network.capacities[:: len(network.capacities) // _SAMPLE | 1]
         narrow = int(_NARROW_SHARE * sample.sum(dtype=float) / max(np.count_nonzero(sample), 1))
-        heights = np.full(self.neighbourhood.size, CUT_OFF, np.int32)
+        heights = aligned_empty((self.neighbourhood.size,), np.int32)
+        heights.fill(CUT_OFF)
         self._waves(network, heights, narrow, strip)
 
         loans = (heights[nodes] < CUT_OFF) * network.excesses.dtype.type(narrow)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
-from mrfseg.lanes import LANES
+from mrfseg.lanes import LANES, aligned_empty
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import BACK, FIRST_ARC, LINK, SIGN, STEP
 
@@ -51,12 +51,12 @@ def lay_out(n_nodes: int, pairs: np.ndarray, renumber: bool) -> Layout:
         order[numbers] = np.arange(n_nodes, dtype=np.int32)
         pairs = numbers.take(pairs)
     n_blocks = -(-n_nodes // BLOCK) + 2
-    tails, heads = np.empty((2, len(pairs) + n_blocks * LANES), np.int32)
+    tails, heads = aligned_empty((2, len(pairs) + n_blocks * LANES), np.int32)
     first_edges, places = np.zeros(n_blocks + 1, np.int32), np.empty(len(pairs), np.int32)
     ranks, first_arcs = np.zeros((2, n_blocks * BLOCK + 2), np.int32)
     reach = _place_edges(pairs, ranks, places, tails, heads, first_edges)
     edges = Edges(tails[: first_edges[-1]], heads[: first_edges[-1]], first_edges)
-    arcs = np.empty((FIRST_ARC + pairs.size, 4), np.int32)
+    arcs = aligned_empty((FIRST_ARC + pairs.size, 4), np.int32)
     _list_arcs(edges.tails, edges.heads, first_arcs, arcs)
     return Layout(order, places, edges, arcs, first_arcs[:-1], reach)
 

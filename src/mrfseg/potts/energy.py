@@ -9,9 +9,10 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Offset, pair_slices
+from mrfseg.lanes import aligned_empty
 from mrfseg.resources import in_parallel
 
-_FEW_PIXELS = 1 << 17
+_FEW_PIXELS = 1 << 18
 
 
 class PairValues(NamedTuple):
@@ -88,7 +89,7 @@ def _products(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:
 
 
 def _chosen_costs(costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | None) -> float:
-    chosen = np.zeros(labels.size, costs.dtype)
+    chosen = aligned_empty((labels.size,), costs.dtype)
     tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
     _gather(*flattened(costs), tolls, labels.ravel(), chosen)
     return _total(chosen)
@@ -125,5 +126,6 @@ def _gather(
     cost, toll, label, paid = flat(costs), flat(tolls), flat(labels), flat(chosen)
     for pixel in range(labels.size):
         own = label[pixel]
+        paid[pixel] = 0
         if own >= 0:
             paid[pixel] = cost[pixel * pixel_stride + own * label_stride] + toll[own]

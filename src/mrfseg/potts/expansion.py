@@ -110,15 +110,15 @@ class Expansion:
         nodes, edges = self._pairs.neighbourhood.size, len(self._half_weights)
         dtype, is_potts = self._half_weights.dtype, self._table is None
         length = nodes + edges * (1 if is_potts else 2)
-        states = aligned_zeros((count, -(-length // BLOCK) * BLOCK), dtype)
-        shared = aligned_zeros((edges * is_potts,), dtype)
+        shared, stride = edges * is_potts, -(-length // BLOCK) * BLOCK
+        room = aligned_zeros((shared + count * stride,), dtype)
         return [
             Network(
-                shared if is_potts else state[nodes + edges : length],
+                room[:shared] if is_potts else state[nodes + edges : length],
                 state[nodes : nodes + edges],
                 state[:nodes],
             )
-            for state in states
+            for state in room[shared:].reshape(count, stride)
         ]
 
     def _move(

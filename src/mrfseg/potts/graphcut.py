@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfseg.grid import checked_mask
 from mrfseg.labelling import Labelling
-from mrfseg.lanes import aligned_zeros
+from mrfseg.lanes import aligned_empty
 from mrfseg.potts.energy import total_energy
 from mrfseg.potts.expansion import Expansion
 from mrfseg.potts.pairs import GridPairs, Pairs
@@ -39,7 +39,7 @@ class Solver:
         if self._expansion is None:
             self._precision = Precision.serving(costs, pairs, self._table, self._slack)
             self._expansion = self._new_expansion(costs.shape[-1])
-        nodes = aligned_zeros((pairs.neighbourhood.size,), np.int32)
+        nodes = aligned_empty((pairs.neighbourhood.size,), np.int32)
         nodes[:] = -1
         first = 0 if start is None else np.maximum(start, 0)
         pairs.place(first if pairs.mask is None else np.where(pairs.mask, first, -1), nodes)
