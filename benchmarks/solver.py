@@ -133,7 +133,9 @@ def graphs(data: Path, rng: np.random.Generator) -> Draws:
 
 
 def seeds(data: Path, rng: np.random.Generator) -> Draws:
-    return {path.stem: partial(problems.scribbled, path) for path in _files(data / "grabcut/images")}
+    return {
+        path.stem: partial(problems.scribbled, path) for path in _files(data / "grabcut/images")
+    }
 
 
 def volumes(data: Path, rng: np.random.Generator) -> Draws:

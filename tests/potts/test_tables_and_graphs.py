@@ -18,8 +18,7 @@ KINDS = ["grid", "graph", "renumbered"]
 def draw(request, monkeypatch):
     """Problems of about so many pixels: costs, weights, mask and the reference's edges."""
     if request.param == "renumbered":
-        monkeypatch.setattr("mrfseg.potts.matrix._RENUMBER_FOR_ONE_CUT", 0)
-        monkeypatch.setattr("mrfseg.potts.matrix._RENUMBER_FOR_MANY", 0)
+        monkeypatch.setattr("mrfseg.potts.matrix._RENUMBERED_NODES", 0)
 
     def problem(rng, pixels, k):
         shape = (round(pixels**0.5), pixels // round(pixels**0.5))

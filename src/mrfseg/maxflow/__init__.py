@@ -17,6 +17,7 @@ from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network, Strip
 from mrfseg.resources import in_parallel, thread_count
 
 _SMALLEST_STRIP = 1 << 16  # Smaller ones gain less than it takes to wake a thread.
+_EASY_ROUNDS = 2  # After a cut that took no more, strips must be twice as large.
 _STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
@@ -36,11 +37,13 @@ class MinCut:
     def __init__(self, neighbourhood: Neighbourhood) -> None:
         self.neighbourhood = neighbourhood
         size = neighbourhood.size
-        self.parents = aligned_zeros((size,), np.uint8 if neighbourhood.first_arcs is None else np.int32)
+        self.parents = aligned_zeros(
+            (size,), np.uint8 if neighbourhood.first_arcs is None else np.int32
+        )
         self._actives, self._orphans = np.zeros((2, size), np.int32)
         self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
-        self._abandoned = False
+        self._abandoned = self._was_easy = False
 
     def cut(
         self, network: Network, marks: np.ndarray, prepare: Callable[[np.ndarray], None]
@@ -62,12 +65,13 @@ class MinCut:
         def cut_strip(strip: Strip) -> int:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
-            for _ in diffusion.rounds(self.neighbourhood, network, marks, runs, strip):
-                if self._abandoned:
-                    break
+            rounds = diffusion.rounds(self.neighbourhood, network, marks, runs, strip)
+            taken = sum(1 for _ in itertools.takewhile(lambda _: not self._abandoned, rounds))
+            self._was_easy &= taken <= _EASY_ROUNDS
             return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
 
-        if not (seams := self._seams(marks, is_warm)):
+        seams, self._was_easy = self._seams(marks), True
+        if not seams:
             cut_strip(whole)
             return
         try:
@@ -82,9 +86,11 @@ class MinCut:
         frontier = self.neighbourhood.frontier(network, self.parents, runs)
         self._finish(network, marks, frontier, whole, clock)
 
-    def _seams(self, marks: np.ndarray, is_warm: bool) -> list[int]:
+    def _seams(self, marks: np.ndarray) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
-        smallest = max(_SMALLEST_STRIP << is_warm, _STRIP_PER_REACH * self.neighbourhood.reach)
+        smallest = max(
+            _SMALLEST_STRIP << self._was_easy, _STRIP_PER_REACH * self.neighbourhood.reach
+        )
         count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
@@ -127,7 +133,10 @@ class MinCut:
         state = np.zeros(5, np.int64)
         state[trees.CLOCK] = clock + 1
         forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
-        arrays, budget = (*self._arcs, *network, *forest, marks), min(patience // 8 + 1, _WORK_PER_CALL)
+        arrays, budget = (
+            (*self._arcs, *network, *forest, marks),
+            min(patience // 8 + 1, _WORK_PER_CALL),
+        )
         while True:
             trees.search(*arrays, *strip, frontier, state, budget)
             if not state[trees.HEAD] or self._abandoned:

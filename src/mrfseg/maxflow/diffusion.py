@@ -12,7 +12,7 @@ from mrfseg.compiled import inlined
 from mrfseg.lanes import Lanes
 from mrfseg.maxflow import blocks
 from mrfseg.maxflow.blocks import BLOCK
-from mrfseg.maxflow.network import Strip, Neighbourhood, Network
+from mrfseg.maxflow.network import Neighbourhood, Network, Strip
 
 # Sweeps, damping, and how many layers around an open edge take part. A push is all but
 # 2**-damping of the gap: noise dies out under strong damping, and waves carry far under weak.

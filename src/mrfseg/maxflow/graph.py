@@ -7,7 +7,7 @@ from mrfseg.lanes import LANES, add_at, as_bits, count, load, lookup, store, whe
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
-from mrfseg.maxflow.network import Strip, STEP, Network, room_from
+from mrfseg.maxflow.network import STEP, Network, Strip, room_from
 
 
 class Graph:

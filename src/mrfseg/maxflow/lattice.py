@@ -7,8 +7,8 @@ from mrfseg.grid import Grid
 from mrfseg.lanes import LANES, as_bits, as_flags, count, load, shuffle, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
+from mrfseg.maxflow.network import FIRST_ARC, Network, Strip
 from mrfseg.maxflow.raster import raster_passes
-from mrfseg.maxflow.network import Strip, FIRST_ARC, Network
 
 MAX_OFFSETS = 126
 """So that the arc to a node's parent fits in a byte."""

@@ -7,9 +7,9 @@ reached. So a height is the length of some short way, and not always of the shor
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
-from mrfseg.lanes import LANES, Lanes, as_bits, as_flags, load, shuffle, store, where
+from mrfseg.lanes import LANES, Lanes, as_bits, as_flags, load, shuffle, store
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
-from mrfseg.maxflow.network import Strip, CUT_OFF, Network
+from mrfseg.maxflow.network import CUT_OFF, Network, Strip
 
 _ROUND_TRIPS = 3  # Ways with more bends are quicker to follow breadth first.
 _ALL_SHUT = (1 << LANES) - 1

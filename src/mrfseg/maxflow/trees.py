@@ -125,7 +125,7 @@ def search(
     state: np.ndarray,
     budget: int,
 ) -> None:
-    """Grow trees from the queued nodes and the `frontier`, and push flow down them to every deficit they touch.
+    """Grow trees from the queue and the `frontier`, and push flow to every deficit they touch.
 
     It returns after about `budget` steps. Call again until the queue's head is 0.
     """

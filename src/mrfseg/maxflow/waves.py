@@ -9,7 +9,18 @@ import numpy as np
 from mrfseg.compiled import flat, kernel
 from mrfseg.lanes import LANES, as_bits, count, load
 from mrfseg.maxflow import blocks
-from mrfseg.maxflow.network import (Strip, CUT_OFF, LINK, SIGN, STEP, Neighbourhood, Network, arcs_of, room_from, room_into)
+from mrfseg.maxflow.network import (
+    CUT_OFF,
+    LINK,
+    SIGN,
+    STEP,
+    Neighbourhood,
+    Network,
+    Strip,
+    arcs_of,
+    room_from,
+    room_into,
+)
 
 _STRIDE = 16  # Excess runs on by itself, and waits for other excess only at every so many heights.
 _CLIMB = 256  # Excess that has risen this far above the highest at the start waits a wave.

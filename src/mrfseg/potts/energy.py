@@ -63,7 +63,7 @@ def grid_pairs(weights: Mapping[Offset, np.ndarray], pixels: np.ndarray) -> Iter
 
 
 def pair_energy(pairs: Iterable[PairValues], table: np.ndarray | None, masked: bool) -> float:
-    """The weights times the table's entries for these labels, or else the weights of unlike ones."""
+    """The weights times the table's entries, or without a table the weights of unlike pairs."""
     total: float = 0
     for first, second, weight in pairs:
         counted = first != second if table is None else np.broadcast_to(weight > 0, first.shape)

@@ -162,7 +162,7 @@ def _chosen(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _seems_metric(table: np.ndarray) -> bool:
-    """Whether no expansion of a few labels would have a negative capacity. For two, it is certain."""
+    """Whether expansions have no negative capacity. Of many labels, only a few are tried."""
     prices = np.abs(table)  # A penalty is stored as a negative entry.
     return all(
         np.all(prices + prices[alpha, alpha] <= prices[:, alpha, None] + prices[alpha])

@@ -56,7 +56,7 @@ def minimize(
     Returns
     -------
     `labels` and their `energy`. If the table is a metric, no expansion move improves them. With two
-    labels they are the minimum, unless the table's diagonal sums to more than its other two entries.
+    labels they are the minimum, unless the diagonal sums to more than the other two entries.
 
     Examples
     --------
