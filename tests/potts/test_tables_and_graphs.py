@@ -198,7 +198,7 @@ def test_nodes_without_pairs_take_their_cheapest(table, n):
 def test_hundreds_of_labels_do_not_each_keep_a_flow(monkeypatch):
     monkeypatch.setattr(graphcut, "_FLOWS_ALWAYS_KEPT_BYTES", 0)
     costs, weight, _, table = problems.ramps(
-        60, problems.truncated(256, 1, 60), 40, np.random.default_rng(9)
+        110, problems.truncated(256, 1, 60), 40, np.random.default_rng(9)
     )
     mrfseg.minimize(costs[:3, :3], weight, pair_costs=table)
     tracemalloc.start()

@@ -24,9 +24,8 @@ _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is hea
 _WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 0.5, 40, 1 << 14
 _RAISES_PER_NODE = 0.04  # Then heights are so stale that measuring them again pays.
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
-_LENT_WORK_PER_EDGE = 100
-_MOST_WAVES = 64
-_NARROW_SHARE = 0.2  # Of the mean capacity.
+_MOST_WAVES, _LENT_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
+_NARROW_SHARE = 0.2  # Of the mean capacity: an edge with no more room is a leak, not a channel.
 _SAMPLE = 1024
 _compiled: set[tuple[type, np.dtype]] = set()
 
@@ -37,9 +36,8 @@ class MinCut:
     def __init__(self, neighbourhood: Neighbourhood) -> None:
         self.neighbourhood = neighbourhood
         size = neighbourhood.size
-        self.parents = aligned_zeros(
-            (size,), np.uint8 if neighbourhood.first_arcs is None else np.int32
-        )
+        arc_type = np.uint8 if neighbourhood.first_arcs is None else np.int32
+        self.parents = aligned_zeros((size,), arc_type)
         self._actives, self._orphans = np.zeros((2, size), np.int32)
         self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
@@ -88,9 +86,8 @@ class MinCut:
 
     def _seams(self, marks: np.ndarray) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
-        smallest = max(
-            _SMALLEST_STRIP << self._was_easy, _STRIP_PER_REACH * self.neighbourhood.reach
-        )
+        thick = _STRIP_PER_REACH * self.neighbourhood.reach
+        smallest = max(_SMALLEST_STRIP << self._was_easy, thick)
         count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
@@ -133,10 +130,8 @@ class MinCut:
         state = np.zeros(5, np.int64)
         state[trees.CLOCK] = clock + 1
         forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
-        arrays, budget = (
-            (*self._arcs, *network, *forest, marks),
-            min(patience // 8 + 1, _WORK_PER_CALL),
-        )
+        arrays = (*self._arcs, *network, *forest, marks)
+        budget = min(patience // 8 + 1, _WORK_PER_CALL)
         while True:
             trees.search(*arrays, *strip, frontier, state, budget)
             if not state[trees.HEAD] or self._abandoned:

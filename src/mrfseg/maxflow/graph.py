@@ -9,6 +9,8 @@ from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
 from mrfseg.maxflow.network import STEP, Network, Strip, room_from
 
+_HARDNESS_PER_LAYER = 0.27
+
 
 class Graph:
     """The arguments are those of `lay_out`."""
@@ -26,7 +28,10 @@ class Graph:
         self, network: Network, runs: np.ndarray, layers: int, strip: Strip
     ) -> np.ndarray:
         needs = np.zeros(self.size >> BLOCK_BITS, np.int32)
-        _count_open_edges(*self.layout.edges, *network, runs, needs, 2 * layers + 1)
+        _count_open_edges(*self.layout.edges, *network, runs, needs)
+        if layers:  # A few steps lead to almost any block, and open edges that last are hard ones.
+            mean = int(needs.sum()) * BLOCK / (strip[1] - strip[0])
+            needs[:] = min(mean * (2 * layers + 1) ** 2 * _HARDNESS_PER_LAYER, 2**30)
         return needs
 
     def sweep(
@@ -60,9 +65,7 @@ def _count_open_edges(
     excesses: np.ndarray,
     runs: np.ndarray,
     needs: np.ndarray,
-    layers: int,
 ) -> None:
-    """A block's own count stands for that of all the `layers` around it."""
     capacity, flow, excess, need = flat(capacities), flat(flows), flat(excesses), flat(needs)
     tail, head, first_edge, bounds = flat(tails), flat(heads), flat(first_edges), flat(runs)
     for run in range(len(runs)):
@@ -74,7 +77,7 @@ def _count_open_edges(
                 found += count(
                     as_bits(has_room & (gives != (lookup(excess, load(head, edge)) > 0)))
                 )
-            need[block] = 2 * found * layers
+            need[block] = 2 * found
 
 
 @kernel

@@ -49,7 +49,7 @@ def lay_out(n_nodes: int, pairs: np.ndarray, renumber: bool) -> Layout:
         lists = np.zeros(n_nodes + 2, np.int32), np.empty(pairs.size, np.int32)
         _order_breadth_first(pairs, *lists, np.empty(n_nodes + 1, np.int32), numbers)
         order[numbers] = np.arange(n_nodes, dtype=np.int32)
-        pairs = numbers.take(pairs)
+        pairs = numbers[pairs]
     n_blocks = -(-n_nodes // BLOCK) + 2
     tails, heads = aligned_empty((2, len(pairs) + n_blocks * LANES), np.int32)
     first_edges, places = np.zeros(n_blocks + 1, np.int32), np.empty(len(pairs), np.int32)

@@ -79,7 +79,7 @@ class Neighbourhood(Protocol):
     def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
     ) -> np.ndarray:
-        """Do whatever part of `waves.measure` is quick in bulk, and mark the blocks that are left."""
+        """Do the part of `waves.measure` that is quick in bulk, and mark where to go on from."""
 
 
 @inlined

@@ -30,7 +30,7 @@ _FIRST, _LAST = shuffle(*[0] * LANES), shuffle(*[LANES - 1] * LANES)
 def raster_passes(
     steps: np.ndarray, network: Network, heights: np.ndarray, narrow: int, strip: Strip
 ) -> np.ndarray:
-    """Returns marks on the blocks in which more nodes might be reached."""
+    """Returns marks on the blocks from which more nodes might be reached."""
     stale = np.ones((2, len(heights) >> BLOCK_BITS), np.uint8)
     shut = np.empty((2, len(heights) // LANES, len(steps)), np.uint8)
     _find_shut(steps, *network[:2], len(heights), *shut, narrow, *strip)
@@ -112,6 +112,7 @@ def _pass(
             reached = reached | (old == CUT_OFF) & (new != CUT_OFF)
             node += sign * LANES
         if as_bits(reached):
+            stale_back[first >> BLOCK_BITS] = 1
             for edge in range(n_steps):
                 for end in (first, first + BLOCK - 1):
                     stale[end + sign * step_of[edge] >> BLOCK_BITS] = 1

@@ -64,32 +64,23 @@ def _breadth_first(
     start: int,
     stop: int,
 ) -> None:
-    """Reach the remaining nodes, beginning with those in `runs` that are next to reached ones."""
+    """Reach the remaining nodes from those in `runs` that have a height."""
     table, capacity, flow = flat(arcs), flat(capacities), flat(flows)
     height, queue, bounds = flat(heights), flat(queues), flat(runs)
     at = end = 0
     for run in range(len(runs)):
         for node in range(bounds[2 * run], bounds[2 * run + 1]):
-            if height[node] == CUT_OFF:
-                first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
-                lowest = CUT_OFF
-                for arc in range(first_arc, end_arc):
-                    wide = room_from(table, capacity, flow, node, arc) > narrow
-                    near_height = height[node + table[4 * arc + STEP]]
-                    lowest = min(lowest, near_height if wide & (near_height >= 0) else CUT_OFF)
-                if lowest + 1 < CUT_OFF:  # Negative for now, so that no other node builds on it.
-                    height[node], queue[end], end = -1 - lowest, node, end + 1
-    for place in range(end):
-        height[queue[place]] *= -1
-    while at < end:
+            queue[end] = node
+            end += height[node] < CUT_OFF
+    while at < end < len(queues):
         node, at = queue[at], at + 1
+        above = height[node] + 1
         first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
         for arc in range(first_arc, end_arc):
             near = node + table[4 * arc + STEP]
-            is_new = (height[near] == CUT_OFF) & (start <= near) & (near < stop)
-            wide = room_into(table, capacity, flow, node, arc) > narrow
-            if is_new & wide & (height[node] + 1 < CUT_OFF):
-                height[near], queue[end], end = height[node] + 1, near, end + 1
+            is_new = (height[near] == CUT_OFF) & (start <= near) & (near < stop) & (above < CUT_OFF)
+            if is_new and room_into(table, capacity, flow, node, arc) > narrow:
+                height[near], queue[end], end = above, near, end + 1
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
+from mrfseg.lanes import aligned_empty
 from mrfseg.potts.pairs import GraphPairs
 from mrfseg.potts.weights import check_weights
 from mrfseg.resources import check_memory
@@ -14,21 +15,26 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 _BYTES_PER_ENTRY = 90
-# Smaller graphs stay in the cache however their nodes are numbered, and one cut never repays it.
+# Smaller graphs stay in the cache however their nodes are numbered. One cut repays renumbering
+# only if most nodes have no preference, so that flow must cross the graph.
+_SAMPLE = 256
 _RENUMBERED_NODES = 1 << 14
 _ROUNDING = 1e-5  # Mirrored floats may differ by this share.
 
 
 def matrix_pairs(
-    matrix: "sparray", costs_shape: tuple[int, ...], mask: np.ndarray | None, connectivity: int
+    matrix: "sparray", costs: np.ndarray, mask: np.ndarray | None, connectivity: int
 ) -> GraphPairs:
-    if len(costs_shape) > 2:
-        raise InputError(f"the costs for a matrix must have shape (N, K), not {costs_shape}")
-    n_nodes, n_labels = costs_shape
+    if costs.ndim > 2:
+        raise InputError(f"the costs for a matrix must have shape (N, K), not {costs.shape}")
+    n_nodes, n_labels = costs.shape
     if connectivity != 1:
         raise InputError("the matrix says which nodes are neighbours: leave out `connectivity`")
     check_memory(_BYTES_PER_ENTRY * matrix.nnz, f"a graph of {matrix.nnz} entries")
-    renumber = n_nodes >= _RENUMBERED_NODES and n_labels > 2
+    sample = costs[:: n_nodes // _SAMPLE | 1]
+    renumber = n_nodes >= _RENUMBERED_NODES and (
+        n_labels > 2 or np.mean(sample[:, 0] == sample[:, -1]) > 0.5
+    )
     return GraphPairs(n_nodes, *_listed(matrix, n_nodes, mask), mask, renumber)
 
 
@@ -55,14 +61,15 @@ def _listed(
         raise InputError("a matrix may have up to 2 billion nodes and entries")
     weights = rows.data[: rows.nnz]
     starts, columns = (np.require(each, np.int32, "CW") for each in (rows.indptr, rows.indices))
-    ends, (entries, mirrors) = np.empty((rows.nnz, 2), np.int32), np.empty((2, rows.nnz), np.int32)
+    ends = aligned_empty((rows.nnz, 2), np.int32)
+    entries, mirrors = aligned_empty((2, rows.nnz), np.int32)
     nonzero = (weights != 0).view(np.uint8)
     count, mirrored = _list_pairs(starts, columns, nonzero, ends, entries, mirrors)
     if mirrored:
         _check_mirrors(weights, entries[-mirrored:], mirrors[-mirrored:], columns)
     ends = ends[:count]
     if count < len(weights):
-        weights = weights.take(entries[:count])
+        weights = weights[entries[:count]]
     if mask is not None:
         inside = mask[ends].all(axis=1)
         ends, weights = ends[inside], weights[inside]
@@ -88,7 +95,7 @@ def _check_indices(matrix: "sparray", n_nodes: int) -> None:
 def _check_mirrors(
     weights: np.ndarray, lower: np.ndarray, upper: np.ndarray, columns: np.ndarray
 ) -> None:
-    below, above = weights.take(lower), weights.take(upper)
+    below, above = weights[lower], weights[upper]
     differ = below != above
     if weights.dtype.kind == "f" and differ.any():
         differ = np.abs(below - above) > _ROUNDING * above

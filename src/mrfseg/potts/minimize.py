@@ -80,7 +80,7 @@ def minimize(
     table = None if pair_costs is None else _checked_table(np.asarray(pair_costs), n_labels)
     pairs: Pairs
     if hasattr(weights, "tocsr"):  # Importing SciPy to ask it would slow down every grid.
-        pairs = matrix_pairs(weights, costs.shape, mask, connectivity)
+        pairs = matrix_pairs(weights, costs, mask, connectivity)
     else:
         directed = table is not None and not np.array_equal(table, table.T)
         pairs = GridPairs(shape, by_offset(weights, shape, connectivity, directed), mask)

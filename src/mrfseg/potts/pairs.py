@@ -136,14 +136,15 @@ class GraphPairs:
         rebuild_graph(*self._layout.edges, self._layout.reach, sums, *network, *rest)
 
     def heaviest_pixel(self) -> float:
-        return float(_totals(self._ends, self.weights[0].astype(float), *self.shape).max())
+        weights = np.require(self.weights[0], float, "CW")
+        return float(_totals(self._ends, weights, *self.shape).max())
 
     def most_neighbours(self) -> int:
         return int(np.bincount(self._ends.ravel()).max(initial=0))
 
     def by_edge(self, rounded: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> np.ndarray:
-        edges = np.zeros(self.neighbourhood.n_edges, dtype)
-        edges.put(self._layout.places, rounded(self.weights[0]))
+        edges = aligned_zeros((self.neighbourhood.n_edges,), dtype)
+        edges[self._layout.places] = rounded(self.weights[0])
         return edges
 
     def place(self, labels: np.ndarray | int, nodes: np.ndarray) -> None:
@@ -153,11 +154,11 @@ class GraphPairs:
     def labels(self, nodes: np.ndarray) -> np.ndarray:
         labels = nodes[self._nodes].copy()
         if self._layout.order is not None:
-            labels.put(self._layout.order, nodes[self._nodes])
+            labels[self._layout.order] = nodes[self._nodes]
         return labels
 
     def values(self, pixels: np.ndarray) -> Iterator[PairValues]:
-        ends = pixels.take(self._ends)
+        ends = pixels[self._ends]
         yield PairValues(ends[:, 0], ends[:, 1], self.weights[0])
 
 
