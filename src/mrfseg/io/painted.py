@@ -30,17 +30,18 @@ def read_labels(
     class_field: str | None = None,
     layer: str | None = None,
     resample: bool = False,
+    time: int | None = None,
 ) -> Scan:
     """Whole-number codes in `.data`, 0 where unmarked, and any names in `.class_names`.
 
     Grey values and palette indices are the codes. Colours are numbered in the order of their hex
     values, which become their names. Polygons need `like`, and take their classes from
-    `class_field` of `layer`.
+    `class_field` of `layer`. Of a film, `time` takes one frame.
 
     With `like`, the codes lie on its grid. A file on the same lattice may be flipped, permuted or
     cropped. Any other is refused, or with `resample` gives each pixel the nearest code.
     """
-    return _painted(Path(path), like, "labels", resample, class_field, layer)
+    return _painted(Path(path), like, "labels", resample, time, class_field, layer)
 
 
 def read_seeds(
@@ -50,18 +51,21 @@ def read_seeds(
     class_field: str | None = None,
     layer: str | None = None,
     resample: bool = False,
+    time: int | None = None,
 ) -> Scan:
     """As `read_labels`, but coloured strokes may also lie on a white canvas."""
-    return _painted(Path(path), like, "seeds", resample, class_field, layer)
+    return _painted(Path(path), like, "seeds", resample, time, class_field, layer)
 
 
-def read_mask(path: Location, like: Scan | None = None, *, resample: bool = False) -> np.ndarray:
+def read_mask(
+    path: Location, like: Scan | None = None, *, resample: bool = False, time: int | None = None
+) -> np.ndarray:
     """True wherever the file is marked: not zero, black, transparent or no-data."""
-    codes = _painted(Path(path), like, "mask", resample).data
+    codes = _painted(Path(path), like, "mask", resample, time).data
     if isinstance(codes, Lazy):
         return codes
     mask = codes != 0
-    if not mask.any():
+    if time is None and not mask.any():  # One frame of a film may well be empty.
         raise InputError(f"{path}: the mask is empty")
     return mask
 
@@ -92,7 +96,7 @@ def read_planes(
     )
 
 
-def inspect_on(path: Path, grid: tuple[int, ...], planes: bool) -> Header:
+def inspect_on(path: Path, grid: tuple[int, ...], planes: bool, time: int | None = None) -> Header:
     """The shape of the image's grid, if known, settles what the file's own axes leave open."""
     request = formats.Request(painted=not planes)
     if grid and path.suffix.lower() == ".raw":
@@ -101,6 +105,8 @@ def inspect_on(path: Path, grid: tuple[int, ...], planes: bool) -> Header:
     with naming(path):
         stored = formats.inspect(path, request)
         lengths = {axis: length for axis, length in enumerate(stored.shape) if length > 1}
+        if time is not None and (spare := [a for a in lengths if stored.axes[a] in "TQ"]):
+            del lengths[max(spare, key=lambda axis: stored.axes[axis] == "T")]
         letters = [stored.axes[axis] for axis in lengths]
         axis: ChannelAxis = "auto"
         if "T" not in letters and sorted(lengths.values()) == sides:
@@ -109,7 +115,7 @@ def inspect_on(path: Path, grid: tuple[int, ...], planes: bool) -> Header:
             axis = _class_axis(stored.axes, lengths, sides)
         elif "C" not in letters and "T" not in letters and not grid:
             axis = None
-        return settle(path, stored, channel_axis=axis)
+        return settle(path, stored, time, axis)
 
 
 def _grid(like: Scan | None) -> tuple[int, ...]:
@@ -121,13 +127,14 @@ def _painted(
     like: Scan | None,
     role: Role,
     resample: bool,
+    time: int | None,
     field: str | None = None,
     layer: str | None = None,
 ) -> Scan:
     if path.suffix.lower() in polygons.SUFFIXES:
         with naming(path):
             return polygons.rasterize(path, like, field, layer, classed=role != "mask")
-    header = inspect_on(path, _grid(like), planes=False)
+    header = inspect_on(path, _grid(like), planes=False, time=time)
     if is_lazy(like) and holds_plain_codes(header):
         return laid_on(_lazy_codes(header), like, resample)
     if is_lazy(like):
