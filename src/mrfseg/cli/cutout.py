@@ -1,7 +1,7 @@
 """`mrfseg cutout`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -11,14 +11,16 @@ from mrfseg.errors import InputError
 
 if TYPE_CHECKING:
     from mrfseg.io import Scan
+    from mrfseg.io.windows import Window
 
 
 _BOXED_SHARE = 0.75
 
 
 def _corners(text: str) -> tuple[int, ...]:
-    left, top, right, bottom = corners = tuple(map(int, text.split(",")))
-    if left >= right or top >= bottom:
+    corners = tuple(map(int, text.split(",")))
+    half = len(corners) // 2
+    if len(corners) not in (4, 6) or any(corners[at] >= corners[half + at] for at in range(half)):
         raise ValueError(text)
     return corners
 
@@ -31,11 +33,19 @@ def cutout(
         "Strokes: a code or colour for each object, and one for the background.",
     )] = None,
     box: Annotated[Any, options.parsed(
-        "--box", "X0,Y0,X1,Y1", _corners, "X0,Y0,X1,Y1 with X0 < X1, Y0 < Y1",
-        "Corners around the objects, in pixels from the top left.",
+        "--box", "X0,Y0,X1,Y1", _corners,
+        "X0,Y0,X1,Y1 or X0,Y0,Z0,X1,Y1,Z1, with X0 < X1 and so on",
+        "Corners around the objects, in pixels from the top left. A volume's have Z too.",
     )] = None,
     background: Annotated[int | None, Option(
         min=1, metavar="CODE", help="The background's code. Left out, the strokes' places tell.",
+    )] = None,
+    features: Annotated[Literal["pretrained"] | None, Option(
+        help="Add what a pretrained network knows of objects. The first use downloads it.",
+    )] = None,
+    backbone: options.Backbone = None,
+    cut: Annotated[str | None, options.result(
+        "Write the objects alone, as a PNG with a soft, transparent edge.", "--object",
     )] = None,
     mask: options.Mask = None,
     page: options.Page = None,
@@ -43,32 +53,44 @@ def cutout(
     *,
     files: options.Files,
 ) -> None:  # fmt: skip
-    """Cut objects out of a photograph, from a few strokes or a box."""
+    """Cut objects out of a picture or a volume, from a few strokes or a box."""
     if not (seeds or box):
         raise WrongCall("give strokes with --seeds, a --box, or both")
+    if backbone and not features:
+        raise WrongCall("--backbone needs --features pretrained")
 
     from mrfseg import io
     from mrfseg.cli import planning, running
     from mrfseg.jobs.cutout import job as library
+    from mrfseg.jobs.cutout.hints import box_window
 
-    plan = planning.plan(inputs, {"labels": output}, files, also_read=[seeds, mask], page=page)
+    images = {"labels": output, "object": cut}
+    plan = planning.plan(inputs, images, files, pngs=["object"], also_read=[seeds, mask], page=page)
 
     def work(job: planning.Job, scan: io.Scan) -> Record:
-        strokes = io.read_seeds(seeds, scan) if seeds else None
-        names = strokes.class_names if strokes else {}
-        if strokes and box and not background:
-            _refuse_to_guess(strokes, box)
+        if cut and len(scan.geometry.shape) != 2:
+            raise InputError("--object is for pictures, and this is a volume")
+        strokes = io.read_seeds(seeds, scan, resample=files.resample) if seeds else None
+        corners = box and _in_array_order(box, scan)
+        window = corners and box_window(corners, scan.geometry.shape)
+        if strokes and window and not background:
+            _refuse_to_guess(strokes, window)
         found = library.cutout(
             scan,
             strokes,
-            box=box,
+            box=corners,
             background=background,
-            mask=io.read_mask(mask, scan) if mask else None,
+            features=features,
+            backbone=backbone,
+            mask=io.read_mask(mask, scan, resample=files.resample) if mask else None,
             progress=job.progress,
         )
-        job.write("labels", found.labels, scan, class_names=names)
-        plan.report.add(job, scan, found, names)
-        return {"background": found.background, **summary.of_labels(found, names)}
+        names, colours = found.class_names, strokes.class_colours if strokes else {}
+        job.write("labels", found.labels, scan, class_names=names, class_colours=colours)
+        if cut:
+            job.write("object", found.rgba(), scan)
+        plan.report.add(job, scan, found, names, strokes=strokes, box=window)
+        return {"background": found.background, **found.summary()}
 
     running.run(plan, work, _describe, as_json)
 
@@ -77,11 +99,17 @@ def _describe(record: Record) -> None:
     summary.describe(record, f"label {record['background']} is the background")
 
 
-def _refuse_to_guess(strokes: "Scan", corners: tuple[int, ...]) -> None:
+def _in_array_order(corners: tuple[int, ...], scan: "Scan") -> tuple[int, ...]:
+    """The library counts x along the last axis, whereas a NIfTI volume has its X first."""
+    if len(corners) != 6 or sorted(axes := scan.geometry.axes) != ["X", "Y", "Z"]:
+        return corners
+    return tuple(corners[first + "XYZ".index(axis)] for first in (0, 3) for axis in axes[::-1])
+
+
+def _refuse_to_guess(strokes: "Scan", box: "Window") -> None:
     """Colours are numbered by their hex values, so code 2 among them need not be the background."""
     colours = {code: name for code, name in strokes.class_names.items() if name.startswith("#")}
-    left, top, right, bottom = (max(corner, 0) for corner in corners)
-    boxed = strokes.data[top:bottom, left:right]
+    boxed = strokes.data[box]
     shares = ((boxed == code).sum() / max((strokes.data == code).sum(), 1) for code in colours)
     if len(colours) > 1 and min(shares) >= _BOXED_SHARE:
         listed = ", ".join(f"{code} for {name}" for code, name in colours.items())

@@ -1,5 +1,7 @@
 """From stored pixel values to L*a*b*."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mrfseg.compiled import flat, inlined, kernel
@@ -46,6 +48,40 @@ def stretch(planes: np.ndarray, low: float, high: float) -> np.ndarray:
     unit = np.subtract(planes, low, dtype=np.float32, order="C")
     unit /= high - low or 1
     return unit.clip(0, 1, out=unit)
+
+
+def false_colour(bands: Sequence[np.ndarray], mask: np.ndarray | None = None) -> np.ndarray:
+    """Any number of bands as float32 RGB `(3, *grid)` in 0..1.
+
+    Three bands are a colour picture. Otherwise each colour is the mean of a third of the bands,
+    which, unlike principal components, means the same in the next image.
+    """
+    ranges = np.array([value_range(band[None], mask) for band in bands])
+    if len(bands) == 3:
+        ranges[:] = ranges.min(), ranges.max()
+    thirds = map(np.unique, np.array_split(np.repeat(np.arange(len(bands)), 3), 3))
+    picture = np.zeros((3, *bands[0].shape), np.float32)
+    for plane, third in zip(picture, thirds, strict=True):
+        for band in third:
+            plane += stretch(bands[band], *ranges[band].tolist())
+        plane /= len(third)
+    return picture
+
+
+def displayed(values: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Channel-first `values`, in the units of an image's `planes`, as channel-last 8-bit RGB.
+
+    Of other than 1 or 3 bands, the last, middle and first show as red, green and blue.
+    """
+    if len(planes) not in (1, 3):
+        shown = len(planes) - 1, len(planes) // 2, 0
+        return np.stack([displayed(values[[at]], planes[[at]])[..., 0] for at in shown], -1)
+    # A usual white is kept, so that an ordinary photograph looks like itself.
+    low, high = (0, 255) if planes.dtype == np.uint8 else (planes.min(), planes.max())
+    whites = [white for white in (1, 255, 65535) if low >= 0 and white / 4 <= high <= white]
+    unit = stretch(values, 0, whites[0]) if whites else stretch(values, *value_range(planes))
+    levels = np.broadcast_to((unit * 255 + 0.5).astype(np.uint8), (3, *values.shape[1:]))
+    return np.stack(list(levels), -1)
 
 
 def to_lab(rgb: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Pictures, strokes and labels at other sizes."""
+"""Pictures, volumes, strokes and labels at other sizes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -14,15 +15,24 @@ _SHORTEST_SIDE = 8
 
 
 def fitted(shape: Shape, pixels: int, most_zoom: float = 1) -> Shape:
-    """`shape` scaled to about this many pixels."""
+    """Scale a picture's `shape` to about this many pixels."""
     zoom = min(math.sqrt(pixels / math.prod(shape)), most_zoom)
     return tuple(min(max(round(size * zoom), min(size, _SHORTEST_SIDE)), pixels) for size in shape)
+
+
+def fitted_volume(shape: Shape, spacing: Sequence[float], voxels: int) -> Shape:
+    """Shrink `shape` to at most this many voxels, the finest axes first."""
+    lengths, side = np.multiply(shape, spacing), min(spacing)
+    while math.prod(shape) > voxels:
+        side *= 1.02
+        shape = tuple(np.minimum(np.ceil(lengths / side), shape).astype(int).tolist())
+    return shape
 
 
 def resized(
     planes: np.ndarray, shape: Shape, mask: np.ndarray | None = None, sharp: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Planes `(C, height, width)` that are 0 where masked, and their mask, at another size.
+    """Resize planes `(C, *grid)` that are 0 where masked, and their mask.
 
     Each new pixel is the mean of its area; or, if `sharp`, Lanczos's.
     """
@@ -41,13 +51,13 @@ def resized(
 
 
 def enlarged(plane: np.ndarray, shape: Shape) -> np.ndarray:
-    """Float32 values by interpolation; int32 labels by repetition."""
+    """Enlarge float32 values by interpolation, and int32 labels by repetition."""
     smooth = plane.dtype.kind == "f"
     return _resized(plane, shape, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
 
 
 def filled(array: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Shape `(..., height, width)`, with the nearest pixel inside in place of each other one."""
+    """Give each pixel of `array`, `(..., *grid)`, the value of the nearest one that is inside."""
     if inside.all():
         return array
     from scipy.ndimage import distance_transform_edt
@@ -57,15 +67,20 @@ def filled(array: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def shrunk_seeds(seeds: np.ndarray, shape: Shape) -> np.ndarray:
-    """No stroke is too thin to survive. Where labels meet, the one with fewer pixels wins."""
+    """Shrink seeds, -1 where unmarked, losing no stroke. Where labels meet, the rarer one wins."""
     if seeds.shape == shape:
         return seeds
     small = np.full(shape, -1, np.int8)
-    rows, columns = (
+    *leading, columns = (
         (2 * np.arange(old) + 1) * new // (2 * old)
         for old, new in zip(seeds.shape, shape, strict=True)
     )
-    _shrink_seeds(np.ascontiguousarray(seeds), rows, columns, np.zeros(seeds.max() + 1, int), small)
+    rows = np.ravel_multi_index(np.ix_(*leading), shape[:-1]).ravel()
+    lines, sizes = (
+        np.ascontiguousarray(seeds).reshape(len(rows), -1),
+        np.zeros(seeds.max() + 1, int),
+    )
+    _shrink_seeds(lines, rows, columns, sizes, small.reshape(-1, shape[-1]))
     return small
 
 
@@ -86,5 +101,8 @@ def _shrink_seeds(
 def _resized(plane: np.ndarray, shape: Shape, how: Image.Resampling) -> np.ndarray:
     if plane.shape == shape:
         return plane
+    if plane.ndim == 3:
+        slices = np.stack([_resized(each, shape[1:], how).ravel() for each in plane])
+        return _resized(slices, (shape[0], slices.shape[1]), how).reshape(shape)
     gap = 3 if how is Image.Resampling.LANCZOS else None  # A first, quick step by whole pixels.
     return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), how, reducing_gap=gap))

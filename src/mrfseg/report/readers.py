@@ -113,7 +113,7 @@ def _cutout(result: Cutout, scan: Scan | None) -> Findings:
         return 1 - np.bincount(pairs.ravel())[pairs] / np.bincount(shades.ravel())[shades]
 
     return Findings.of(
-        _as_result(result.labels, result.classes, result._planes, scan),
+        result,
         facts={"Objects": len(result.classes) - 1, "Background": f"label {result.background}"},
         doubt=Doubt(
             ambiguity,

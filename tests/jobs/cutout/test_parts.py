@@ -7,7 +7,7 @@ from mrfseg.features.contrast import squared_steps
 from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.features.resample import shrunk_seeds
 from mrfseg.grid import neighbour_offsets, pair_slices
-from mrfseg.jobs.cutout.colour_mixture import ColourMixture, colour_costs
+from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
 
 
 def test_geodesic_distances_are_dijkstras():

@@ -10,9 +10,11 @@ import numpy as np
 from PIL import Image
 
 from mrfseg.errors import require
-from mrfseg.features.colour import stretch, value_range
+from mrfseg.features.colour import false_colour
+from mrfseg.features.layers import Layer, at_points, in_window, whole
 from mrfseg.features.pretrained.backbone import Backbone
 from mrfseg.features.pretrained.transformer import MEAN_COLOUR, Transformer
+from mrfseg.io.windows import Window
 from mrfseg.resources import check_memory
 
 _USUAL_PATCHES = {2: 1024, 3: 8192}
@@ -27,34 +29,19 @@ class Patches(NamedTuple):
     values: np.ndarray
     shape: tuple[int, ...]
 
+    @property
+    def layer(self) -> Layer:
+        steps = np.divide(self.shape, self.values.shape[1:])
+        values = np.ascontiguousarray(self.values, np.float32)
+        return Layer(values, tuple((steps / 2 - 0.5).tolist()), tuple(steps.tolist()))
+
     def at(self, places: Sequence[np.ndarray]) -> np.ndarray:
         """Interpolate `(D, N)` values at pixels, which are given as `np.nonzero` gives them."""
-        sides = [self._neighbours(axis, np.asarray(at)) for axis, at in enumerate(places)]
-        total = np.zeros((len(self.values), len(places[0])), np.float32)
-        for corner in itertools.product(*sides):
-            cells, shares = zip(*corner, strict=True)
-            total += self.values[:, *cells] * math.prod(shares)
-        return total
+        return at_points([self.layer], np.asarray(places))
 
-    def enlarged(self, window: Sequence[slice] | None = None) -> np.ndarray:
+    def enlarged(self, window: Window | None = None) -> np.ndarray:
         """Interpolate the values at every pixel, or at those of a window."""
-        values = self.values
-        for axis, size in reversed(list(enumerate(self.shape))):
-            pixels = np.arange(size)[window[axis] if window else slice(None)]
-            trailing = (1,) * (len(self.shape) - 1 - axis)
-            values, upper = (
-                values.take(cells, axis + 1) * shares.reshape(-1, *trailing)
-                for cells, shares in self._neighbours(axis, pixels)
-            )
-            values += upper
-        return values
-
-    def _neighbours(self, axis: int, pixels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The cells on either side of the pixels along an axis, each with its share."""
-        cells = self.values.shape[axis + 1]
-        places = ((pixels + 0.5) * cells / self.shape[axis] - 0.5).clip(0, cells - 1)
-        lower, share = places.astype(int), (places % 1).astype(np.float32)
-        return [(lower, 1 - share), (np.minimum(lower + 1, cells - 1), share)]
+        return in_window([self.layer], window or whole(self.shape))
 
 
 def patch_side_for(
@@ -122,27 +109,15 @@ def _to_front(sizes: list[int], axis: int) -> list[int]:
 def _pictures(
     bands: list[np.ndarray], mask: np.ndarray | None, size: tuple[int, int]
 ) -> np.ndarray:
-    """Bands `(slices, height, width)` as 8-bit RGB `(slices, *size[::-1], 3)`.
-
-    Three bands are a colour picture. Otherwise each colour is the mean of a third of the bands,
-    which, unlike principal components, means the same in the next image.
-    """
-    if mask is not None and not mask.any():
-        return np.full((len(mask), *size[::-1], 3), 255 * MEAN_COLOUR).astype(np.uint8)
-    ranges = np.array([value_range(band[None], mask) for band in bands])
-    if len(bands) == 3:
-        ranges[:] = ranges.min(), ranges.max()
-    thirds = np.array_split(np.repeat(np.arange(len(bands)), 3), 3)
+    """Bands `(slices, height, width)` as 8-bit RGB `(slices, *size[::-1], 3)`."""
     pictures = np.empty((len(bands[0]), *size[::-1], 3), np.uint8)
-    for colour, third in enumerate(map(np.unique, thirds)):
-        planes = np.zeros(bands[0].shape, np.float32)
-        for band in third:
-            planes += stretch(bands[band], *ranges[band].tolist())
+    colours = false_colour(bands, mask if mask is not None and mask.any() else None)
+    for colour, planes in enumerate(colours):
         if mask is not None:
-            planes[~mask] = MEAN_COLOUR[colour] * len(third)
+            planes[~mask] = MEAN_COLOUR[colour]
         for picture, plane in zip(pictures, planes, strict=True):
             small = Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
-            picture[..., colour] = np.rint(np.asarray(small) * (255 / len(third))).clip(0, 255)
+            picture[..., colour] = np.rint(np.asarray(small) * 255.0).clip(0, 255)
     return pictures
 
 

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from mrfseg.checks import whole_number
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.cutout.pyramid import Window
+from mrfseg.io.windows import Window, extent
 from mrfseg.jobs.inputs import whole_codes
 
 OBJECT, BACKGROUND = 1, 2
 """The codes where strokes give none."""
 
+_BOX_FORMS = {2: ("four", "x0, y0, x1, y1"), 3: ("six", "x0, y0, z0, x1, y1, z1")}
 _MOST_CODES = 64
 _SLIP = 0.25  # An object's stroke may stray this far out of the box, as a share of its pixels.
 
@@ -22,7 +23,7 @@ _SLIP = 0.25  # An object's stroke may stray this far out of the box, as a share
 class Hints(NamedTuple):
     shape: tuple[int, ...]
     places: tuple[np.ndarray, ...]
-    """The rows and columns of the marked pixels that hold data."""
+    """The indices, along each axis, of the marked pixels that hold data."""
     marks: np.ndarray
     """Their codes."""
     box: Window | None
@@ -39,13 +40,18 @@ class Hints(NamedTuple):
 
     def drawn_outside(self, box: Window) -> int:
         """The code with the largest share of its marks outside the box, if that is no mere slip."""
-        rows, columns = (
-            (at >= span.start) & (at < span.stop) for at, span in zip(self.places, box, strict=True)
-        )
-        outside = ~(rows & columns)
+        spans = zip(self.places, box, strict=True)
+        outside = np.any([(at < span.start) | (at >= span.stop) for at, span in spans], axis=0)
         shares = {code: outside[self.marks == code].mean() for code in self.drawn}
         shares[BACKGROUND] = max(shares.get(BACKGROUND, 0), _SLIP)
         return max(shares, key=lambda code: (shares[code], code == BACKGROUND))
+
+
+def hinted_ndim(scribbles: ArrayLike | Scan | None, box: Sequence[float] | None) -> int | None:
+    """How many axes the image has beside its channels, if the strokes or the box settle that."""
+    if scribbles is not None:
+        return np.ndim(scribbles.data if isinstance(scribbles, Scan) else scribbles)
+    return 3 if box is not None and np.size(box) == 6 else None
 
 
 def checked_hints(
@@ -59,7 +65,7 @@ def checked_hints(
         raise InputError("cutout needs scribbles, a box, or both")
     if background is not None:
         whole_number("background", background, 1)
-    window = None if box is None else _checked_box(box, shape, mask)
+    window = None if box is None else box_window(box, shape, mask)
     hints = Hints(shape, *_marks(scribbles, shape, mask), window)
     drawn = hints.drawn
     if not window and len(drawn) < 2:
@@ -75,11 +81,11 @@ def checked_hints(
 def _marks(
     scribbles: ArrayLike | Scan | None, shape: tuple[int, ...], mask: np.ndarray | None
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """The rows and columns of the marked pixels that hold data, and their codes."""
+    """The indices of the marked pixels that hold data, and their codes."""
     if scribbles is None:
-        return (np.empty(0, int),) * 2, np.empty(0, np.int32)
+        return (np.empty(0, int),) * len(shape), np.empty(0, np.int32)
     given = whole_codes(scribbles, shape)
-    places = np.divmod(np.flatnonzero(given != 0), shape[1])
+    places = np.unravel_index(np.flatnonzero(given != 0), shape)
     marks = given[places]
     codes = np.unique(marks)
     if len(codes) > _MOST_CODES:
@@ -93,15 +99,20 @@ def _marks(
     return tuple(place[usable] for place in places), marks[usable]
 
 
-def _checked_box(box: Sequence[float], shape: tuple[int, ...], mask: np.ndarray | None) -> Window:
-    corners = np.asarray(box)
-    if corners.shape != (4,) or corners.dtype.kind not in "uif" or not np.isfinite(corners).all():
-        raise InputError(f"the box must be four numbers, x0, y0, x1, y1, not {box!r}")
-    left, top, right, bottom = np.rint(corners).clip(0, shape[::-1] * 2).astype(int).tolist()
-    window = np.s_[top:bottom, left:right]
-    if left >= right or top >= bottom or (mask is not None and not mask[window].any()):
+def box_window(
+    box: Sequence[float], shape: tuple[int, ...], mask: np.ndarray | None = None
+) -> Window:
+    """The slices between a box's corners, which are checked, and clipped to the grid."""
+    corners, (count, form) = np.asarray(box), _BOX_FORMS[len(shape)]
+    numbers = corners.dtype.kind in "uif" and np.isfinite(corners).all()
+    if corners.shape != (2 * len(shape),) or not numbers:
+        raise InputError(f"the box must be {count} numbers, {form}, not {box!r}")
+    starts, stops = np.rint(corners).reshape(2, -1)[:, ::-1].clip(0, shape).astype(int).tolist()
+    window = tuple(map(slice, starts, stops))
+    if min(extent(window)) < 1 or (mask is not None and not mask[window].any()):
+        sizes = ", ".join(map("{} {}".format, shape[::-1], ("wide", "high", "deep")))
         raise InputError(
-            f"the box {tuple(corners.tolist())} holds no pixel of a picture {shape[1]} wide and "
-            f"{shape[0]} high: give its corners as x0, y0, x1, y1"
+            f"the box {tuple(corners.tolist())} holds no pixel of an image {sizes}: "
+            f"give its corners as {form}"
         )
     return window

@@ -58,13 +58,14 @@ class ColourClasses(NamedTuple):
 
     mixtures: list[ColourMixture]
     place_costs: np.ndarray
+    weight: float
     cap: float
     """The most that a colour can count against a label."""
 
     def costs(self, features: np.ndarray) -> np.ndarray:
         costs = colour_costs(self.mixtures, features)
         costs -= costs.min(0)
-        return np.minimum(costs, self.cap, out=costs) + self.place_costs
+        return self.weight * np.minimum(costs, self.cap, out=costs) + self.place_costs
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
         mixtures = [
@@ -84,6 +85,12 @@ def colour_costs(mixtures: list[ColourMixture], picture: np.ndarray) -> np.ndarr
         for row, mixture in zip(costs, mixtures, strict=True):
             row[part] = -(mixture.coefficients @ terms).max(0)
     return costs.reshape(len(mixtures), *picture.shape[1:])
+
+
+def colour_odds(picture: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The log-odds that a colour is of the `own` pixels rather than of the `others`."""
+    costs = colour_costs([ColourMixture.fit(picture, each) for each in (others, own)], picture)
+    return costs[0] - costs[1]
 
 
 def _terms(colours: np.ndarray) -> np.ndarray:
