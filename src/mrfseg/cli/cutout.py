@@ -72,7 +72,7 @@ def cutout(
             raise InputError("--object is for pictures, and this is a volume")
         strokes = io.read_seeds(seeds, scan, resample=files.resample) if seeds else None
         corners = box and _in_array_order(box, scan)
-        window = corners and box_window(corners, scan.geometry.shape)
+        window = box_window(corners, scan.geometry.shape) if corners else None
         if strokes and window and not background:
             _refuse_to_guess(strokes, window)
         found = library.cutout(

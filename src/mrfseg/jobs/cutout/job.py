@@ -50,7 +50,8 @@ class Cutout(Result):
             raise InputError("only a picture can be made transparent, not a volume")
         planes = Subject.of(self.scene).planes
         values = planes.astype(np.float32)
-        values[:, *self._soft.places] = self._soft.colours
+        for plane, colour in zip(values, self._soft.colours, strict=True):
+            plane[self._soft.places] = colour
         alpha = np.rint(255 * self.matte).astype(np.uint8)
         return np.dstack([displayed(values, planes) * (alpha > 0)[..., None], alpha])
 

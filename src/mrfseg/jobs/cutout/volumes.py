@@ -116,7 +116,8 @@ def _stand_in_stroke(
     guess = seeds[window].copy()
     middle = grown(box, [-(2 * size // 5) for size in extent(box)], box)
     guess[relative(middle, [span.start for span in window])] = 1
-    heart = heart_of_box(working_copy(subject.within(window), guess, _FINDING_LENS))
+    lens = _FINDING_LENS._replace(texture_gain=0)
+    heart = heart_of_box(working_copy(subject.within(window), guess, lens))
     return (enlarged(heart.astype(np.int32), guess.shape) > 0) & (seeds[window] < 0)
 
 

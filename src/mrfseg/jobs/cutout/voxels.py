@@ -115,7 +115,8 @@ def heart_of_box(copy: WorkingCopy) -> np.ndarray:
     depth = distance_to_outside(inside, copy.spacing)
     likeness = colour_odds(copy.features, depth > depth.max() / 3, ~inside).clip(-1, 1)
     share = _smoothed(np.where(inside, likeness, 0), depth.max() / 4, copy.spacing)
-    return inside & (likeness > 0) & (share > _HEART * share.max())
+    core = _smoothed(inside & (likeness > 0), 1, copy.spacing)
+    return (core > _HEART * core.max()) & (share > _HEART * share.max())
 
 
 def _smoothed(planes: np.ndarray, sigma: float, spacing: tuple[float, ...]) -> np.ndarray:
