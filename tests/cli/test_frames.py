@@ -57,6 +57,22 @@ def test_seeds_mark_the_first_frame_of_a_nifti_film():
     assert labels.shape == (6, 20, 24, 4) and np.mean(labels.T == 40 - 10 * truth.T) > 0.99
 
 
+def test_a_mask_and_seeds_may_be_painted_on_the_whole_film():
+    tifffile.imwrite("film.tif", fading(TRUTH, 5), imagej=True, metadata={"axes": "TYX"})
+    frames, down, _ = np.indices((5, *TRUTH.shape))
+    seeds = np.uint8(10 * TRUTH * (frames == 2) * (down == 30))
+    seeds[4, 35, 0] = 30
+    np.save("seeds.npy", seeds)
+    np.save("mask.npy", down >= 3 * frames)
+    line = "segment film.tif --time all --seeds seeds.npy --mask mask.npy -o l.npy --overwrite"
+    call(line)
+    labels = np.load("l.npy")
+    assert np.mean(labels == 10 * TRUTH * (down >= 3 * frames)) > 0.99 and labels[4, 35, 0] == 30
+    seeds[2][seeds[2] == 30] = 0
+    np.save("seeds.npy", seeds)
+    assert "no frame has seeds of every class" in call(line, status=1).stderr
+
+
 def test_a_blank_frame_has_no_labels_and_disturbs_no_other():
     film = fading(TRUTH, 6).astype(np.float32)
     film[2] = np.nan

@@ -1,19 +1,66 @@
-"""The outputs of `--time all` and `--series all`, which wait on disk until all frames are done."""
+"""The frames of `--time all` and `--series all`, on their way from one file to another."""
 
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrfseg import io
+from mrfseg import api, io
+from mrfseg.cli.guides import Guides
 from mrfseg.cli.planning import Job
+from mrfseg.errors import InputError
 from mrfseg.io import formats, patterns
 from mrfseg.io.windows import flat_file
+from mrfseg.jobs.inputs import Scene, checked_scene
+
+
+def scene_of(scan: io.Scan, laid: dict[str, Any]) -> Scene:
+    """The image with what `Guides.on` has laid on it."""
+    guides: dict[str, Any] = laid | {"mask": api.outlined(scan, laid.get("mask"))}
+    return checked_scene(scan, **guides)
+
+
+class Footage:
+    """The frames of one series, each with its guides. Seeds of a single frame mark the first."""
+
+    def __init__(self, header: io.Header, guides: Guides, is_film: bool) -> None:
+        self.header, self.count = header, header.frames if is_film else 1
+        first = header.read()
+        unused: dict[str, Any] = dict.fromkeys({"mask", "seeds"} - guides.films)
+        self.changing = replace(guides, priors=(), **unused)
+        self.steady = replace(guides, **dict.fromkeys(guides.films)).on(first)  # type: ignore[arg-type]
+        self.seeds: io.Scan | None = self.steady.pop("seeds", None)
+        self.seeded_frame = 0
+        if self.changing.seeds:
+            self._find_seeds(first)
+
+    def scene(self, frame: int) -> Scene:
+        scan = (self.header.at_time(frame) if self.count > 1 else self.header).read()
+        laid = self.steady | self.changing.on(scan, frame)
+        if frame == self.seeded_frame:
+            laid["seeds"] = self.seeds
+        elif "seeds" in laid and not laid["seeds"].data.any():
+            del laid["seeds"]
+        return scene_of(scan, laid).copied()
+
+    def _find_seeds(self, scan: io.Scan) -> None:
+        """Choose the frame to learn from. Marks in the others keep their labels."""
+        painted, marked = replace(self.changing, mask=None), []
+        for frame in range(self.count):
+            seeds = painted.on(scan, frame)["seeds"]
+            codes = np.unique(seeds.data[seeds.data > 0]).tolist()
+            marked.append({seeds.class_names.get(code, code) for code in codes})
+        if (every := set().union(*marked)) not in marked:
+            raise InputError(f"{painted.seeds}: no frame has seeds of every class, and one must")
+        self.seeded_frame = marked.index(every)
+        self.seeds = seeds = painted.on(scan, self.seeded_frame)["seeds"]
+        self.changing = replace(self.changing, class_names=seeds.class_names)
 
 
 class Spool:
-    """One kind of output of one job. Frames may come in any order, and a missing one is zeros."""
+    """One output, kept on disk. Frames may come in any order, and a missing one is zeros."""
 
     def __init__(self, job: Job, kind: str, folder: Path) -> None:
         self.job, self.kind, self.folder = job, kind, folder

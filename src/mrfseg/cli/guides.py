@@ -1,6 +1,7 @@
 """The files that steer a segmentation."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfseg import io
+from mrfseg.cli.console import FAILURES
 from mrfseg.io.codes import numbered_like
 from mrfseg.io.windows import Lazy
 
@@ -25,6 +27,8 @@ class Guides:
     resample: bool = False
     class_names: Mapping[int, str] = field(default_factory=dict)
     """The codes that named seeds must take, where the files of a study number them differently."""
+    films: frozenset[str] = frozenset()
+    """Which of "mask" and "seeds" have a frame for each of the image's."""
 
     @property
     def paths(self) -> list[Path]:
@@ -35,18 +39,34 @@ class Guides:
         """Keywords for `io.read_seeds` and `io.read_labels`."""
         return {"class_field": self.class_field, "layer": self.layer, "resample": self.resample}
 
-    def on(self, scan: io.Scan) -> dict[str, Any]:
+    def on(self, scan: io.Scan, frame: int = 0) -> dict[str, Any]:
         """Those that were given, on this scan's grid, as keywords for the library."""
         laid: dict[str, Any] = {}
+        time = dict.fromkeys(self.films, frame).get
         if self.mask == AUTO:
             laid["mask"] = "auto"
         elif self.mask:
-            laid["mask"] = io.read_mask(self.mask, scan, resample=self.resample)
+            laid["mask"] = io.read_mask(self.mask, scan, resample=self.resample, time=time("mask"))
         if self.seeds:
-            laid["seeds"] = self._renumbered(io.read_seeds(self.seeds, scan, **self.reading))
+            seeds = io.read_seeds(self.seeds, scan, time=time("seeds"), **self.reading)
+            laid["seeds"] = self._renumbered(seeds)
         if self.priors:
             laid["priors"] = io.read_planes(self.priors, scan, resample=self.resample).data
         return laid
+
+    def for_film(self, film: io.Header) -> "Guides":
+        """With a note of those that were painted on the whole film, and not on one frame."""
+
+        def is_film(path: Path | None) -> bool:
+            with suppress(*FAILURES):  # Reading it as one frame reports what is wrong.
+                if path and path != AUTO:
+                    own = io.inspect(path, time=0, painted=True)
+                    sides = sorted(own.geometry.shape) == sorted(film.geometry.shape)
+                    return own.frames == film.frames and sides
+            return False
+
+        names = (name for name in ("mask", "seeds") if is_film(getattr(self, name)))
+        return replace(self, films=frozenset(names))
 
     def tried_on(self, header: io.Header) -> dict[str, Any]:
         """The same, without reading the image, and lazily where the files allow it."""

@@ -191,7 +191,8 @@ def _inspected(entry: Entry, files: Files, by_window: bool) -> Job:
         job.header = header = io.inspect(entry.paths, **files.reading)
         others = range(1, header.series_count) if "series" in files.every else ()
         job.series = [header]
-        for reading in (dict(files.reading, series=number) for number in others):
+        for number in others:
+            reading: dict[str, Any] = files.reading | {"series": number}
             job.series.append(io.inspect(entry.paths, **reading))
         job.is_film = "time" in files.every and any(each.frames > 1 for each in job.series)
         for each in job.series:

@@ -167,6 +167,10 @@ def segment(
         by_window=not files.every,
     )
     axis = ("Z" if profile_axis is None else profile_axis) if profile else None
+    for job in plan.jobs:
+        job.guides = job.guides if manifest else guides
+        if job.header and job.is_film:
+            job.guides = job.guides.for_film(job.header)
     if manifest:
         study.check_rows(plan.jobs, not (classes or model or is_shared), is_shared)
         receipts.settle(
@@ -174,9 +178,6 @@ def segment(
         )
         if resume:
             receipts.skip_what_is_done(plan, files.overwrite)
-    else:
-        for job in plan.jobs:
-            job.guides = guides
     if model and plan.has_work:
         settings["model"] = Model.load(model)
 

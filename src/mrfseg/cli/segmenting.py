@@ -1,8 +1,8 @@
 """The work of `mrfseg segment` on each input, once the call has been checked and planned."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ import numpy as np
 from mrfseg import api, io
 from mrfseg.cli import startup
 from mrfseg.cli.console import FAILURES, Record, warn
-from mrfseg.cli.frames import Spool, are_positions
+from mrfseg.cli.frames import Footage, Spool, are_positions, scene_of
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.cli.summary import frame_title
 from mrfseg.errors import InputError
-from mrfseg.jobs.inputs import Scene, checked_scene
 from mrfseg.jobs.segment.film import segment_film
 from mrfseg.jobs.segment.pooling import Pool
 from mrfseg.jobs.segment.result import Segmentation
@@ -44,7 +43,7 @@ class Segmenter:
             try:
                 if job.header:
                     scan = job.header.read()
-                    pool.add(_scene(scan, laid := job.guides.on(scan)))
+                    pool.add(scene_of(scan, laid := job.guides.on(scan)))
                     if seeds := laid.get("seeds"):
                         names |= seeds.class_names
                         self.colours |= seeds.class_colours
@@ -80,58 +79,59 @@ class Segmenter:
             self.model = found.model
         return record
 
-    def frames(self, job: Job, scan: io.Scan) -> Record:
-        """Label every frame of every series. The seeds mark `scan`, which is the first of all."""
-        laid = job.guides.on(scan)
-        seeds = laid.get("seeds")
-        options = _named(self.options, seeds.class_names if seeds else {})
-        colours = self.colours | (seeds.class_colours if seeds else {})
-        if not (seeds or "model" in options) and are_positions(job.series):
-            pool = Pool()
-            for header in job.series:
-                pool.add(_scene(header.read(), laid))
-            options = _applying(options, pool.model(Settings.of(**options)))
-
+    def frames(self, job: Job, _: io.Scan) -> Record:
+        """Label every frame of every series. Any seeds mark the first series."""
+        assert job.header
+        first = Footage(job.header, job.guides, job.is_film)
+        colours = self.colours | (first.seeds.class_colours if first.seeds else {})
         folder = job.stage(job.outputs["labels"].with_name("frames"))
         folder.mkdir()
         spools = [Spool(job, kind, folder) for kind in job.outputs]
         counts = [header.frames if job.is_film else 1 for header in job.series]
-        records: dict[tuple[int, int], Record] = {}
-        for series, (header, count) in enumerate(zip(job.series, counts, strict=True)):
-            if series:
-                laid = replace(job.guides, seeds=None).on(header.read())
-            read, refit = (
-                partial(_frame, header, laid, is_film=job.is_film),
-                self.options.get("refit"),
-            )
-            for frame, found in segment_film(
-                read, count, Settings.of(**options), refit is not False
-            ):
-                place = _place(job, series, frame)
-                if isinstance(found, InputError):
-                    warn(f"{frame_title(place)} has no labels: {found}")
-                    records[series, frame] = place | {"error": str(found)}
-                    continue
-                if not records and not self.plan.is_batch:
-                    self.model = found.model
-                if not records and seeds:
-                    options = _applying(options, found.model)
-                records[series, frame] = place | self._record(found)
-                for spool in spools:
-                    array = _channels_last(spool.kind, found)
-                    spool.put(series, frame, array, _names(spool.kind, found, colours))
-                number = sum(counts[:series]) + frame
-                self.plan.report.add_frame(
-                    job, found, colours, frame_title(place), number, sum(counts)
-                )
-                job.progress(len(records), sum(counts) + 1)
+        records: dict[int, Record] = {}
+        for series, frame, found in self._results(job, first):
+            place, number = _place(job, series, frame), sum(counts[:series]) + frame
+            title = frame_title(place)
+            if isinstance(found, InputError):
+                warn(f"{title} has no labels: {found}")
+                records[number] = place | {"error": str(found)}
+                continue
+            if not records and not self.plan.is_batch:
+                self.model = found.model
+            records[number] = place | self._record(found)
+            for spool in spools:
+                array = _channels_last(spool.kind, found)
+                spool.put(series, frame, array, _names(spool.kind, found, colours))
+            self.plan.report.add_frame(job, found, colours, title, number, sum(counts))
+            job.progress(len(records), sum(counts) + 1)
         for spool in spools:
             spool.write()
         shutil.rmtree(folder)  # All that is left in a staging folder would be published.
-        frames = [records[place] for place in sorted(records)]
+        frames = [records[number] for number in sorted(records)]
         if unsettled := sum(not each.get("converged", True) for each in frames):
             warn(f"{unsettled} of {len(frames)} frames have not converged; see --max-iter")
         return {"frames": frames}
+
+    def _results(
+        self, job: Job, first: Footage
+    ) -> Iterator[tuple[int, int, Segmentation | InputError]]:
+        """Each frame's series, number and result."""
+        options = _named(self.options, first.seeds.class_names if first.seeds else {})
+        unseeded, refit = replace(job.guides, seeds=None), options.get("refit", True)
+        if not (first.seeds or "model" in options) and are_positions(job.series):
+            pool = Pool()
+            for header in job.series:
+                pool.add(Footage(header, unseeded, job.is_film).scene(0))
+            options = _applying(options, pool.model(Settings.of(**options)))
+        for series, header in enumerate(job.series):
+            film = Footage(header, unseeded, job.is_film) if series else first
+            settings = Settings.of(**options)
+            for frame, found in segment_film(
+                film.scene, film.count, settings, refit, film.seeded_frame
+            ):
+                if film.seeds and "model" not in options and isinstance(found, Segmentation):
+                    options = _applying(options, found.model)
+                yield series, frame, found
 
     def _record(self, found: Segmentation) -> Record:
         record, axis = found.summary(), self.profile_axis
@@ -149,15 +149,6 @@ def _named(options: Record, names: dict[int, str]) -> Record:
 
 def _applying(options: Record, model: Model) -> Record:
     return {k: v for k, v in options.items() if k not in _ONLY_FOR_FITTING} | {"model": model}
-
-
-def _scene(scan: io.Scan, laid: Record) -> Scene:
-    guides: Record = laid | {"mask": api.outlined(scan, laid.get("mask"))}
-    return checked_scene(scan, **guides)
-
-
-def _frame(header: io.Header, laid: Record, frame: int, is_film: bool) -> Scene:
-    return _scene((header.at_time(frame) if is_film else header).read(), laid).copied()
 
 
 def _channels_last(kind: str, found: Segmentation) -> np.ndarray:

@@ -34,19 +34,24 @@ _LOYALTY, _CLEAR_GAP = 0.22, 4.0
 
 
 def segment_film(
-    read: Callable[[int], Scene], count: int, settings: Settings, refit: bool = True
+    read: Callable[[int], Scene],
+    count: int,
+    settings: Settings,
+    refit: bool = True,
+    seeded: int = 0,
 ) -> Iterator[tuple[int, Segmentation | InputError]]:
     """Yield each frame's number with its result, or with the reason why it has none.
 
     `read` gives a frame by its number, and only a few are held at a time. The reference comes
-    first, then the later frames, then the earlier ones backwards. Seeds mark frame 0.
+    first, then the later frames, then the earlier ones backwards. The classes are learnt
+    from any seeds in the frame `seeded`.
     """
-    start, reference = _reference(read, count, settings)
+    start, reference = _reference(read, count, settings, seeded)
     yield start, reference
     for frames in (range(start + 1, count), range(start - 1, -1, -1)):
         follower = Follower(reference, settings, refit)
         for frame in frames:
-            scene = replace(read(frame), seeds=None)
+            scene = read(frame)
             try:
                 yield frame, follower.label(scene)
             except InputError as error:
@@ -54,12 +59,12 @@ def segment_film(
 
 
 def _reference(
-    read: Callable[[int], Scene], count: int, settings: Settings
+    read: Callable[[int], Scene], count: int, settings: Settings, seeded: int
 ) -> tuple[int, Segmentation]:
     """The first frame, unless the middle or the last shows the classes much more clearly."""
-    first = read(0)
+    first = read(seeded)
     if count == 1 or settings.model or first.seeds is not None:
-        return 0, job.segment(first, settings)
+        return seeded, job.segment(first, settings)
     best, clarity, failure = None, (0, 0.0), None
     for frame in sorted({0, count // 2, count - 1}):
         try:
