@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.event import install_timer
 
 from mrfseg import metrics
-from mrfseg.api import segment
+from mrfseg.api import outlined, segment
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import checked_scene
@@ -48,6 +48,9 @@ def compare(
 ) -> Study:
     """`options` go to `segment`. The first method settles `n_classes="auto"` for the others."""
     seeds = options.get("seeds")
+    seeds = seeds.data if isinstance(seeds, Scan) else seeds
+    if options.get("mask") is not None:  # An outline is found once, and is in no method's time.
+        options["mask"] = np.asarray(outlined(scan, options["mask"]))
     if truth is not None:
         scored = checked_scene(scan, mask=options.get("mask")).mask
         truth = truth * (scored if seeds is None else scored & (seeds == 0))

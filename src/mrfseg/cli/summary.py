@@ -45,7 +45,7 @@ def frame_title(record: Record) -> str:
 def _describe_frames(record: Record) -> None:
     frames = [frame for frame in record["frames"] if "error" not in frame]
     shape = " x ".join(map(str, frames[0]["shape"]))
-    noun = "frames" if "frame" in frames[0] else "series"
+    noun = "frame" + "s" * (len(record["frames"]) > 1) if "frame" in frames[0] else "series"
     show(f"{record['input']}: {len(record['frames'])} {noun} of {shape} pixels; each label's share")
     places = [key for key in ("series", "frame") if key in frames[0]]
     step = max(ceil((len(frames) - 1) / (_MOST_FRAMES_SHOWN - 1)), 1)
