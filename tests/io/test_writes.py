@@ -2,8 +2,9 @@
 
 import errno
 import os
+import sqlite3
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from PIL import Image
 from mrfseg import InputError, io
 from mrfseg.errors import SegmentationWarning
 from mrfseg.io import atomic, formats
+from mrfseg.io.formats import geotiff
 from mrfseg.io.table import write_table
 from mrfseg.io.windows import Lazy
 from mrfseg.tiled.store import Store
@@ -23,10 +25,7 @@ from tests.io.makers import UTM, noise, raster
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot hold")
 OLD, NEW = noise(90, 111, seed=1), noise(90, 111, seed=2)
 SUFFIXES = [
-    suffix
-    for form in formats.FORMATS.values()
-    if form.reads_back and form.suffixes
-    for suffix in form.writes.split()
+    end for form in formats.FORMATS.values() if form.suffixes for end in form.writes.split()
 ]
 
 
@@ -66,11 +65,25 @@ def check_twenty_failures(write):
         assert contents() == before, room
 
 
+@pytest.fixture
+def room_comes_back(monkeypatch):
+    """The gate then finds nothing amiss, so each writer has to report its own losses."""
+    monkeypatch.setattr(atomic, "_finish", lambda draft, target: None)
+
+
+@pytest.mark.usefixtures("room_comes_back")
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_every_image_format_on_a_full_disk(suffix):
     check_twenty_failures(lambda values: io.write(f"out{suffix}", values))
 
 
+@pytest.mark.usefixtures("room_comes_back")
+@pytest.mark.parametrize("suffix", [".tif", ".ome.tif", ".nrrd", ".mha"])
+def test_fractions_on_a_full_disk(suffix):
+    check_twenty_failures(lambda values: io.write(f"out{suffix}", values / 7))
+
+
+@pytest.mark.usefixtures("room_comes_back")
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_a_map_on_a_full_disk(lazy, dtype):
@@ -96,21 +109,19 @@ def test_a_writer_that_keeps_quiet_about_a_full_disk():
     check_twenty_failures(write)
 
 
-@pytest.mark.parametrize("loss", ["end", "middle"])
-@pytest.mark.parametrize("suffix", [".npy", ".nii", ".nrrd", ".mha", ".bmp"])
-def test_a_disk_that_was_full_for_a_moment(monkeypatch, suffix, loss):
-    module = formats.for_output(Path(f"out{suffix}"), io.Geometry()).load()
-    io.write(f"out{suffix}", OLD)
-    before, write = contents(), module.write
+def test_a_map_with_a_hole_is_not_published(monkeypatch):
+    like = io.read(raster("like.tif", OLD[None], **UTM))
+    io.write("out.tif", OLD / 7, like)
+    before, count = contents(), geotiff._nonzero_in
 
-    def lossy(path, result):
-        write(path, result)
+    def after_a_loss(path, windows):
         whole = path.read_bytes()
-        path.write_bytes(whole[:-200] + (bytes(100) + whole[-100:]) * (loss == "middle"))
+        path.write_bytes(whole[:20000] + bytes(100) + whole[20100:])
+        return count(path, windows)
 
-    monkeypatch.setattr(module, "write", lossy)
+    monkeypatch.setattr(geotiff, "_nonzero_in", after_a_loss)
     with pytest.raises(OSError, match="does not read back"):
-        io.write(f"out{suffix}", NEW)
+        io.write("out.tif", NEW / 7, like)
     assert contents() == before
 
 
@@ -177,6 +188,17 @@ def test_sidecars_of_an_old_map_are_set_aside():
     assert Path("out.tif.aux.xml.old").read_bytes() == before[notes]
     with rasterio.open("out.tif") as new:
         assert (len(new.files), new.read_masks().all()) == (1, True)
+
+
+def test_an_old_geopackage_s_journal_is_not_played_into_the_new_one():
+    io.write("out.gpkg", OLD // 99)
+    with closing(sqlite3.connect("out.gpkg")) as qgis:
+        qgis.executescript("PRAGMA journal_mode=WAL; DELETE FROM gpkg_contents")
+        with pytest.warns(SegmentationWarning, match="is now"):
+            io.write("out.gpkg", NEW // 99)
+        assert not Path("out.gpkg-wal").exists()
+    with closing(sqlite3.connect("out.gpkg")) as new:
+        assert new.execute("SELECT table_name FROM gpkg_contents").fetchall() == [("labels",)]
 
 
 def test_files_that_only_look_like_sidecars_stay():

@@ -1,19 +1,19 @@
-"""The files that GDAL and QGIS keep beside an image, and lay on whatever has its name."""
+"""The files that GDAL and QGIS keep beside a file, and lay on whatever has its name."""
 
 import zlib
 from itertools import count
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-_ENDINGS = (".aux.xml", ".ovr", ".msk")
-_OPENED_BY_GDAL = (".tif", ".tiff", ".png", ".bmp")
+_ENDINGS = dict.fromkeys((".tif", ".tiff", ".png", ".bmp"), (".aux.xml", ".ovr", ".msk")) | {
+    ".gpkg": ("-wal", "-shm", "-journal")
+}
 
 
-def beside(image: Path) -> list[Path]:
-    """Return those that would show their names, overviews or mask on a new image at this path."""
-    if image.suffix.lower() not in _OPENED_BY_GDAL:
-        return []
-    return [path for end in _ENDINGS if (path := Path(f"{image}{end}")).is_file()]
+def beside(output: Path) -> list[Path]:
+    """Return those that would lay their names, overviews, mask or edits on a new file here."""
+    endings = _ENDINGS.get(output.suffix.lower(), ())
+    return [path for end in endings if (path := Path(f"{output}{end}")).is_file()]
 
 
 def spare_name(sidecar: Path) -> Path:

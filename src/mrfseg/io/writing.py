@@ -1,9 +1,9 @@
 """From an array to a file that lies on its input."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +19,7 @@ from mrfseg.io.patterns import expanded, is_pattern
 from mrfseg.io.reading import Location
 from mrfseg.io.scan import Scan
 from mrfseg.io.spooling import narrowed, spooled
-from mrfseg.io.windows import Lazy, Window, slabs
-
-_CUT_SHORT = "it does not read back whole, so the disk is probably full"
+from mrfseg.io.windows import Lazy
 
 
 def write(
@@ -72,7 +70,7 @@ def write(
         for target, each in (_by_channel(path, result) if split else {path: result}).items():
             _check(target, like)
             with _draft(stage(target)) as draft:
-                _write_checked(draft, form, [each])
+                form.load().write(draft, each)
 
 
 def write_series(
@@ -93,7 +91,7 @@ def write_series(
         _check(path, like)
     results = [_prepared(path, array, like, film, notes)[1] for array, like in series]
     with staging() as stage, _draft(stage(path)) as draft:
-        _write_checked(draft, formats.FORMATS["TIFF"], results)
+        formats.FORMATS["TIFF"].load().write(draft, *results)
 
 
 class _Notes(NamedTuple):
@@ -164,44 +162,9 @@ def _draft(path: Path) -> Iterator[Path]:
         raise OSError(f"{path.name}: could not be written ({cause})") from error
 
 
-def _write_checked(path: Path, form: formats.Format, results: list[formats.Result]) -> None:
-    """Write a file and read it back: libraries keep quiet about writes that fall short."""
-    module, counters = form.load(), [_counting(result.array) for result in results]
-    outgoing = [each._replace(array=a) for each, (a, _) in zip(results, counters, strict=True)]
-    module.write(path, *outgoing)
-    if not (form.reads_back and hasattr(module, "inspect")):
-        return
-    for number, (array, written) in enumerate(counters):
-        try:
-            stored = module.inspect(path, form, formats.Request(number, painted=True))
-            back = stored.values
-            windows = slabs(back) if stored.by_window else [()]
-            found = sum(np.count_nonzero(back.read(window)) for window in windows)
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise OSError(_CUT_SHORT) from error
-        # What is lost reads as zeros. A picture's alpha band is not read as values.
-        if back.size >= array.size and found != written():
-            raise OSError(_CUT_SHORT)
-
-
-def _counting(array: Any) -> tuple[Any, Callable[[], int]]:
-    """Return the array, and a way to count its nonzero values that reads no lazy one twice."""
-    if not isinstance(array, Lazy):
-        return array, lambda: int(np.count_nonzero(array))
-    counts: dict[str, int] = {}
-
-    def read(window: Window) -> np.ndarray:
-        counts[str(window)] = int(np.count_nonzero(values := array[window]))
-        return values
-
-    return replace(array, read=read), lambda: sum(counts.values())
-
-
 def _valid(name: object) -> str:
-    """Without the stand-ins for bytes of another encoding, which libraries cannot write."""
-    return str(name).encode(errors="replace").decode()
+    """Replace what XML and C libraries cannot hold: control codes and undecoded bytes."""
+    return re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", str(name))
 
 
 def _on_grid(

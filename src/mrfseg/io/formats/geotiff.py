@@ -1,26 +1,24 @@
 """Writing GeoTIFF, through rasterio. Labels are compressed and tiled, with overviews if large."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mrfseg.errors import InputError
 from mrfseg.io import formats, sidecars
 from mrfseg.io.colours import label_colour
-from mrfseg.io.formats import tiff
+from mrfseg.io.formats import tiff, tiff_pages
 from mrfseg.io.formats.earth import CLASS_TAG
-from mrfseg.io.formats.gdal_sources import rasterio
+from mrfseg.io.formats.gdal_sources import opened, rasterio
 from mrfseg.io.geometry import arrange
-from mrfseg.io.stored import Stored
-from mrfseg.io.windows import SLAB_BYTES, Lazy, blocks, slabs
+from mrfseg.io.scan import naming
+from mrfseg.io.windows import SLAB_BYTES, Lazy, Window, blocks, slabs
 from mrfseg.resources import thread_count
 
 _TILE_SIDE = 256
 _LONGEST_WITHOUT_OVERVIEWS = 1024
-
-
-def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
-    return tiff.inspect(path, formats.FORMATS["TIFF"], request)
 
 
 def write(path: Path, result: formats.Result) -> None:
@@ -53,14 +51,34 @@ def write(path: Path, result: formats.Result) -> None:
             dataset.set_band_description(band, name)
         # A compressed tile has to be written whole, and once.
         row_of_tiles = (1, _TILE_SIDE, SLAB_BYTES // _TILE_SIDE)
-        for window in blocks(array.shape, row_of_tiles) if result.is_labels else slabs(array):
-            bands, *spans = ((span.start, span.stop) for span in window)
-            dataset.write(array[window], [band + 1 for band in range(*bands)], window=tuple(spans))
+        windows = list(blocks(array.shape, row_of_tiles) if result.is_labels else slabs(array))
+        nonzero = 0
+        for window in windows:
+            nonzero += np.count_nonzero(values := array[window])
+            dataset.write(values, **_selecting(window))
         if result.is_labels and (longest := max(array.shape)) > _LONGEST_WITHOUT_OVERVIEWS:
             levels = range(1, ((longest - 1) // _TILE_SIDE).bit_length() + 1)
             dataset.build_overviews([2**n for n in levels], rasterio.enums.Resampling.nearest)
+    if _nonzero_in(path, windows) != nonzero:
+        raise OSError("it does not read back whole, so the disk is probably full")
     if coloured and names:
         sidecars.write_class_names(path, names)
+
+
+def _selecting(window: Window) -> dict[str, Any]:
+    """Return rasterio's keywords for a window of bands, rows and columns."""
+    (first, end), *spans = ((span.start, span.stop) for span in window)
+    return {"indexes": list(range(first + 1, end + 1)), "window": tuple(spans)}
+
+
+def _nonzero_in(path: Path, windows: list[Window]) -> int | None:
+    """Count what a file holds, if it opens. GDAL keeps quiet about losses, which read as zeros."""
+    with suppress(InputError), naming(path):
+        with tiff_pages.opened(path) as file:
+            tiff_pages.check_whole(file.pages)
+        with opened(path.absolute(), "GTiff", by_window=True) as dataset:
+            return sum(np.count_nonzero(dataset.read(**_selecting(at))) for at in windows)
+    return None
 
 
 def _layout(array: np.ndarray, is_labels: bool, coloured: bool) -> dict[str, Any]:

@@ -219,13 +219,11 @@ def write(path: Path, result: formats.Result) -> None:
             for key, value in (segment | {"LabelValue": code, "Layer": 0}).items():
                 image.SetMetaData(f"Segment{number}_{key}", str(value))
     sitk.WriteImage(image, _name(path))
-    if states_unit:
-        _declare_units(path)
-
-
-def _declare_units(path: Path) -> None:
-    """ITK can only write `space units` as a free key. The field takes as many bytes."""
-    start = _nrrd_header(path).index(b"\nspace units:=")
     with path.open("r+b") as file:
-        file.seek(start)
-        file.write(b"\nspace units: ")
+        # ITK keeps quiet if the end is lost. The header then seems to stop short.
+        header = file.read(max(path.stat().st_size - array.nbytes, 0))
+        if not header.endswith((b"\n\n", b"= LOCAL\n")):
+            raise OSError("it is shorter than its pixels, so the disk is probably full")
+        if states_unit:  # ITK can only write it as a free key. The field takes as many bytes.
+            file.seek(header.index(b"\nspace units:="))
+            file.write(b"\nspace units: ")

@@ -166,7 +166,8 @@ def _image(result: formats.Result, imagej: bool) -> tuple[Any, str, dict[str, An
     if array.shape[-1] == 1 and imagej:  # tifffile would take a single column for samples.
         array, axes = array.reshape((*array.shape, 1)), axes + "S"
     options: dict[str, Any] = {
-        "data": (array[window] for window in slabs(array)) if isinstance(array, Lazy) else array,
+        # As bytes: tifffile hands arrays to NumPy, which keeps quiet if their end is lost.
+        "data": (np.ascontiguousarray(array[window]).tobytes() for window in slabs(array)),
         "shape": array.shape,
         "dtype": array.dtype,
         "photometric": "rgb" if rgb else "minisblack",
