@@ -1,11 +1,17 @@
 """Files as real programs save them, each a neighbour of one that was once misread."""
 
+from pathlib import Path
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
-from mrfseg import io
-from tests.io.makers import noise
+from mrfseg import InputError, io
+from tests.io.makers import UTM, noise, raster, unplaced
+
+GREY = noise(40, 50)
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +32,134 @@ def test_one_frame_of_the_seeds_on_a_film(name, grid):
         tifffile.imwrite(name, seeds, photometric="minisblack", metadata=notes)
     assert np.array_equal(io.read_seeds(name, like, time=4).data, seeds[4])
     assert not io.read_mask(name, like, time=1).any()
+
+
+def test_four_probabilities_in_a_png_are_not_taken_for_three():
+    shares = np.random.default_rng(0).dirichlet([0.2] * 4, GREY.shape)
+    Image.fromarray(np.rint(255 * shares).astype(np.uint8)).save("shares.png")
+    with pytest.raises(InputError, match="add up to a whole"):
+        io.read_planes("shares.png")
+    ink = np.zeros((*GREY.shape, 4), np.uint8)
+    ink[:20, :, 3] = 255
+    Image.fromarray(ink).save("ink.png")
+    assert io.read("ink.png").mask.mean() == 0.5
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("u1", 8), ("u2", 12)])
+def test_the_alpha_of_a_narrow_swath_is_a_mask_by_window_too(dtype, bits):
+    swath = np.zeros((1, 400, 50), dtype)
+    swath[:, 5:15] = 1
+    bands = np.concatenate([noise(3, 400, 50) * swath, swath * (2**bits - 1)])
+    raster("swath.tif", bands, photometric="rgb", alpha="yes", nbits=bits, **UTM)
+    header = io.inspect("swath.tif")
+    assert np.array_equal(header.read().mask, swath[0])
+    assert np.array_equal(~header.lazy().data[()].mask, np.dstack([swath[0]] * 3))
+
+
+def metamorph(state):
+    values = {"state": ("bool", state), "x": ("float", 0.5), "y": ("float", 0.25)}
+    properties = "".join(
+        f'<prop id="spatial-calibration-{name}" type="{kind}" value="{value}"/>'
+        for name, (kind, value) in (values | {"units": ("string", "um")}).items()
+    )
+    notes = f"<MetaData><PlaneInfo>{properties}</PlaneInfo></MetaData>"
+    return {"description": notes, "software": "MetaSeries"}
+
+
+def fei(section):
+    return {"extratags": [(34682, "s", 0, f"[User]\r\nDate=1\r\n{section}", False)]}
+
+
+def tvips():
+    first, second = (np.zeros(1, getattr(tifffile.TIFF, f"TVIPS_HEADER_V{n}")) for n in (1, 2))
+    first["Version"], second["Magic"] = 2, 0xAAAAAAAA
+    second["PixelSizeX"], second["PixelSizeY"] = 500, 250
+    content = first.tobytes() + second.tobytes()
+    return {"extratags": [(37706, "B", len(content), content, False)]}
+
+
+def fluoview():
+    header = np.zeros(1, tifffile.TIFF.MM_HEADER)
+    header["Dimensions"]["Size"] = 1
+    header["Dimensions"][0, :2] = [("X", 50, 0, 0.5, b"\xb5m"), ("Y", 40, 0, 0.25, b"\xb5m")]
+    content, stamp = header.tobytes(), (34362, "d", 8, (0.0,) * 8, False)
+    return {"extratags": [(34361, "B", len(content), content, False), stamp]}
+
+
+@pytest.mark.parametrize(
+    ("notes", "spacing"),
+    [
+        (metamorph("on"), (0.25, 0.5)),
+        (metamorph("off"), None),
+        (fei("[IScan]\r\nPixelWidth=5e-007\r\nPixelHeight=2.5e-007\r\n"), (0.25, 0.5)),
+        (fei("[Scan]\r\nDwelltime=1e-006\r\n"), None),
+        (tvips(), (0.25, 0.5)),
+        (fluoview(), (0.25, 0.5)),
+    ],
+)
+def test_an_instrument_s_dpi_is_never_its_pixel_size(notes, spacing):
+    tifffile.imwrite("a.tif", GREY, metadata=None, resolution=(300, 300), **notes)
+    scan = io.read("a.tif")
+    assert (scan.spacing, scan.unit) == (spacing, spacing and "um")
+
+
+@pytest.mark.parametrize(("unit", "micrometres"), [("fm", 1e-9), ("thou", 25.4), ("Mm", 1e12)])
+def test_the_rarer_units_of_ome(unit, micrometres):
+    sizes = {"PhysicalSizeX": 1, "PhysicalSizeXUnit": unit, "PhysicalSizeY": 2}
+    tifffile.imwrite("a.ome.tif", GREY, metadata=sizes)
+    assert io.read("a.ome.tif").spacing == pytest.approx((2, micrometres), rel=1e-9, abs=0)
+
+
+def test_erdas_beside_an_envi_header_and_cut_short():
+    raster("a.dat", GREY[None], "ENVI", **UTM)
+    raster("a.img", GREY[None], "HFA", nodata=7, **UTM)
+    assert np.array_equal(io.read("a.img").data, GREY)
+    whole = Path("a.img").read_bytes()
+    for length in np.linspace(100, len(whole) - 1, 20, dtype=int):
+        Path("cut.img").write_bytes(whole[:length])
+        with pytest.raises(InputError, match="truncated"):
+            io.read("cut.img")
+
+
+@unplaced
+def test_pgm_and_gif_are_plain_pictures():
+    for name in ("a.pgm", "a.gif"):
+        Image.fromarray(GREY).save(name)
+        scan = io.read(name)
+        assert np.array_equal(scan.data, GREY)
+        assert not scan.geometry.located_by
+    Image.fromarray(GREY).save("b.gif", save_all=True, append_images=[Image.fromarray(~GREY)])
+    with pytest.raises(InputError, match="animation"):
+        io.read("b.gif")
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_beamline_s_file_links_to_its_detector_s(compression):
+    h5py, volume = pytest.importorskip("h5py"), noise(9, 40, 50)
+    with h5py.File("detector.h5", "w") as file:
+        file.create_dataset("data", data=volume, compression=compression)
+    with h5py.File("scan.nxs", "w") as file:
+        file["entry/data"] = h5py.ExternalLink("detector.h5", "data")
+        file["entry/again"], file["entry/up"] = map(h5py.SoftLink, ("/entry/data", "/"))
+        file["entry/mask"] = GREY
+    header = io.inspect("scan.nxs", series=0)
+    assert np.array_equal(header.read().data, volume)
+    assert (header.series_count, header.sources[1].name) == (2, "detector.h5")
+    Path("detector.h5").unlink()
+    with pytest.raises(InputError, match=r"detector\.h5, which is missing"):
+        io.read("scan.nxs")
+
+
+def test_names_with_control_codes_leave_xml_whole():
+    like, name = io.read(raster("like.tif", GREY[None], **UTM)), "<a&\x01\x00b>"
+    io.write("map.tif", GREY, like, class_names={1: name})
+    assert ElementTree.parse("map.tif.aux.xml").findall(".//Category")[1].text == "<a&??b>"
+    plain = io.Scan(GREY, geometry=io.Geometry(GREY.shape, "YX"))
+    io.write("a.ome.tif", np.dstack([GREY, GREY]) / 2, plain, band_names=[name, "=1"])
+    assert io.read("a.ome.tif").band_names == ("<a&??b>", "=1")
+
+
+def test_a_percentage_in_a_name_is_no_placeholder():
+    like = io.Scan(GREY, geometry=io.Geometry(GREY.shape, "YX"))
+    io.write("10%dextran.npy", np.dstack([GREY, GREY]) / 2, like)
+    assert [path.name for path in Path().iterdir()] == ["10%dextran.npy"]

@@ -11,6 +11,7 @@ import numpy as np
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _FIRST = ("000000", "0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442")
 _GOLDEN_TURN = 0.381966
+_OPAQUE_INTEGERS = {2**bits - 1 for bits in range(7, 65)}
 _SAMPLE_PIXELS, _SUM_SLACK = 10_000, 0.1
 
 
@@ -101,8 +102,8 @@ def is_alpha(pixels: np.ndarray) -> bool:
     """
     band = pixels[..., -1]
     full = np.fmax.reduce(band, axis=None).item()
-    # gdalwarp writes 255 in floats and 32-bit integers too.
-    if full not in (255, np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1):
+    # gdalwarp writes 255 in floats and 32-bit integers too, and 4095 in a file of 12 bits.
+    if full not in (_OPAQUE_INTEGERS if band.dtype.kind in "iu" else (1, 255)):
         return False
     if 2 * np.count_nonzero(opaque := band == full) <= np.count_nonzero(band > 0):
         return False

@@ -121,8 +121,11 @@ class Header:
             return False
         every_band = replace(self, bands=None)
         with naming(self.path):
-            rows = [every_band._decode(window, False).data for window in self._probes()]
-        return is_alpha(np.array(rows))
+            rows = np.array([every_band._decode(window, False).data for window in self._probes()])
+            # The rows can miss a narrow swath, which is then sought.
+            rest = (every_band._decode(window, False).data for window in self._slabs())
+            shown = next((part for part in chain([rows], rest) if part[..., -1].any()), rows)
+        return is_alpha(shown)
 
     def _probes(self) -> Iterator[Window]:
         if not self.stored.by_window:
@@ -132,12 +135,15 @@ class Header:
         for row in np.linspace(0, np.subtract(outer, 1), _PROBES + 2, dtype=int)[1:-1].tolist():
             yield (*(slice(at, at + 1) for at in row), slice(0, width))
 
+    def _slabs(self) -> Iterable[Window]:
+        pixel = np.dtype((np.void, self.channels * self.stored.dtype.itemsize))
+        grid = Lazy(self.geometry.shape, pixel, np.asarray, self.piece)
+        return slabs(grid) if self.stored.by_window else ()
+
     @cached_property
     def _empty_bands(self) -> tuple[int, ...]:
         """Found by window. Only a band that is empty in a few rows makes it read the rest."""
-        pixel = np.dtype((np.void, self.channels * self.stored.dtype.itemsize))
-        rest = slabs(Lazy(self.geometry.shape, pixel, np.asarray, self.piece))
-        return self._find_empty(map(self.decode, chain(self._probes(), rest)))
+        return self._find_empty(map(self.decode, chain(self._probes(), self._slabs())))
 
     def _find_empty(self, parts: Iterable[Pixels]) -> tuple[int, ...]:
         """Return the bands that hold no data in any of these parts, if some others do."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mrfseg.errors import InputError
 
-_PLACEHOLDER = re.compile(r"\{(?:index|name)?\}|%(?:0\d)?d")
+# A batch's outputs are named after its inputs, and "10%dextran" holds no placeholder.
+_PLACEHOLDER = re.compile(r"\{(?:index|name)?\}|%0\dd|%d(?![A-Za-z])")
 
 
 def is_pattern(path: Path) -> bool:

@@ -2,6 +2,8 @@
 
 inspect(path, form, request) -> Stored
 write(path, result), if it can be written
+
+`write` raises OSError if any byte is lost. Python's own files see to that, and C libraries do not.
 """
 
 import os
@@ -63,8 +65,6 @@ class Format(NamedTuple):
     """What an output can take: "volumes", "floats", "films", kinds of `Geometry.located_by`."""
     streams: bool = False
     """Its `write` takes a `Lazy`, and never holds all of it."""
-    reads_back: bool = True
-    """Its `inspect` finds the values that its `write` was given, so outputs are checked by it."""
     results: str = ".tif"
     """What results are written as, if not under the input's own suffix."""
     axis_order: str = "ZYX"
@@ -100,6 +100,7 @@ FORMATS = {form.name: form for form in (
     Format("BMP", "picture", rb"BM.{12}[\x0c-\x7c]\0\0\0", ".bmp", ".bmp", results=".png",
            driver="Bmp"),
     Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
+    Format("GIF", "picture", rb"GIF8[79]a", results=".png", driver="Gif"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
            (*_MICROSCOPY, "unit"), streams=True, driver="GTiff"),
     Format("GeoTIFF", "geotiff", holds=_EARTH, streams=True, driver="GTiff"),
@@ -159,11 +160,13 @@ def _identify(path: Path, request: Request) -> Format:
     named = by_suffix(path)
     if request.shape or request.dtype:
         return FORMATS["raw"]
-    if not named:
+    found = _by_content(path)
+    # Raw pixels may look like a short signature. ENVI also leaves headers beside ERDAS's files.
+    if not named and found != FORMATS["ERDAS Imagine"]:
         for header in (path.with_suffix(".hdr"), path.with_name(path.name + ".hdr")):
             if header.is_file() and (described := _by_content(header)):
                 return described
-    if found := _by_content(path):
+    if found:
         if named and named != found:
             message = f"{path}: it is named as {named.name} but holds {found.name}, and is read so"
             warnings.warn(message, SegmentationWarning, stacklevel=5)

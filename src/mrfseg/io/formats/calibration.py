@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,6 +17,10 @@ _OME_UNITS = {unit: unit for unit in ("pm", ANGSTROM, "nm", "mm", "cm", "dm", "m
     "um": "\N{MICRO SIGN}m",
     "inch": "in",
 }
+_RARE_OME_METRES = {"am": 1e-18, "fm": 1e-15, "dam": 10.0, "hm": 100.0, "Mm": 1e6} | {
+    unit: inches * 0.0254
+    for unit, inches in {"thou": 1e-3, "pt": 1 / 72, "li": 1 / 12, "yd": 36, "mi": 63360}.items()
+}
 _ZEISS_REFERENCE_WIDTH = 1024
 
 Names = tuple[str, ...] | None
@@ -25,8 +30,8 @@ def read(file: Any, series: int) -> tuple[Geometry, Names]:
     """The geometry and channel names of one series of an open `TiffFile`."""
     notes = file.imagej_metadata or {}
     geometry = _from_tags(file.series[series].keyframe, notes)
-    if not notes.get("unit") and (steps := _makers_steps(file)):
-        geometry = replace(geometry, steps=steps, unit="um", dpi=None)
+    if not notes.get("unit") and (steps := _makers_steps(file)) is not None:
+        geometry = replace(geometry, steps=steps, unit="um" if steps else None, dpi=None)
     if not (file.is_ome and file.series[series].kind == "ome"):
         return geometry, _imagej_names(notes)
     pixels = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")[series]
@@ -34,26 +39,51 @@ def read(file: Any, series: int) -> tuple[Geometry, Names]:
     return _with_ome(geometry, pixels), names if all(names) else None
 
 
-def _makers_steps(file: Any) -> dict[str, float]:
-    """Return the pixel size in micrometres from an instrument's tag. Its dpi is for printing."""
-    page, metres = file.pages.first, {}
+def _makers_steps(file: Any) -> dict[str, float] | None:
+    """Return what an instrument's tag gives in micrometres, or None if there is no such tag.
+
+    An instrument's dpi is for printing, so it does not count even where the tag gives nothing.
+    """
+    page, unit, sizes = file.pages.first, "m", {}
     if fei := file.fei_metadata:
-        scan = fei.get("Scan") or fei.get("EScan") or {}
-        metres = {"X": scan.get("PixelWidth"), "Y": scan.get("PixelHeight")}
+        scans = (fei.get(name, {}) for name in ("Scan", "EScan", "IScan"))
+        scan = next((each for each in scans if each.get("PixelWidth")), {})
+        sizes = {"X": scan.get("PixelWidth"), "Y": scan.get("PixelHeight")}
     elif zeiss := file.sem_metadata:
         if len(entry := zeiss.get("ap_image_pixel_size", ())) == 3:
-            metres = dict.fromkeys("XY", entry[1] * unit_ratio(unit_named(entry[2]), "m"))
+            sizes, unit = dict.fromkeys("XY", entry[1]), entry[2]
         elif len(numbers := zeiss.get("", ())) > 3:
-            metres = dict.fromkeys("XY", numbers[3] * _ZEISS_REFERENCE_WIDTH / page.imagewidth)
+            sizes = dict.fromkeys("XY", numbers[3] * _ZEISS_REFERENCE_WIDTH / page.imagewidth)
     elif confocal := file.lsm_metadata:
-        metres = {axis: confocal.get(f"VoxelSize{axis}") for axis in "XYZ"}
+        sizes = {axis: confocal.get(f"VoxelSize{axis}") for axis in "XYZ"}
     elif page.is_sis and (olympus := file.sis_metadata).get("pixelsizex") != 1:
-        metres = {"X": olympus.get("pixelsizex"), "Y": olympus.get("pixelsizey")}
+        sizes = {"X": olympus.get("pixelsizex"), "Y": olympus.get("pixelsizey")}
     elif page.is_svs and (aperio := re.search(r"\|MPP = ([\d.]+)", page.description)):
-        metres = dict.fromkeys("XY", float(aperio[1]) / 1e6)
-    known = {axis: step for axis, step in metres.items() if isinstance(step, float) and step > 0}
-    steps = {axis: float(f"{step * 1e6:.9g}") for axis, step in known.items()}
-    return steps if {*"XY"} <= {*steps} else {}
+        sizes, unit = dict.fromkeys("XY", float(aperio[1])), "um"
+    elif page.is_tvips:
+        sizes, unit = {a: (file.tvips_metadata or {}).get(f"PixelSize{a}") for a in "XY"}, "nm"
+    elif fluoview := file.fluoview_metadata:
+        for axis, _, _, step, own in fluoview.get("Dimensions", ()):
+            sizes[axis] = step * _metres_in(own)
+    elif page.is_metaseries:
+        plane = file.metaseries_metadata.get("PlaneInfo", {})
+        if plane.get("spatial-calibration-state"):
+            sizes = {axis: plane.get(f"spatial-calibration-{axis.lower()}") for axis in "XY"}
+            unit = plane.get("spatial-calibration-units", "")
+    elif page.is_stk:
+        if (stack := file.stk_metadata).get("SpatialCalibration"):
+            sizes = {axis: stack.get(f"{axis}Calibration") for axis in "XY"}
+            unit = stack.get("CalibrationUnits", "")
+    else:
+        return None
+    scale = 1e6 * _metres_in(unit)
+    known = {a: s * scale for a in "XYZ" if isinstance(s := sizes.get(a), Real) and s * scale > 0}
+    return {a: float(f"{step:.9g}") for a, step in known.items()} if {*"XY"} <= {*known} else {}
+
+
+def _metres_in(unit: str) -> float:
+    """Return the length of a unit, or 0 if it is none that is known."""
+    return _RARE_OME_METRES.get(unit) or MILLIMETRES.get(unit_named(unit) or "", 0) / 1000
 
 
 def _from_tags(page: Any, notes: dict[str, Any]) -> Geometry:
@@ -96,14 +126,19 @@ def _imagej_names(notes: dict[str, Any]) -> Names:
 
 
 def _with_ome(geometry: Geometry, pixels: Any) -> Geometry:
-    unit = unit_named(pixels.get("PhysicalSizeXUnit", "um"))
+    stated = pixels.get("PhysicalSizeXUnit", "um")
+    unit = "um" if stated in _RARE_OME_METRES else unit_named(stated)
     if "PhysicalSizeX" not in pixels.attrib:
         unit = geometry.unit or unit
 
+    def ratio(own: str) -> float:
+        if own in _RARE_OME_METRES:
+            return _RARE_OME_METRES[own] * unit_ratio("m", unit)
+        return unit_ratio(unit_named(own), unit)
+
     def lengths(element: Any, prefix: str) -> dict[str, float]:
         return {
-            axis: float(text)
-            * unit_ratio(unit_named(element.get(f"{prefix}{axis}Unit", "um")), unit)
+            axis: float(text) * ratio(element.get(f"{prefix}{axis}Unit", "um"))
             for axis in "XYZ"
             if element is not None and (text := element.get(prefix + axis))
         }

@@ -12,9 +12,11 @@ from mrfseg.io.geometry import Geometry, unit_named
 
 def of_dataset(dataset: Any) -> Geometry:
     points, points_crs = dataset.gcps
+    # Without a world file, GDAL's driver for PGM and PPM leaves stray memory in the transform.
+    unplaced = dataset.transform.is_identity or (dataset.driver, len(dataset.files)) == ("PNM", 1)
     earth = {
         "crs": dataset.crs or points_crs,
-        "transform": None if dataset.transform.is_identity else dataset.transform,
+        "transform": None if unplaced else dataset.transform,
         "gcps": points,
         "rpcs": dataset.rpcs,
     }

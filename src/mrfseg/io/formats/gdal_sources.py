@@ -1,6 +1,7 @@
 """Opening rasters with GDAL, which is kept to files on this computer."""
 
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ LOCAL_DRIVERS = [
 """Others describe web services, point to other datasets, or read a truncated file as sound."""
 # Sidecars such as .msk are opened with any driver, so connections are barred too.
 _OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "offline://none"}
-_SQLITE_PAGE_UNIT = 512
+_SQLITE_PAGE_UNIT, _ERDAS_ENTRY_BYTES = 512, 120
 _NAMES_A_SOURCE = re.compile("sourcefilename|sourcedataset|dempath|.*_dataset|.*filename.*", re.I)
 
 
@@ -45,10 +46,10 @@ def opened(source: Path | str, driver: str, by_window: bool = False) -> Iterator
 
 
 def _check_whole(dataset: Any) -> None:
-    """Refuse the short files that GDAL would fill with zeros."""
-    if dataset.driver not in ("ENVI", "GPKG", "netCDF") or not Path(dataset.name).is_file():
-        return
+    """Refuse the short files that GDAL would fill with zeros, or read without their notes."""
     path = Path(dataset.name)
+    if dataset.driver not in ("ENVI", "GPKG", "HFA", "netCDF") or not path.is_file():
+        return
     if dataset.driver == "ENVI":
         start = int(dataset.tags(ns="ENVI").get("header_offset", 0))
         sizes = (np.dtype(each.replace("complex_int16", "i4")).itemsize for each in dataset.dtypes)
@@ -56,9 +57,31 @@ def _check_whole(dataset: Any) -> None:
     elif dataset.driver == "GPKG":
         whole = path.stat().st_size % _SQLITE_PAGE_UNIT == 0
     else:
-        whole = _is_whole_netcdf(path)
+        whole = _is_whole_erdas(path) if dataset.driver == "HFA" else _is_whole_netcdf(path)
     if not whole:
         raise InputError(f"{path.name} is truncated: it is shorter than its header says")
+
+
+def _is_whole_erdas(path: Path) -> bool:
+    """Follow its tree of entries. The last of them hold the map position, no-data and palette."""
+    size, seen = path.stat().st_size, {0}
+    with path.open("rb") as file:
+
+        def numbers(place: int, count: int) -> tuple[int, ...]:
+            file.seek(place)
+            return struct.unpack(f"<{count}I", file.read(4 * count))
+
+        (header,) = numbers(len(b"EHFA_HEADER_TAG\0"), 1)
+        waiting = {numbers(header, 3)[2]}
+        while waiting := waiting - seen:
+            seen.add(place := waiting.pop())
+            if place + _ERDAS_ENTRY_BYTES > size:
+                return False
+            sibling, _, _, child, start, length = numbers(place, 6)
+            if start + length > size:
+                return False
+            waiting |= {sibling, child}
+    return True
 
 
 def _is_whole_netcdf(path: Path) -> bool:

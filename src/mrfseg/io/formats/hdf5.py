@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,18 @@ def _opened(path: Path) -> Any:
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
-    path, found = path.absolute(), []
-    with _opened(path) as file:
-        file.visititems(lambda _, node: found.append(node) if _is_image(node) else None)
+    with _opened(path := path.absolute()) as file:
+        found = dict(_images_in(file, "", {file}))
         if not found:
             raise InputError("it holds no dataset of numbers with two or more axes")
-        found.sort(key=lambda each: (-each.size, formats.natural_key(each.name)))
-        listed = [f"{each.name} {each.shape}" for each in found]
-        dataset = found[formats.choose_series(listed, request.series)]
-        name, axes = dataset.name, _axes(dataset)
+        names = sorted(found, key=lambda name: (-found[name].size, formats.natural_key(name)))
+        listed = [f"{name} {found[name].shape}" for name in names]
+        dataset = found[name := names[formats.choose_series(listed, request.series)]]
+        axes, holder = _axes(dataset, file[name.rpartition("/")[0] or "/"]), dataset.file.filename
 
         offset = dataset.id.get_offset()  # Of a dataset that is stored as one plain run.
         plain = offset and dataset.id.get_storage_size() == dataset.nbytes
-        values = flat_file(path, dataset.shape, dataset.dtype, offset) if plain else None
+        values = flat_file(Path(holder), dataset.shape, dataset.dtype, offset) if plain else None
 
         def decode(part: Part) -> Pixels:
             if values is not None:
@@ -47,11 +47,24 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             axes,
             decode,
             _geometry(dataset, axes),
-            companions=_virtual_sources(dataset, path),
+            companions=tuple({Path(holder), *_virtual_sources(dataset, Path(holder))} - {path}),
             by_window=True,
             piece=dataset.chunks or (),
             series_count=len(found),
         )
+
+
+def _images_in(group: Any, name: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each once, with its name. Beamlines link to the files that their detectors wrote."""
+    for key, node in group.items():
+        if node is None and (lost := getattr(group.get(key, getlink=True), "filename", "")):
+            raise InputError(f"{name}/{key} lies in {lost}, which is missing or truncated")
+        if node is not None and node not in seen:
+            seen.add(node)
+            if hasattr(node, "items"):
+                yield from _images_in(node, f"{name}/{key}", seen)
+            elif _is_image(node):
+                yield f"{name}/{key}", node
 
 
 def _is_image(node: Any) -> bool:
@@ -59,12 +72,12 @@ def _is_image(node: Any) -> bool:
     return sum(length > 1 for length in shape) > 1 and node.dtype.kind in "buif"
 
 
-def _axes(dataset: Any) -> str:
+def _axes(dataset: Any, group: Any) -> str:
     """Return the letters from ilastik's tags, Data Exchange's or NeXus's list, or HDF5's labels."""
     names = [dimension.label for dimension in dataset.dims]
     if "axistags" in dataset.attrs:
         names = [axis["key"] for axis in json.loads(dataset.attrs["axistags"])["axes"]]
-    elif (listed := dataset.attrs.get("axes", dataset.parent.attrs.get("axes"))) is not None:
+    elif (listed := dataset.attrs.get("axes", group.attrs.get("axes"))) is not None:
         names = re.split("[:,]", ":".join(np.ravel(listed).astype(str)))
     letters = "".join(name.upper() if name.upper() in (*"XYZCT",) else "Q" for name in names)
     return letters if len(letters) == dataset.ndim else "Q" * dataset.ndim

@@ -1,7 +1,8 @@
-"""PNG, JPEG, BMP and WebP, through Pillow."""
+"""PNG, JPEG, BMP, WebP and GIF, through Pillow."""
 
 import json
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mrfseg.io.geometry import Geometry, arrange
 from mrfseg.io.stored import Part, Stored
 
 _CLASS_NAMES = "Class names"
+_SAMPLE_STEP, _SUM_SLACK = 8, 0.03
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
@@ -55,6 +57,11 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             return Pixels(data)
         if grey:
             return Pixels(data[..., 0], data[..., -1] > 0)
+        if not request.painted and _holds_probabilities(data):
+            raise InputError(
+                "its four channels add up to a whole, as probabilities do, but in this format the "
+                "fourth is transparency; save them as TIFF or .npy"
+            )
         return Pixels(data[..., :-1], data[..., -1:] > 0)
 
     shape = orientation.upright_shape(shape, turn)
@@ -68,6 +75,13 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         class_names={int(c): n for c, n in json.loads(info.get(_CLASS_NAMES, "{}")).items()},
         lossy=request.painted and _is_lossy(path, form.name),
     )
+
+
+def _holds_probabilities(rgba: np.ndarray) -> bool:
+    """Tell whether colour and alpha are all used, and add up to a whole in a grid of pixels."""
+    sample, whole = rgba[::_SAMPLE_STEP, ::_SAMPLE_STEP], np.iinfo(rgba.dtype).max
+    totals = sum(np.moveaxis(sample, -1, 0).astype(np.float32)) / whole
+    return bool(np.all(np.abs(totals[totals > 0] - 1) < _SUM_SLACK) and sample.any((0, 1)).all())
 
 
 def _is_lossy(path: Path, name: str) -> bool:
@@ -103,4 +117,6 @@ def write(path: Path, result: formats.Result) -> None:
     if result.class_names:
         notes.add_text(_CLASS_NAMES, json.dumps(result.class_names))
     resolution = {"dpi": result.geometry.dpi} if result.geometry.dpi else {}
-    image.save(path, None, pnginfo=notes, compress_level=3, **resolution)
+    file = BytesIO()  # Pillow's own BMP writer keeps quiet about a full disk.
+    image.save(file, path.suffix[1:], pnginfo=notes, compress_level=3, **resolution)
+    path.write_bytes(file.getbuffer())
