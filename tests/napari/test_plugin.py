@@ -12,10 +12,12 @@ from PIL import Image
 from scenes import accuracy
 from scipy.ndimage import distance_transform_edt
 from typer.testing import CliRunner
+from weaves import woven
 
 import mrfseg
 from mrfseg import io, samples
 from mrfseg.cli import app
+from mrfseg.features.multiscale import FilterBank
 
 if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
     pytest.skip("napari needs a display: run under xvfb-run", allow_module_level=True)
@@ -297,3 +299,61 @@ def test_the_library_s_warnings_are_shown(viewer, panel):
     panel.box.value = viewer.add_shapes([[[10, 10], [50, 60]]], shape_type="rectangle")
     run(panel)
     assert any("no object stands out" in message for message in messages())
+
+
+def textured(viewer, panel):
+    image, truth, strokes = woven()
+    viewer.add_image(image, name="cloth", scale=(0.5, 0.25))
+    panel.seeds.value = viewer.add_labels(strokes, name="seeds", scale=(0.5, 0.25))
+    return image, truth
+
+
+def test_features_are_computed_once_and_strokes_can_run_the_job(viewer, panel, monkeypatch):
+    calls, layers = [], FilterBank.layers
+    monkeypatch.setattr(FilterBank, "layers", lambda *a: calls.append(1) or layers(*a))
+    _, truth = textured(viewer, panel)
+    run(panel)
+    result = viewer.layers["cloth segment"]
+    assert accuracy(result.data, truth) > 0.95
+    assert "texture" in panel.status.value
+    panel.live.value = True
+    panel.seeds.value.paint((4, 4), 3 - truth[4, 4])
+    wait_until(lambda: result.data[4, 4] != truth[4, 4])
+    assert len(calls) == 1
+
+
+def test_the_result_takes_the_strokes_colours_and_shows_its_uncertainty(viewer, panel):
+    textured(viewer, panel)
+    panel.seeds.value.colormap = {None: "transparent", 1: "red", 2: "blue"}
+    panel.uncertainty.value = True
+    run(panel)
+    assert viewer.layers["cloth segment"].get_color(2).tolist() == [0, 0, 1, 1]
+    doubt = viewer.layers["cloth uncertainty"]
+    assert doubt.data.max() > 0.2 and tuple(doubt.scale) == (0.5, 0.25)
+    assert viewer.layers.selection.active is panel.seeds.value
+    panel.uncertainty.value = False
+    wait_until(lambda: "cloth uncertainty" not in viewer.layers)
+
+
+@pytest.mark.parametrize("opened_by", ["view", "napari"])
+def test_labels_and_model_are_saved_from_the_panel(viewer, panel, tmp_path, monkeypatch, opened_by):
+    rasterio = pytest.importorskip("rasterio")
+    image, _, strokes = woven()
+    path, feet = tmp_path / "scene.tif", rasterio.CRS.from_epsg(2264)
+    place = {"crs": feet, "transform": rasterio.Affine(3, 0, 2e6, 0, -3, 7e5)}
+    with rasterio.open(path, "w", "GTiff", *image.shape[::-1], 1, dtype="float64", **place) as file:
+        file.write(image, 1)
+    add_scan(viewer, io.read(path)) if opened_by == "view" else viewer.open(path, plugin="napari")
+    panel.new_seeds.native.click()
+    panel.seeds.value.data = strokes
+    run(panel)
+    for button, name in ((panel.save_labels, "labels.tif"), (panel.save_model, "model.json")):
+        monkeypatch.setattr(panel, "_asked_path", lambda *_, name=name: tmp_path / name)
+        button.native.click()
+    (shown,) = (layer.data for layer in viewer.layers if layer.name.endswith("segment"))
+    with rasterio.open(tmp_path / "labels.tif") as file:
+        assert (file.crs, file.transform) == (feet, place["transform"])
+        assert np.array_equal(file.read(1), shown)
+    model = mrfseg.Model.load(tmp_path / "model.json")
+    assert accuracy(mrfseg.segment(image, model=model).labels, shown) > 0.95
+    assert not messages()

@@ -73,17 +73,17 @@ class Classifier:
         window: Window,
         inside: np.ndarray,
         layers: Sequence[Layer],
-        place: Layer | None = None,
+        local_costs: Layer | None = None,
     ) -> np.ndarray:
-        """Of each class in a window with this mask, as `(K, *window)`, with any `place` added."""
+        """Of each class in a window with this mask, as `(K, *window)`, with any local ones."""
         costs = np.zeros((len(self.rarities), *extent(window)), np.float32)
 
         def fill(strip: Window) -> None:
             own = relative(strip, corner_of(window))
             if inside[own].any():
                 part = surprise(self.forest.shares(in_window(layers, strip)))
-                if place:
-                    part += in_window([place], strip)
+                if local_costs:
+                    part += in_window([local_costs], strip)
                 np.add(part, along_classes(self.rarities, len(window)), out=costs[:, *own])
 
         in_parallel(fill, list(strips(window, _STRIP_VALUES // len(self.forest.low))))

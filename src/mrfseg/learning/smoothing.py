@@ -69,6 +69,8 @@ def best_beta(
     They show well when thin or small things are erased. They hardly show the gain, which is at the
     borders of things, where nobody paints.
     """
+    if pieces <= _LEAST_BETA * _PIECES_PER_BETA or not mosaic.painted.any():
+        return _LEAST_BETA
     solver, labels = GraphCut(mosaic.inside.shape, weights, mosaic.inside), cheapest(costs)
     overlaps = [mosaic.overlap(labels, shares)]
     for beta in _BETAS[1:]:

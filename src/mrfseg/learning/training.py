@@ -22,6 +22,8 @@ from mrfseg.resources import in_parallel
 
 _SHARE_POWER = 0.5
 """Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
+_CARRIED_RARITY = 0.4
+"""Another image has other shares, and the votes there are more timid."""
 _TIMID, _RARITY_STEP = 0.7, 0.1
 _PLACE_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
 
@@ -31,8 +33,10 @@ class Learnt(NamedTuple):
     shares: np.ndarray
     """The part of the images that each class is thought to cover."""
     beta: float
-    places: list[Layer | None]
-    """For each lesson, what distance from its strokes adds to the costs, if it helps."""
+    local_costs: Layer | None
+    """What holds only in the image that was painted: distance from its strokes, and its shares."""
+    by_distance: bool
+    """Whether that distance helps."""
 
 
 def learn(
@@ -40,8 +44,8 @@ def learn(
 ) -> Learnt | None:
     """Every class must have an example in some lesson.
 
-    Distance from the strokes is weighed only if `placed`. If learning is `optional`, the result is
-    None where Gaussian classes will do.
+    If `placed`, there is one lesson, and its own image is to be labelled. If learning is
+    `optional`, the result is None where Gaussian classes will do.
     """
     examples = _joined([lesson.examples for lesson in lessons])
     features = np.hstack([lesson.features for lesson in lessons])
@@ -54,18 +58,25 @@ def learn(
     overview = np.hstack([each.overview for each in located])
     shares = _shares(overview)
     rarities = _SHARE_POWER * np.log(shares.max() / shares)
-    if len(bank.aspect) == 3:
+    if (ndim := len(bank.aspect)) == 3:
         rarities = _emboldened(rarities, overview, shares)
-    classifier = Classifier(bank, Forest.joined(folds), rarities, _contrast(lessons, bank))
+    carried = _CARRIED_RARITY * rarities
+    classifier = Classifier(bank, Forest.joined(folds), carried, _contrast(lessons, bank))
     mosaic = Mosaic.of(lessons)
     costs = mosaic.stacked([each.patch_costs for each in located])
-    costs += along_classes(classifier.rarities, len(bank.aspect))
+    costs += along_classes(rarities if placed else carried, ndim)
     n_components = len(bank.projection)
     smooth = mosaic.stacked(
         [lesson.patches.reading.values[n_components : 2 * n_components] for lesson in lessons]
     )
     beta = best_beta(mosaic, costs, classifier.weights(smooth), shares, examples.pieces.max() + 1)
-    return Learnt(classifier, shares, beta, [each.place for each in located])
+    place, rest = located[0].place, along_classes(rarities - carried, ndim)
+    local = (
+        place._replace(planes=place.planes + rest)
+        if place
+        else Layer(rest, (0,) * ndim, (1,) * ndim)
+    )
+    return Learnt(classifier, shares, beta, local if placed else None, place is not None)
 
 
 class _Located(NamedTuple):

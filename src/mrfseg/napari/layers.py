@@ -1,20 +1,23 @@
 """From a `Scan` to layers, from layers to a `Scan`, and labels that lie on an image."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils import CyclicLabelColormap
+from pint import get_application_registry
 
 from mrfseg.errors import InputError
 from mrfseg.io import Geometry, Scan
+from mrfseg.io import read as read_file
 from mrfseg.io.colours import label_colours
 from mrfseg.resources import check_memory
 
 OWN, FIRST_AXIS, LAYERS = CHANNELS = ("this layer", "its first axis", "all layers on its grid")
-CHANNELS_KEY, MASK_KEY = "mrfseg_channels", "mrfseg_mask"
+CHANNELS_KEY, SCAN_KEY, BAND_KEY = "mrfseg_channels", "mrfseg_scan", "mrfseg_band"
 _MOST_LAYERS = 4
 
 
@@ -26,7 +29,7 @@ def add_scan(viewer: Viewer, scan: Scan) -> None:
     if scan.spacing:
         place["scale"] = scan.spacing
         place["translate"] = tuple(geometry.origin.get(axis, 0) for axis in geometry.axes)
-        place["units"] = (scan.unit or "pixel",) * len(scan.spacing)
+        place["units"] = (_viewer_unit(scan.unit),) * len(scan.spacing)
     channels, rgb = OWN, count == 3 and pixels.dtype == np.uint8 and not scan.band_names
     shown: dict[str, Any] = {"name": name, "rgb": rgb}
     if count == 1:
@@ -39,8 +42,11 @@ def add_scan(viewer: Viewer, scan: Scan) -> None:
         channels = LAYERS
         names = [f"{name} {band}" for band in scan.band_names or range(1, count + 1)]
         shown |= {"name": names, "channel_axis": -1}
-    metadata = {CHANNELS_KEY: channels, MASK_KEY: scan.mask}
+    metadata = {CHANNELS_KEY: channels, SCAN_KEY: scan}
     added = viewer.add_image(pixels, metadata=metadata, **shown, **place)
+    if isinstance(added, list):
+        for layer, band in zip(added, scan.band_names or (), strict=False):
+            layer.metadata = metadata | {BAND_KEY: band}
     if scan.mask is not None and scan.mask.any() and not rgb:
         # A no-data value such as -9999 would leave the image one flat shade.
         valid = scan.channels_last[scan.mask]
@@ -50,6 +56,12 @@ def add_scan(viewer: Viewer, scan: Scan) -> None:
                 layer.contrast_limits_range = layer.contrast_limits = (low, high)
     if geometry.axes == "XYZ":
         viewer.dims.order = (*range(viewer.dims.ndim - 3), *range(viewer.dims.ndim)[:-4:-1])
+
+
+def _viewer_unit(unit: str | None) -> str:
+    """The name by which napari knows a unit. One that it does not know is shown as pixels."""
+    name = {"US survey foot": "survey_foot"}.get(unit or "", unit or "")
+    return name if name.isidentifier() and name in get_application_registry() else "pixel"
 
 
 class Source:
@@ -74,26 +86,43 @@ class Source:
     def reader(self) -> Callable[[], Scan]:
         """What the layers hold now. Any thread may make the call, which loads lazy arrays."""
         arrays = [each.data[0] if each.multiscale else each.data for each in self.layers]
-        steps = np.linalg.norm(self._corners(self.image)[1:] - self._corners(self.image)[0], axis=1)
-        axes = "ZYX"[-self.ndim :]
-        geometry = Geometry(self.shape, axes, steps=dict(zip(axes, steps.tolist(), strict=True)))
-        mask = self.image.metadata.get(MASK_KEY)
+        geometry, opened = self._geometry(), self.image.metadata.get(SCAN_KEY)
+        mask = opened.mask if opened else None
+        bands = opened.band_names if opened and (self.first_axis or len(arrays) > 1) else None
+        in_order = [each.metadata.get(BAND_KEY) for each in self.layers] == [*(bands or ())]
 
         def read() -> Scan:
             size = sum(int(np.prod(each.shape)) * each.dtype.itemsize for each in arrays)
             check_memory(size, "loading the image")
             parts = [np.asarray(each) for each in arrays]
             if self.first_axis:
-                return Scan(parts[0], 0, mask, geometry=geometry)
+                return Scan(parts[0], 0, mask, bands, geometry)
             parts, valid = [part.reshape(*self.shape, -1) for part in parts], mask
             if parts[0].shape[-1] == 4:
                 opaque = parts[0][..., 3] > 0
                 valid = opaque if mask is None else opaque & mask
             parts = [part[..., :3] for part in parts]
             data = np.concatenate(parts, -1) if len(parts) > 1 else parts[0]
-            return Scan(data, self.ndim, valid, geometry=geometry)
+            return Scan(data, self.ndim, valid, bands if in_order else None, geometry)
 
         return read
+
+    def original(self) -> Scan:
+        """What saved labels lie on: the file that the layer came from, or else the layer."""
+        scan, path = self.image.metadata.get(SCAN_KEY), self.image.source.path
+        if scan is None and path:
+            with suppress(InputError):  # Another plugin may have read it.
+                scan = read_file(path)
+        if scan is not None and scan.geometry.shape == self.shape:
+            return scan
+        return Scan(np.broadcast_to(np.uint8(0), self.shape), geometry=self._geometry())
+
+    def _geometry(self) -> Geometry:
+        """A layer that was never scaled does not say what size its pixels are."""
+        steps = np.linalg.norm(self._corners(self.image)[1:] - self._corners(self.image)[0], axis=1)
+        axes = "ZYX"[-self.ndim :]
+        known = dict(zip(axes, steps.tolist(), strict=True)) if np.any(steps != 1) else {}
+        return Geometry(self.shape, axes, steps=known)
 
     def strokes(self, seeds: Labels | None) -> np.ndarray | None:
         """A copy, so that painting may go on during a run."""

@@ -119,7 +119,7 @@ def segment(
     work = Work(
         source,
         tiling,
-        partial(_label, reader, fixed, tiling.halo, fitted._place),
+        partial(_label, reader, fixed, tiling.halo, fitted._local_costs),
         model.classes,
         {
             "labels": np.zeros((), fitted.labels.dtype),
@@ -192,7 +192,7 @@ def _label(
     reader: Reader,
     settings: Settings,
     halo: int,
-    place: Layer | None,
+    local_costs: Layer | None,
     kinds: Collection[str],
     parts: Parts,
 ) -> tuple[dict[str, np.ndarray], Tally]:
@@ -200,7 +200,9 @@ def _label(
     if scene is None or not scene.mask[inner].any():
         return {}, {}
     window = grown(parts.tile.core, [halo] * len(inner), parts.tile.window)
-    done = job.segment_tile(scene, settings, View(corner_of(parts.tile.window), window, place))
+    done = job.segment_tile(
+        scene, settings, View(corner_of(parts.tile.window), window, local_costs)
+    )
     core, first_row = scene.cropped(inner), parts.tile.core[0].start
     measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)
     return {kind: getattr(done, kind)[inner] for kind in kinds}, {

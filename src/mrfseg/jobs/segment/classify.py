@@ -19,7 +19,8 @@ from mrfseg.learning.canvas import ArrayCanvas
 from mrfseg.learning.classifier import Classifier
 from mrfseg.potts.graphcut import GraphCut
 
-_BORDER_WIDTH = 2.0
+_BORDER_WIDTH, _DOUBTED, _MOST_DOUBT = 2.0, 0.7, 0.49
+"""With these, uncertainty matches how often a label is wrong (`benchmarks.strokes calibration`)."""
 
 
 class View(NamedTuple):
@@ -28,13 +29,13 @@ class View(NamedTuple):
     corner: tuple[int, ...]
     window: Window
     """The part of the image that is to be labelled."""
-    place: Layer | None = None
+    local_costs: Layer | None = None
     canvas: ArrayCanvas | None = None
 
     @classmethod
-    def of(cls, scene: Scene, canvas: ArrayCanvas | None, place: Layer | None) -> "View":
+    def of(cls, scene: Scene, canvas: ArrayCanvas | None, local_costs: Layer | None) -> "View":
         """For a scene that is the whole image."""
-        return cls((0,) * scene.mask.ndim, whole(scene.mask.shape), place, canvas)
+        return cls((0,) * scene.mask.ndim, whole(scene.mask.shape), local_costs, canvas)
 
 
 @dataclass(eq=False)
@@ -51,8 +52,8 @@ class _ContrastCut:
         return GraphCut(labels.shape, self.weights, labels >= 0).label(costs, labels, self.beta)
 
     def probabilities(self, costs: object, labels: np.ndarray) -> np.ndarray:
-        """Half is the cut's own verdict. The rest doubts it where the classifier disagrees, and
-        near its borders, which no stroke has shown.
+        """The cut's verdict is doubted where the classifier disagrees, and near its borders, which
+        no stroke has shown. It stays the likeliest class.
         """
         chosen = np.equal.outer(np.arange(len(self._costs)), labels).astype(np.float32)
         inside = labels >= 0
@@ -61,7 +62,9 @@ class _ContrastCut:
         )
         doubts *= np.isfinite(self._costs) & inside
         doubts /= np.maximum(doubts.sum(axis=0), np.float32(1e-30))
-        return (chosen + doubts) / 2
+        doubts *= _DOUBTED * (1 - chosen)
+        doubts *= _MOST_DOUBT / np.maximum(doubts.sum(axis=0), np.float32(_MOST_DOUBT))
+        return doubts + chosen * (1 - doubts.sum(axis=0))
 
     def release(self) -> None:
         self.weights = {}
@@ -69,13 +72,13 @@ class _ContrastCut:
 
 def label(scene: Scene, fit: Fit, settings: Settings, view: View) -> Labelled:
     """Label the view's window of the scene."""
-    model, (corner, window, place, canvas) = fit.model, view
+    model, (corner, window, local_costs, canvas) = fit.model, view
     assert isinstance(model.likelihood, Classifier) and settings.beta is not None
     classifier = model.likelihood.suited_to(scene.mask.ndim, scene.spacing)
     bank = classifier.bank
     layers = canvas.layers(bank) if canvas else bank.layers(scene.bands, scene.mask, window, corner)
     scene = scene.cropped(relative(window, corner))
-    costs = steered(classifier.costs_in(window, scene.mask, layers, place), scene, model)
+    costs = steered(classifier.costs_in(window, scene.mask, layers, local_costs), scene, model)
     cut = _ContrastCut(
         classifier.weights(in_window(layers[1:2], window)), settings.beta, bank.aspect
     )

@@ -58,15 +58,14 @@ def segment(
     checked = settings.model is not None
     if learnt:
         settings = replace(settings.applying(learnt.model), progress=settings.progress)
-    place = learnt and learnt.place
-    view = View.of(scene, canvas, None if sample else place)
+    local_costs = learnt.local_costs if learnt else None
+    view = View.of(scene, canvas, None if sample else local_costs)
     result = _segmented(
         scene, settings, guide, view, checked, sample, last._labelled if last else None
     )
     if learnt:
-        cues = "texture and their distance from the seeds" if place else "texture"
-        result.notes.append(f"The seeds tell the classes apart by their {cues}.")
-    result._place = place
+        result.notes.append(learnt.note)
+    result._local_costs = local_costs
     result._canvas = canvas if last or scene.mask.size <= _MOST_KEPT_PIXELS else None
     return result
 

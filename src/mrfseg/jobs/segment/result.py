@@ -34,8 +34,8 @@ class Segmentation(Result):
     """Where in the grid `_labelled` lies."""
     _order: np.ndarray
     """The place of each class in the model of `_labelled`."""
-    _place: Layer | None = None
-    """What distance from the seeds added to the costs."""
+    _local_costs: Layer | None = None
+    """What was added to the model's costs in this image, such as distance from the seeds."""
     _canvas: ArrayCanvas | None = None
     """The image's features, for a rerun with more seeds."""
 

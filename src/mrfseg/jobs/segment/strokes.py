@@ -22,8 +22,9 @@ _RIDGE = 1e-3
 
 class Learnt(NamedTuple):
     model: Model
-    place: Layer | None
-    """What distance from the strokes adds to the costs in the image that they were painted on."""
+    local_costs: Layer | None
+    """They hold only in the image that was painted."""
+    note: str
 
 
 class Course:
@@ -70,7 +71,9 @@ class Course:
             connectivity=1,
             beta=found.beta if settings.beta is None else settings.beta,
         )
-        return Learnt(guide.named(model), found.places[0])
+        cues = "texture" + " and their distance from the seeds" * found.by_distance
+        note = f"The classes are told apart by their {cues}."
+        return Learnt(guide.named(model), found.local_costs, note)
 
 
 def filled_bands(scene: Scene) -> list[int]:
