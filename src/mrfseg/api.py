@@ -179,7 +179,7 @@ def fit(
     >>> fit([dark, bright], 2).means.round().ravel().tolist()
     [10.0, 20.0]
     """
-    pool = Pool()
+    pool = Pool(options.get("features"), options.get("backbone"))
     names: dict[int, str] = {}
     each_mask, each_seeds, each_priors = _each(masks), _each(seeds), _each(priors)
     for number, image in enumerate(images, 1):

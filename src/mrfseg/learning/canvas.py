@@ -25,7 +25,7 @@ class Canvas(Protocol):
     def spacing(self) -> tuple[float, ...] | None: ...
 
     def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
-        """The bank's features at each probe; or, with no bank, the bands."""
+        """The bank's features at each probe; or, with no bank, the bands in their own type."""
         ...
 
 
@@ -64,7 +64,7 @@ class ArrayCanvas:
             if bank:
                 values = probed(self.layers(bank), probe)
             else:
-                values = np.array([band[points] for band in self.bands], float)
+                values = np.array([band[points] for band in self.bands])
             inside = self.mask[points]
             values[:, ~inside] = 0
             readings.append(Reading(values, inside))

@@ -11,6 +11,8 @@ from mrfseg.features.layers import Layer, corner_of, in_window, relative, strips
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window, extent
+from mrfseg.learning.canvas import ArrayCanvas, Canvas
+from mrfseg.learning.embedding import Embedding, Source
 from mrfseg.learning.forest import Forest
 from mrfseg.resources import in_parallel
 
@@ -21,18 +23,46 @@ _EDGE_SOFTNESS, _EDGE_FLOOR = 1.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
+class Committee:
+    """Turns features into costs, by a forest on the first and a linear probe on the last."""
+
+    forest: Forest
+    probe: np.ndarray | None
+    """Shape `(K, n + 1)`: the cost of each of the last `n` features, and a constant."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Committee"]) -> "Committee":
+        probes = [part.probe for part in parts if part.probe is not None]
+        forest = Forest.joined([part.forest for part in parts])
+        return cls(forest, np.mean(probes, axis=0) if probes else None)
+
+    def costs(self, features: np.ndarray) -> np.ndarray:
+        """Features `(F, ...)` into float32 costs `(K, ...)`."""
+        costs = surprise(self.forest.shares(features[: len(self.forest.low)]))
+        if self.probe is not None:
+            costs += np.tensordot(self.probe[:, :-1], features[1 - self.probe.shape[1] :], 1)
+            costs += along_classes(self.probe[:, -1], costs.ndim - 1)
+        return costs
+
+
+@dataclass(frozen=True, eq=False)
 class Classifier:
     bank: FilterBank
-    forest: Forest
+    embedding: Embedding | None
+    committee: Committee
     rarities: np.ndarray
     """What each class costs before the image is seen, in nats."""
     contrast: np.ndarray
     """The weight of each component in the difference between neighbours."""
 
     def __post_init__(self) -> None:
+        forest, probe = self.committee.forest, self.committee.probe
+        embedded = len(self.embedding.axes) if self.embedding else 0
         sound = (
-            len(self.forest.low) == self.bank.n_features
-            and self.rarities.shape == self.forest.votes.shape[:1]
+            len(forest.low) <= self.bank.n_features + embedded
+            and (probe is None or probe.shape == (len(forest.votes), embedded + 1))
+            and (probe is None or np.isfinite(probe).all())
+            and self.rarities.shape == forest.votes.shape[:1]
             and self.contrast.shape == self.bank.projection.shape[:1]
             and np.isfinite([*self.rarities, *self.contrast]).all()
         )
@@ -41,15 +71,17 @@ class Classifier:
 
     @property
     def features(self) -> str:
-        return "texture"
+        return "pretrained" if self.embedding else "texture"
 
     @property
     def reach(self) -> int:
         return max(self.bank.reach)
 
     def reordered(self, order: np.ndarray) -> "Classifier":
-        forest = replace(self.forest, votes=self.forest.votes[order])
-        return replace(self, forest=forest, rarities=self.rarities[order])
+        forest, probe = self.committee.forest, self.committee.probe
+        forest = replace(forest, votes=forest.votes[order])
+        committee = Committee(forest, None if probe is None else probe[order])
+        return replace(self, committee=committee, rarities=self.rarities[order])
 
     def suited_to(self, ndim: int, spacing: tuple[float, ...] | None) -> "Classifier":
         """For an image with these axes. Its scales stay the same in pixels of the finest axis."""
@@ -66,7 +98,13 @@ class Classifier:
         self, bands: list[np.ndarray], inside: np.ndarray, spacing: tuple[float, ...] | None
     ) -> np.ndarray:
         suited = self.suited_to(inside.ndim, spacing)
-        return suited.costs_in(whole(inside.shape), inside, suited.bank.layers(bands, inside))
+        canvas = ArrayCanvas(bands, inside, spacing)
+        layers = canvas.layers(suited.bank) + suited.embedded(canvas, None)
+        return suited.costs_in(whole(inside.shape), inside, layers)
+
+    def embedded(self, canvas: Canvas, backbone: Source) -> list[Layer]:
+        """The pretrained features that follow the filters', if there are any."""
+        return [self.embedding.layer(canvas, self.bank.aspect, backbone)] if self.embedding else []
 
     def costs_in(
         self,
@@ -81,12 +119,14 @@ class Classifier:
         def fill(strip: Window) -> None:
             own = relative(strip, corner_of(window))
             if inside[own].any():
-                part = surprise(self.forest.shares(in_window(layers, strip)))
+                part = self.committee.costs(in_window(layers, strip))
                 if local_costs:
                     part += in_window([local_costs], strip)
                 np.add(part, along_classes(self.rarities, len(window)), out=costs[:, *own])
 
-        in_parallel(fill, list(strips(window, _STRIP_VALUES // len(self.forest.low))))
+        in_parallel(
+            fill, list(strips(window, _STRIP_VALUES // sum(len(layer.planes) for layer in layers)))
+        )
         return costs
 
     def weights(self, smooth: np.ndarray) -> Pairs:

@@ -1,51 +1,111 @@
-"""A forest for some examples: of trees that see texture, and trees that see only values."""
+"""The committee for some examples: trees that see texture, trees that see only values, and a linear
+probe of any pretrained features. Held-out strokes say how much each counts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.labelling import softmax
-from mrfseg.learning.classifier import surprise
+from mrfseg.learning.classifier import Committee, surprise
 from mrfseg.learning.forest import MOST_LEAVES, Forest
-from mrfseg.learning.strokes import FOLDS, Examples
+from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 
 _TREES_PER_FOLD = 8
 _VALUE_TREES = (0, 2, 4, 6)
 """How many of them may see only values."""
 _VALUE_LEAVES_PER_CLASS = 32
-_TEMPERATURES = np.array([0.5, 0.7, 1, 1.4, 2], np.float32)
+_EMBEDDED_FOR_TREES = 32
+_RIDGE, _PROBE_WEIGHTS = 0.003, (0.0, 1.0, 2.0, 4.0)
+_TEMPERATURES = np.array([0.35, 0.5, 0.7, 1, 1.4, 2], np.float32)
 
 
-def forests_by_fold(examples: Examples, features: np.ndarray, n_values: int) -> list[Forest]:
-    """For each fold, trees that have not seen it. The first `n_values` features are values."""
+class Kinds(NamedTuple):
+    """How many of the features, from the first on, are values, and are any of the filters."""
+
+    values: int
+    filtered: int
+
+
+def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[Committee]:
+    """For each fold, a committee that has not seen it."""
     taught = examples.weights * (examples.folds != np.arange(FOLDS)[:, None])
+    seen = features[: kinds.filtered + _EMBEDDED_FOR_TREES]
+    forests, votes = _forests(examples, seen, taught, kinds.values)
+    if len(features) == kinds.filtered:
+        return [Committee(forest, None) for forest in forests]
+
+    embedded = np.vstack([features[kinds.filtered :], np.ones(features.shape[1])])
+    targets, penalty = (
+        np.eye(len(votes))[examples.classes],
+        np.r_[[_RIDGE] * (len(embedded) - 1), 0],
+    )
+    probes, scores = [], np.zeros_like(votes)
+    for fold, weights in enumerate(taught):
+        weighted, held = embedded * (weights / weights.sum()), examples.folds == fold
+        probes.append(
+            -np.linalg.solve(weighted @ embedded.T + np.diag(penalty), weighted @ targets).T
+        )
+        scores[:, held] = probes[-1] @ embedded[:, held]
+    weight = best_weight(surprise(votes), scores, _PROBE_WEIGHTS, examples)
+    return [
+        Committee(forest, (weight * probe).astype(np.float32))
+        for forest, probe in zip(forests, probes, strict=True)
+    ]
+
+
+def best_weight(
+    costs: np.ndarray, cue: np.ndarray, weights: Sequence[float], examples: Examples
+) -> float:
+    """Of a cue added to held-out costs `(K, n)`: the best, or 0 unless it clearly helps.
+
+    Only whole strokes count, as a cue may know the rest of a stroke by where it lies.
+    """
+    if len(np.unique(examples.classes[examples.apart])) < 2:
+        return 0.0
+    counted = examples.weights * examples.apart
+    losses = [
+        np.bincount(examples.pieces, _log_losses(costs + weight * cue, examples.classes, counted))
+        for weight in weights
+    ]
+    return (
+        weights[np.sum(losses, axis=1).argmin()] if clearly_positive(losses[0] - losses[1]) else 0.0
+    )
+
+
+def _forests(
+    examples: Examples, features: np.ndarray, taught: np.ndarray, n_values: int
+) -> tuple[list[Forest], np.ndarray]:
+    """A forest for each row of weights in `taught`, and their votes `(K, n)` on the rest."""
     repeats, classes = _repeats(features, examples), examples.classes
     leaves = min(_VALUE_LEAVES_PER_CLASS * (classes.max() + 1), MOST_LEAVES)
+    runs = _TREES_PER_FOLD, max(_VALUE_TREES)
     families = [
-        Forest.grown(features, classes, np.repeat(taught, count, axis=0), repeats, seen, most)
-        for count, seen, most in (
-            (_TREES_PER_FOLD, len(features), MOST_LEAVES),
-            (max(_VALUE_TREES), n_values, leaves),
+        Forest.grown(features, classes, np.repeat(taught, run, axis=0), repeats, seen, most)
+        for run, seen, most in zip(
+            runs, (len(features), n_values), (MOST_LEAVES, leaves), strict=True
         )
     ]
     votes = np.zeros((2, classes.max() + 1, len(classes)), np.float32)
-    for family, tried in zip(families, votes, strict=True):
-        for fold, trees in enumerate(np.split(np.arange(len(family.sizes)), FOLDS)):
+    for family, run, tried in zip(families, runs, votes, strict=True):
+        for fold in range(FOLDS):
             held = examples.folds == fold
-            tried[:, held] = family.part(trees[0], len(trees)).shares(features[:, held])
+            tried[:, held] = family.part(fold * run, run).shares(features[:, held])
 
-    def loss(count: int) -> float:
-        mixed = votes[0] + (votes[1] - votes[0]) * (count / _TREES_PER_FOLD)
-        return float(log_losses(surprise(mixed), classes, examples.weights).sum())
-
-    count = min(_VALUE_TREES, key=loss)
-    kept = zip(families, (_TREES_PER_FOLD - count, count), strict=True)
-    runs = [(family, len(family.sizes) // FOLDS, trees) for family, trees in kept if trees]
-    return [
-        Forest.joined([family.part(fold * run, trees) for family, run, trees in runs])
+    mixes = {n: votes[0] + (votes[1] - votes[0]) * (n / _TREES_PER_FOLD) for n in _VALUE_TREES}
+    count = min(
+        mixes, key=lambda n: _log_losses(surprise(mixes[n]), classes, examples.weights).sum()
+    )
+    kept = list(zip(families, runs, (_TREES_PER_FOLD - count, count), strict=True))
+    forests = [
+        Forest.joined([family.part(fold * run, trees) for family, run, trees in kept if trees])
         for fold in range(FOLDS)
     ]
+    return forests, mixes[count]
 
 
-def log_losses(costs: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _log_losses(costs: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each example's weighted loss under costs `(K, n)`, once these are scaled to do best."""
     tempered = softmax(-costs[:, None] * _TEMPERATURES[:, None])
     losses = -np.log(tempered[classes, :, np.arange(len(classes))] + 1e-3) * weights[:, None]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.features.layers import Probe
+from mrfseg.features.layers import Layer, Probe, probed
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.learning.canvas import Canvas, Reading
 from mrfseg.learning.strokes import Examples
@@ -51,7 +51,7 @@ def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray
     spread = lattice_over(canvas.shape, np.ones(ndim), _MOST_FOR_BANK)
     lines = _lines(canvas.shape) if ndim == 3 and canvas.spacing is None else []
     sample, known, *along = canvas.read([spread, Probe.at(examples.points), *lines])
-    pixels, painted = sample.values[:, sample.inside], known.values[:, known.inside]
+    pixels, painted = (values[:, inside].astype(float) for values, inside in (sample, known))
     if pixels.shape[1] < _FEWEST_FOR_BANK:
         pixels = np.hstack([pixels, painted])
     spacing = _apparent_spacing(along) if along else canvas.spacing or (1,) * ndim
@@ -75,7 +75,7 @@ def _apparent_spacing(lines: list[Reading]) -> tuple[float, ...]:
     """
     curves = []
     for values, inside in lines:
-        line = np.where(inside, values, np.nan).reshape(len(values), _LINES, -1)
+        line = np.where(inside, values.astype(float), np.nan).reshape(len(values), _LINES, -1)
         steps = [np.abs(line[..., lag:] - line[..., :-lag]) for lag in range(1, line.shape[2])]
         curves.append([np.nansum(step) / max(np.isfinite(step).sum(), 1) for step in steps])
     firsts = np.array([curve[0] if curve else np.inf for curve in curves])
@@ -85,7 +85,9 @@ def _apparent_spacing(lines: list[Reading]) -> tuple[float, ...]:
     return tuple(np.where((firsts > 1.3 * firsts.min()) & (lags >= 2), lags.round(), 1).tolist())
 
 
-def lesson_from(canvas: Canvas, examples: Examples, bank: FilterBank, share: float = 1) -> Lesson:
+def lesson_from(
+    canvas: Canvas, examples: Examples, bank: FilterBank, embedded: Layer | None, share: float
+) -> Lesson:
     """One image of many needs only a `share` of the lattice and the patches."""
     lattice = lattice_over(canvas.shape, bank.aspect, ceil(share * _LATTICE_POINTS))
     middles = _middles(examples)[: ceil(share * _PATCHES)]
@@ -93,7 +95,14 @@ def lesson_from(canvas: Canvas, examples: Examples, bank: FilterBank, share: flo
     last = np.subtract(canvas.shape, sides)[:, None]
     corners = np.clip(examples.points[:, middles] - np.array(sides)[:, None] // 2, 0, last)
     probe = Probe(corners, sides, (1,) * len(sides))
-    known, overview, around = canvas.read([Probe.at(examples.points), lattice, probe], bank)
+    probes = [Probe.at(examples.points), lattice, probe]
+    readings = canvas.read(probes, bank)
+    if embedded:
+        readings = [
+            Reading(np.concatenate([values, probed([embedded], each)]), inside)
+            for (values, inside), each in zip(readings, probes, strict=True)
+        ]
+    known, overview, around = readings
 
     folds, painted = examples.folds[middles], np.zeros(around.inside.shape, bool)
     own = (examples.pieces == examples.pieces[middles, None]) & (examples.folds == folds[:, None])

@@ -10,13 +10,13 @@ from mrfseg.features.layers import Layer, at_points, probed
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
 from mrfseg.labelling import cheapest, softmax
-from mrfseg.learning.classifier import Classifier, along_classes, surprise
-from mrfseg.learning.forest import Forest
-from mrfseg.learning.growing import forests_by_fold, log_losses
+from mrfseg.learning.classifier import Classifier, Committee, along_classes
+from mrfseg.learning.embedding import Embedding
+from mrfseg.learning.growing import Kinds, best_weight, committees
 from mrfseg.learning.lesson import Lesson
 from mrfseg.learning.place import remoteness
 from mrfseg.learning.smoothing import Mosaic, best_beta
-from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
+from mrfseg.learning.strokes import FOLDS, Examples
 from mrfseg.learning.values import values_suffice
 from mrfseg.resources import in_parallel
 
@@ -40,7 +40,11 @@ class Learnt(NamedTuple):
 
 
 def learn(
-    lessons: Sequence[Lesson], bank: FilterBank, placed: bool, optional: bool
+    lessons: Sequence[Lesson],
+    bank: FilterBank,
+    embedding: Embedding | None,
+    placed: bool,
+    optional: bool,
 ) -> Learnt | None:
     """Every class must have an example in some lesson.
 
@@ -49,7 +53,7 @@ def learn(
     """
     examples = _joined([lesson.examples for lesson in lessons])
     features = np.hstack([lesson.features for lesson in lessons])
-    folds = forests_by_fold(examples, features, 2 * len(bank.projection))
+    folds = committees(examples, features, Kinds(2 * len(bank.projection), bank.n_features))
 
     located = [_located(lesson, folds, bank, placed) for lesson in lessons]
     mistaken = np.concatenate([each.mistaken for each in located])
@@ -61,7 +65,9 @@ def learn(
     if (ndim := len(bank.aspect)) == 3:
         rarities = _emboldened(rarities, overview, shares)
     carried = _CARRIED_RARITY * rarities
-    classifier = Classifier(bank, Forest.joined(folds), carried, _contrast(lessons, bank))
+    classifier = Classifier(
+        bank, embedding, Committee.joined(folds), carried, _contrast(lessons, bank)
+    )
     mosaic = Mosaic.of(lessons)
     costs = mosaic.stacked([each.patch_costs for each in located])
     costs += along_classes(rarities if placed else carried, ndim)
@@ -89,26 +95,28 @@ class _Located(NamedTuple):
     """Whether each example, when held out, is taken for another class."""
 
 
-def _located(lesson: Lesson, folds: Sequence[Forest], bank: FilterBank, placed: bool) -> _Located:
+def _located(
+    lesson: Lesson, folds: Sequence[Committee], bank: FilterBank, placed: bool
+) -> _Located:
     """Weigh distance from one image's strokes."""
     examples, patches = lesson.examples, lesson.patches
-    n_classes = len(folds[0].votes)
+    n_classes = len(folds[0].forest.votes)
     looks, distances = np.zeros((2, n_classes, len(examples.classes)), np.float32)
     patch_costs = np.zeros((n_classes, *patches.painted.shape), np.float32)
 
     def without(fold: int) -> tuple[np.ndarray, Layer]:
         held, tried = examples.folds == fold, examples.folds[patches.middles] == fold
-        votes = folds[fold].shares(lesson.overview.values[:, 0])
+        votes = softmax(-folds[fold].costs(lesson.overview.values[:, 0]))
         remote = remoteness(lesson, votes, ~held, bank.aspect)
-        looks[:, held] = surprise(folds[fold].shares(lesson.features[:, held]))
+        looks[:, held] = folds[fold].costs(lesson.features[:, held])
         distances[:, held] = at_points([remote], examples.points[:, held])
-        patch_costs[:, tried] = surprise(folds[fold].shares(patches.reading.values[:, tried]))
+        patch_costs[:, tried] = folds[fold].costs(patches.reading.values[:, tried])
         return votes, remote
 
     fold_votes, fold_remoteness = zip(*in_parallel(without, range(FOLDS)), strict=True)
     votes = np.mean(fold_votes, axis=0)
-    costs, place = surprise(votes), None
-    weight = _place_weight(looks, distances, examples) if placed else 0.0
+    costs, place = -np.log(votes + np.float32(1e-20)), None
+    weight = best_weight(looks, distances, _PLACE_WEIGHTS, examples) if placed else 0.0
     if weight:
         place = remoteness(lesson, votes, np.ones(len(examples.classes), bool), bank.aspect)
         place = place._replace(planes=weight * place.planes)
@@ -119,22 +127,6 @@ def _located(lesson: Lesson, folds: Sequence[Forest], bank: FilterBank, placed: 
             patch_costs[:, tried] += weight * probed([remote], probe)
     mistaken = (looks + weight * distances).argmin(axis=0) != examples.classes
     return _Located(place, costs[:, lesson.overview.inside[0]], patch_costs, mistaken)
-
-
-def _place_weight(looks: np.ndarray, distances: np.ndarray, examples: Examples) -> float:
-    """The one that makes held-out strokes most probable, if distance clearly helps at all."""
-    weights = examples.weights * examples.apart
-    if len(np.unique(examples.classes[examples.apart])) < 2:
-        return 0.0
-    losses = [
-        np.bincount(
-            examples.pieces, log_losses(looks + weight * distances, examples.classes, weights)
-        )
-        for weight in _PLACE_WEIGHTS
-    ]
-    if not clearly_positive(losses[0] - losses[1]):
-        return 0.0
-    return _PLACE_WEIGHTS[np.sum(losses, axis=1).argmin()]
 
 
 def _shares(costs: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ DEFAULT_CLASS_MODEL = "gaussian"
 
 SAVED_PARTS: dict[str, str] = {
     "classifier": "mrfseg.learning.classifier:Classifier",
+    "committee": "mrfseg.learning.classifier:Committee",
+    "embedding": "mrfseg.learning.embedding:Embedding",
     "filters": "mrfseg.features.multiscale:FilterBank",
     "forest": "mrfseg.learning.forest:Forest",
 }

@@ -12,7 +12,6 @@ from mrfseg.features.multiscale import FilterBank
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import Scene, checked_scene
 from mrfseg.jobs.segment.methods import learning_bytes
-from mrfseg.jobs.segment.strokes import canvas_of
 from mrfseg.learning.canvas import Reading
 from mrfseg.learning.strokes import Marks, marks_in, merged_marks
 from mrfseg.loop import Progress
@@ -54,6 +53,7 @@ class TiledCanvas:
 
     source: Source
     reader: Reader
+    bands: list[int]
     progress: Progress | None
 
     @property
@@ -76,12 +76,15 @@ class TiledCanvas:
             tiling, depth = filter_tiling(source, bank, each), bank.n_features
         else:
             tiling = Tiling.for_survey(self.shape, 2 * source.pixel_bytes, (1,) * ndim)
-            depth = source.planes("image") - len(self.reader.empty_bands)
+            depth = len(self.bands)
         points = np.hstack([probe.points().reshape(ndim, -1) for probe in probes])
         tiles = [tile for tile in tiling.tiles() if _within(tile, points).any()]
-        found = source.each(partial(_read, self.reader, bank, points), tiling, tiles, self.progress)
+        found = source.each(
+            partial(_read, self.reader, self.bands, bank, points), tiling, tiles, self.progress
+        )
 
-        values = np.zeros((depth, points.shape[1]), np.float32 if bank else float)
+        dtype = next((reading.values.dtype for reading in found if reading), float)
+        values = np.zeros((depth, points.shape[1]), dtype)
         inside = np.zeros(points.shape[1], bool)
         for tile, reading in zip(tiles, found, strict=True):
             if reading:
@@ -107,13 +110,13 @@ def _within(tile: Tile, points: np.ndarray) -> np.ndarray:
 
 
 def _read(
-    reader: Reader, bank: FilterBank | None, points: np.ndarray, parts: Parts
+    reader: Reader, used: list[int], bank: FilterBank | None, points: np.ndarray, parts: Parts
 ) -> Reading | None:
     if (scene := reader.scene(parts)) is None:
         return None
     points, corner = points[:, _within(parts.tile, points)], corner_of(parts.tile.window)
-    canvas, local = canvas_of(scene), tuple(points - np.array(corner)[:, None])
+    bands, local = [scene.bands[band] for band in used], tuple(points - np.array(corner)[:, None])
     if bank:
-        layers = bank.layers(canvas.bands, scene.mask, parts.tile.core, corner)
+        layers = bank.layers(bands, scene.mask, parts.tile.core, corner)
         return Reading(at_points(layers, points), scene.mask[local])
-    return Reading(np.array([band[local] for band in canvas.bands], float), scene.mask[local])
+    return Reading(np.array([band[local] for band in bands]), scene.mask[local])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
-from mrfseg.features.layers import Layer, corner_of, grown
+from mrfseg.features.layers import corner_of, grown
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import (
     NOTHING_LEFT,
@@ -25,7 +25,7 @@ from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.jobs.segment.strokes import Course
+from mrfseg.jobs.segment.strokes import Course, filled_bands
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
@@ -111,15 +111,21 @@ def segment(
     model, fixed = fitted.model, settings.applying(fitted.model)
     shares = np.zeros(len(model.classes), np.float32)
     each = fixed.pixel_bytes(len(grid), pixels.shape[-1], False, soft=True) + source.pixel_bytes
+    view = View((), (), fitted._local_costs)
     if fixed.classifier:
-        bank = fixed.classifier.suited_to(len(grid), scan.spacing).bank
-        tiling = filter_tiling(source, bank, each, _CUT_REACH[len(grid)], 3 * shares.nbytes)
+        classifier = fixed.classifier.suited_to(len(grid), scan.spacing)
+        tiling = filter_tiling(
+            source, classifier.bank, each, _CUT_REACH[len(grid)], 3 * shares.nbytes
+        )
+        bands = Bands.of(fitted.scene, model).in_image
+        canvas = TiledCanvas(source, reader, bands, settings.progress)
+        view = view._replace(embedded=classifier.embedded(canvas, fixed.backbone))
     else:
         tiling = Tiling.for_labels(grid, each, model.reach)
     work = Work(
         source,
         tiling,
-        partial(_label, reader, fixed, tiling.halo, fitted._local_costs),
+        partial(_label, reader, fixed, tiling.halo, view),
         model.classes,
         {
             "labels": np.zeros((), fitted.labels.dtype),
@@ -167,9 +173,9 @@ def _fitted(source: Source, reader: Reader, settings: Settings) -> Segmentation 
     found = source.survey(look, partial(Survey.merged, sides), sides, settings.progress)
     if not (found and len(found.windows.ranks)):
         return None
-    course = Course()
+    course = Course(settings.features, settings.backbone)
     if settings.learns(seeded="seeds" in source.arrays):
-        canvas = TiledCanvas(source, reader, settings.progress)
+        canvas = TiledCanvas(source, reader, filled_bands(found.sample), settings.progress)
         course.add(canvas, canvas.marks())
     return found.segmented(quiet, course)
 
@@ -192,7 +198,7 @@ def _label(
     reader: Reader,
     settings: Settings,
     halo: int,
-    local_costs: Layer | None,
+    view: View,
     kinds: Collection[str],
     parts: Parts,
 ) -> tuple[dict[str, np.ndarray], Tally]:
@@ -201,7 +207,7 @@ def _label(
         return {}, {}
     window = grown(parts.tile.core, [halo] * len(inner), parts.tile.window)
     done = job.segment_tile(
-        scene, settings, View(corner_of(parts.tile.window), window, local_costs)
+        scene, settings, view._replace(corner=corner_of(parts.tile.window), window=window)
     )
     core, first_row = scene.cropped(inner), parts.tile.core[0].start
     measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)

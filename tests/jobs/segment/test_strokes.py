@@ -45,7 +45,7 @@ def test_a_saved_model_labels_another_image(learnt):
 
 def test_a_damaged_classifier_is_refused(learnt):
     stored = json.loads(learnt.model.to_json())
-    stored["likelihood"]["forest"]["sizes"] = stored["likelihood"]["rarities"]
+    stored["likelihood"]["committee"]["forest"]["sizes"] = stored["likelihood"]["rarities"]
     with pytest.raises(InputError, match="damaged"):
         Model.from_json(json.dumps(stored))
 

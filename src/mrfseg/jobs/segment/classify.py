@@ -31,6 +31,8 @@ class View(NamedTuple):
     """The part of the image that is to be labelled."""
     local_costs: Layer | None = None
     canvas: ArrayCanvas | None = None
+    embedded: list[Layer] | None = None
+    """The whole image's pretrained features."""
 
     @classmethod
     def of(cls, scene: Scene, canvas: ArrayCanvas | None, local_costs: Layer | None) -> "View":
@@ -72,11 +74,16 @@ class _ContrastCut:
 
 def label(scene: Scene, fit: Fit, settings: Settings, view: View) -> Labelled:
     """Label the view's window of the scene."""
-    model, (corner, window, local_costs, canvas) = fit.model, view
+    model, (corner, window, local_costs, canvas, embedded) = fit.model, view
     assert isinstance(model.likelihood, Classifier) and settings.beta is not None
     classifier = model.likelihood.suited_to(scene.mask.ndim, scene.spacing)
     bank = classifier.bank
     layers = canvas.layers(bank) if canvas else bank.layers(scene.bands, scene.mask, window, corner)
+    if embedded is None:
+        embedded = classifier.embedded(
+            ArrayCanvas(scene.bands, scene.mask, scene.spacing), settings.backbone
+        )
+    layers = layers + embedded
     scene = scene.cropped(relative(window, corner))
     costs = steered(classifier.costs_in(window, scene.mask, layers, local_costs), scene, model)
     cut = _ContrastCut(

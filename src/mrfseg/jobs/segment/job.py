@@ -52,7 +52,10 @@ def segment(
     canvas = learnt = None
     if settings.learns(seeded):
         if course is None:
-            canvas, course = canvas_of(scene, last._canvas if last else None), Course()
+            canvas, course = (
+                canvas_of(scene, last._canvas if last else None),
+                Course(settings.features, settings.backbone),
+            )
             course.add(canvas, marks_of(scene))
         learnt = course.learnt(guide, settings, scene)
     checked = settings.model is not None

@@ -9,6 +9,7 @@ from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.strokes import Course, canvas_of, marks_of
 from mrfseg.jobs.segment.survey import Survey
+from mrfseg.learning.embedding import Source
 from mrfseg.models.model import Model, band_order
 from mrfseg.sampling import window_shape
 
@@ -19,11 +20,12 @@ class Pool:
     It keeps only the windows and what the seeds teach, so the images can be read one at a time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, features: str | None = None, backbone: Source = None) -> None:
+        """It has to know which features are to be learnt from any seeds."""
         self._survey: Survey | None = None
         self._sides: tuple[int, ...] = ()
         self._length = 0
-        self._course = Course(placed=False)
+        self._course = Course(features, backbone, placed=False)
 
     def add(self, scene: Scene) -> None:
         """An image that cannot share a model with the earlier ones is refused, and adds nothing."""

@@ -96,16 +96,14 @@ class Settings:
             "variance": variance != "auto",
             "bias_field": bias_field,
         }
-        learnt = bool(model and isinstance(model.likelihood, Classifier))
+        learnt = _classifier(model)
         if learnt or features not in (None, "values"):
             # These only say what a classifier does anyway.
             for_values["method"] &= method != "graphcut"
             for_values["refit"] &= bool(refit)
             for_values["connectivity"] &= connectivity != 1
             method, refit = "graphcut", False
-        features = _features(
-            features, model, learnt, [name for name in for_values if for_values[name]]
-        )
+        features = _features(features, model, [name for name in for_values if for_values[name]])
         if method is None:
             method = (model and model.method) or DEFAULT_METHOD
         checks.one_of("method", method, METHODS)
@@ -143,7 +141,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         class_model_named(self.class_model)
-        if self.backbone is not None and not (self.features == "pretrained" or self.classifier):
+        features = self.classifier.features if self.classifier else self.features
+        if self.backbone is not None and features != "pretrained":
             raise InputError('a backbone is used only with features="pretrained"')
         checks.one_of("start", self.start, ("auto", *STARTS))
         for name, lowest in (("max_iter", 1), ("n_paths", 1), ("min_size", 0)):
@@ -170,8 +169,7 @@ class Settings:
     @property
     def classifier(self) -> Classifier | None:
         """The model's, if it has learnt texture."""
-        likelihood = self.model and self.model.likelihood
-        return likelihood if isinstance(likelihood, Classifier) else None
+        return _classifier(self.model)
 
     def learns(self, seeded: bool) -> bool:
         """Whether to learn texture from the seeds, or at least to try it."""
@@ -211,15 +209,18 @@ class Settings:
         return replace(fixed, method="graphcut") if fixed.classifier else fixed
 
 
-def _features(
-    asked: str | None, model: Model | None, learnt: bool, for_values: list[str]
-) -> str | None:
+def _classifier(model: Model | None) -> Classifier | None:
+    return model.likelihood if model and isinstance(model.likelihood, Classifier) else None
+
+
+def _features(asked: str | None, model: Model | None, for_values: list[str]) -> str | None:
     """The features that go with the model, and with the given options of Gaussian classes."""
     if asked is not None:
         checks.one_of("features", asked, FEATURES)
-    if model and asked and learnt == (asked == "values"):
-        held = "texture" if learnt else "values"
-        raise InputError(f"the model tells its classes apart by their {held}: leave out features")
+    learnt = _classifier(model)
+    held = learnt.features if learnt else "values"
+    if model and asked not in (None, held):
+        raise InputError(f"the model has learnt from {held} features: leave out features")
     if for_values and (learnt or asked not in (None, "values")):
         raise InputError(
             f'{for_values[0]} applies only to features="values"; classes that are learnt from '

@@ -11,6 +11,7 @@ from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.guidance import Guide
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
+from mrfseg.learning.embedding import Embedding, Source
 from mrfseg.learning.lesson import Lesson, bank_for, lesson_from
 from mrfseg.learning.strokes import Examples, Marks, marks_in
 from mrfseg.learning.training import learn
@@ -33,21 +34,26 @@ class Course:
     Unless `placed`, only a model is wanted, so distance from the strokes has no say.
     """
 
-    def __init__(self, placed: bool = True) -> None:
-        self._placed = placed
+    def __init__(self, features: str | None, backbone: Source, placed: bool = True) -> None:
+        self._features, self._backbone, self._placed = features, backbone, placed
+        self._embedding: Embedding | None = None
         self._bank: FilterBank | None = None
         self._lessons: list[Lesson] = []
         self._painted: list[np.ndarray] = []
 
     def add(self, canvas: Canvas, marks: Mapping[int, Marks]) -> None:
-        if not marks:
+        if not marks or self._features == "values":
             return
         examples = Examples.of(marks, canvas.shape)
         bank, painted = bank_for(canvas, examples)
-        self._bank = self._bank or bank
-        self._lessons.append(
-            lesson_from(canvas, examples, self._bank, 1 / (1 + len(self._lessons)))
+        bank = self._bank = self._bank or bank
+        if self._features == "pretrained" and not self._embedding:
+            self._embedding = Embedding.for_image(canvas, examples, bank.aspect, self._backbone)
+        embedded = (
+            self._embedding.layer(canvas, bank.aspect, self._backbone) if self._embedding else None
         )
+        share = 1 / (1 + len(self._lessons))
+        self._lessons.append(lesson_from(canvas, examples, bank, embedded, share))
         self._painted.append(painted)
 
     def learnt(self, guide: Guide, settings: Settings, like: Scene) -> Learnt | None:
@@ -55,7 +61,9 @@ class Course:
         if self._bank is None or guide.codes is None:
             return None
         lessons = [lesson.numbered(guide.codes) for lesson in self._lessons]
-        found = learn(lessons, self._bank, self._placed, optional=settings.features is None)
+        found = learn(
+            lessons, self._bank, self._embedding, self._placed, optional=settings.features is None
+        )
         if found is None:
             return None
         classes = np.concatenate([lesson.examples.classes for lesson in lessons])
@@ -71,7 +79,8 @@ class Course:
             connectivity=1,
             beta=found.beta if settings.beta is None else settings.beta,
         )
-        cues = "texture" + " and their distance from the seeds" * found.by_distance
+        looks = "pretrained features" if self._embedding else "texture"
+        cues = looks + " and their distance from the seeds" * found.by_distance
         note = f"The classes are told apart by their {cues}."
         return Learnt(guide.named(model), found.local_costs, note)
 
