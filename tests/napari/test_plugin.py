@@ -348,7 +348,7 @@ def test_labels_and_model_are_saved_from_the_panel(viewer, panel, tmp_path, monk
     panel.seeds.value.data = strokes
     run(panel)
     for button, name in ((panel.save_labels, "labels.tif"), (panel.save_model, "model.json")):
-        monkeypatch.setattr(panel, "_asked_path", lambda *_, name=name: tmp_path / name)
+        monkeypatch.setattr(Panel, "_asked_path", lambda *_, name=name: tmp_path / name)
         button.native.click()
     (shown,) = (layer.data for layer in viewer.layers if layer.name.endswith("segment"))
     with rasterio.open(tmp_path / "labels.tif") as file:

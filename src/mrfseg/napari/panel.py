@@ -171,7 +171,9 @@ class Panel(widgets.Container):
     def _chosen_call(self, source: Source) -> Callable[[Scan], Outcome]:
         """The job with its settings as they are now, since only this thread may read widgets."""
         job, scale = self.job.value, self.scale.value
-        options: dict[str, Any] = {"features": self.features.value, "progress": self._advance}
+        options: dict[str, Any] = {"progress": self._advance}
+        if self.features.value:
+            options["features"] = self.features.value
         if job == "regions":
             return lambda scan: Outcome(regions(scan, scale=scale, **options).labels)
         seeds = source.strokes(self.seeds.value)
