@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import mrfseg
 from mrfseg.jobs.inputs import checked_scene
@@ -61,3 +62,16 @@ def test_in_a_noisy_film_the_last_frame_helps():
     )
     alone = mrfseg.segment(frames[-1], 3).labels
     assert np.sum(results[FRAMES - 1].labels != cells()) < np.sum(alone != cells())
+
+
+def test_specks_of_a_class_that_has_left_do_not_take_over_its_neighbour():
+    field = gaussian_filter(np.random.default_rng(1).normal(size=(8, 96, 96)), (2, 5, 5))
+    whole = 1 + np.digitize(field, np.quantile(field, [0.6, 0.88]))
+    truths = [whole.clip(max=3 if frame < 2 else 2) for frame in range(FRAMES)]
+
+    def read(frame):
+        clean = np.array([0, 30, 100, 180])[truths[frame]] * fade(frame)
+        return checked_scene(np.random.default_rng(frame).normal(clean, 15), None)
+
+    for frame, found in segment_film(read, FRAMES, Settings.of(n_classes=3)):
+        assert np.mean(found.labels == truths[frame]) > 0.95

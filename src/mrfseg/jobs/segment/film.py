@@ -21,7 +21,7 @@ from mrfseg.models.model import Model
 from mrfseg.sampling import spread_out
 
 _SITES, _FEWEST_SITES = 1 << 16, 16
-_FULL_WEIGHT_SHARE = 0.01
+_FULL_WEIGHT_SHARE = 0.05
 # As shares of the gap between a class and its nearest.
 _MOVE_WORTH_A_REFIT, _MISFIT_OF_A_FADE, _MOVE_THAT_LOSES_A_CLASS = 0.03, 0.15, 0.25
 # As ratios of the contrast between classes.
@@ -127,12 +127,15 @@ class Follower:
         return replace(scene, priors=priors)
 
     def _refit(self, scene: Scene, levels: np.ndarray, noise: float) -> None:
-        """A class that has left the frame would move onto another. Then only the noise is new."""
+        """A class that has left the frame would move onto another. Then the classes stay, as
+        Gaussians that are widened to the new noise."""
         model = self._labelled(scene, levels, refit=True).model
         moves = _distances(model.means - self.model.means, self.model)
         if (moves > _MOVE_THAT_LOSES_A_CLASS * _gaps(self.model)).any():
             growth = noise / self.noise if noise and self.noise else 1.0
-            model = replace(self.model, covariances=self.model.covariances * growth**2)
+            model = replace(
+                self.model, covariances=self.model.covariances * growth**2, likelihood=None
+            )
         self.model, self.refitted_at, self.noise = model, levels, noise
 
     def _noise(self, values: np.ndarray, members: np.ndarray, levels: np.ndarray) -> float:
@@ -219,8 +222,13 @@ class Follower:
         return np.where(scene.mask.flat[self.sites], scene.values(self.sites), np.nan)
 
     def _members(self, found: Segmentation) -> np.ndarray:
-        """The index of the class at each site, or -1."""
-        matches = found.labels.flat[self.sites] == found.classes[:, None]
+        """The index of the class at each site; or -1 on specks and rims, which would pull the
+        levels towards one another."""
+        labels, width = found.labels.ravel(), found.labels.shape[-1]
+        around = labels.take(
+            self.sites + np.array([[0], [-1], [1], [-width], [width]]), mode="clip"
+        )
+        matches = (around == found.classes[:, None, None]).all(axis=1)
         return np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
 
     def _levels(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
