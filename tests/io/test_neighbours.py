@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from rasterio import Affine
 
 from mrfseg import InputError, io
+from mrfseg.io import atomic
 from tests.io.makers import UTM, noise, raster, unplaced
 
 GREY = noise(40, 50)
@@ -163,3 +165,27 @@ def test_a_percentage_in_a_name_is_no_placeholder():
     like = io.Scan(GREY, geometry=io.Geometry(GREY.shape, "YX"))
     io.write("10%dextran.npy", np.dstack([GREY, GREY]) / 2, like)
     assert [path.name for path in Path().iterdir()] == ["10%dextran.npy"]
+
+
+def test_outputs_whose_placeholders_clash_are_refused():
+    like = io.Scan(GREY, geometry=io.Geometry(GREY.shape, "YX"))
+    with pytest.raises(OSError, match=r"p0\d.npy: two outputs"), atomic.staging() as stage:
+        for name in ("p{:02d}.npy", "p%02d.npy"):
+            io.write(stage(Path(name)), np.dstack([GREY, GREY]) / 2, like)
+    assert not list(Path().iterdir())
+
+
+def test_a_scene_with_alpha_is_resampled_into_a_stack():
+    coarse = np.stack([GREY[:20, :25]] * 3 + [np.full((20, 25), 255, np.uint8)])
+    coarse[:, :5] = 0
+    raster("coarse.tif", coarse, **UTM | {"transform": Affine(20, 0, 500000, 0, -20, 4650000)})
+    scan = io.read(["coarse.tif", raster("fine.tif", GREY[None], **UTM)], resample=True)
+    assert scan.data.shape == (4, 40, 50)
+    assert np.array_equal(scan.mask.all(1), np.arange(40) >= 10)
+
+
+def test_a_dataset_of_one_variable_with_bands():
+    xr, bands = pytest.importorskip("xarray"), noise(5, 40, 50)
+    scan = io.from_xarray(xr.Dataset({"band_data": (("band", "y", "x"), bands)}))
+    assert scan.channel_axis == 0
+    assert np.array_equal(scan.data, bands)

@@ -10,15 +10,13 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.io.axes import settle
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import RESAMPLE_ADVICE, Geometry, arrange, mismatch, shared_axes
+from mrfseg.io.geometry import Geometry, arrange, shared_axes
 from mrfseg.io.header import Header
 from mrfseg.io.lattice import index_map, moved
 from mrfseg.io.resampling import can_resample, resampled
 from mrfseg.io.scan import Scan, is_lazy, naming
 from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import Lazy, Window
-
-_UNPLACED = "they do not both say where they lie, as --resample (resample=True) would need"
 
 
 def laid_on(scan: Scan, like: Scan | None, resample: bool, fill: float = 0) -> Scan:
@@ -77,12 +75,10 @@ def _beside(part: Header, finest: Header, resample: bool) -> Header:
     def read(window: Window) -> np.ndarray:
         direct = part.stored.by_window
         data, valid = part.decode(window[:-1] if direct else ())
-        if data.shape[-1] != part.channels:
-            raise InputError(f"{part.path} has an alpha band; save it without one")
         missing = np.broadcast_to(False if valid is None else ~valid, data.shape)
         return np.ma.masked_array(data, missing)[(..., window[-1]) if direct else window]
 
-    values = Lazy((*grid.shape, part.channels), part.stored.dtype, read)
+    values = Lazy((*grid.shape, part.channels - part.has_alpha), part.stored.dtype, read)
     laid = _carried(values, grid, reference, names, resample, codes=False)
 
     def decode(wanted: Part) -> Pixels:
@@ -95,7 +91,7 @@ def _beside(part: Header, finest: Header, resample: bool) -> Header:
         reference.axes + "C",
         decode,
         reference,
-        part.band_names,
+        part.band_names and part.band_names[: laid.shape[-1]],
         companions=part.stored.companions,
         by_window=part.stored.by_window,
         series_count=part.series_count,
@@ -116,9 +112,14 @@ def _carried(
         matrix = index_map(grid, reference)
     if matrix is not None:
         return moved(values, grid, reference, matrix)
-    possible = can_resample(grid, reference)
-    if not (resample and possible):
-        raise mismatch(grid, reference, names, RESAMPLE_ADVICE if possible else _UNPLACED)
-    if (laid := resampled(values, grid, reference, codes)) is None:
-        raise mismatch(grid, reference, names, "they do not overlap, so register them first")
-    return laid
+    if not can_resample(grid, reference):
+        advice = "they do not both say where they lie, as --resample (resample=True) would need"
+    elif not resample:
+        advice = "if both lie where they say, add --resample (resample=True)"
+    elif (laid := resampled(values, grid, reference, codes)) is None:
+        advice = "they do not overlap, so register them first"
+    else:
+        return laid
+    raise InputError(
+        f"{names[0]}: its grid ({grid}) is not that of {names[1]} ({reference}); {advice}"
+    )

@@ -86,14 +86,15 @@ def staging(expected: Snapshot | None = None) -> Iterator[Callable[..., Path]]:
 
     try:
         yield stage
-        drafts = {
-            path.with_name(draft.name): draft
-            for folder, path in folders.items()
-            for draft in folder.iterdir()
-        }
-        for target, draft in drafts.items():
+        drafts = [(path.with_name(d.name), d) for f, path in folders.items() for d in f.iterdir()]
+        taken = set()
+        for target, draft in drafts:
+            # Names with placeholders can be seen to clash only once they are filled in.
+            if (place := (os.path.realpath(target.parent), target.name.casefold())) in taken:
+                raise OSError(f"{target}: two outputs have this name")
+            taken.add(place)
             _finish(draft, target)
-        _publish(drafts, expected or {})
+        _publish(dict(drafts), expected or {})
     except OSError as error:
         if not folders or not (error.filename or error.errno in _NO_ROOM):
             raise

@@ -1,6 +1,6 @@
 """Deciding which stored axes are space, channels and time, and refusing to guess."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -12,7 +12,7 @@ from mrfseg.checks import may_hold_channels
 from mrfseg.errors import InputError
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.header import Header
-from mrfseg.io.stored import Stored
+from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import Lazy, Window, extent
 
 ChannelAxis = int | Literal["auto"] | None
@@ -49,7 +49,8 @@ def settle(
     elif time:
         raise InputError(f"it has no time axis, so no time point {time}")
     if channel_axis == "auto":
-        _refuse_ambiguity(letters, shape, lambda: time is None and _looks_banded(stored, letters))
+        _refuse_time(letters, shape)
+        _refuse_unnamed(letters, stored, may_probe=time is None)
     else:
         _move_channels(letters, shape, channel_axis)
     _name_space(letters, shape)
@@ -62,6 +63,8 @@ def settle(
     if renamed.find("C") != stored.axes.find("C"):
         stored = replace(stored, band_names=None, by_band=False, alpha=False)
     names = stored.band_names
+    if not (names and all(names) and len(set(names)) == len(names) == count):
+        names = None
     chosen = [_band_index(band, names, count) for band in bands] if bands else None
     return Header(
         path,
@@ -84,27 +87,28 @@ def _looks_banded(stored: Stored, letters: list[str]) -> bool:
     def read(window: Window) -> np.ndarray:
         spans = iter(window)
         whole = tuple(next(spans) if letter else slice(0, 1) for letter in letters)
-        return stored.values[whole].reshape(extent(window))
+        return stored.decode(Part(whole)).data.reshape(extent(window))
 
     return may_hold_channels(Lazy(shape, stored.dtype, read))
 
 
-def _refuse_ambiguity(
-    letters: list[str], shape: tuple[int, ...], looks_banded: Callable[[], bool] = bool
-) -> None:
-    kept = [axis for axis, letter in enumerate(letters) if letter]
+def _refuse_time(letters: list[str], shape: tuple[int, ...]) -> None:
     if "T" in letters:
         axis = letters.index("T")
         remedies = ["choose one with --time N (time=N), from 0"]
         if "C" not in letters:
             remedies.append(f"use them as channels with --channel-axis {axis}")
-        if len(kept) == 3:
+        if len("".join(letters)) == 3:
             remedies.append("as depth with --channel-axis none")
         raise InputError(f"it holds {shape[axis]} time points: {', or '.join(remedies)}")
+
+
+def _refuse_unnamed(letters: list[str], stored: Stored, may_probe: bool) -> None:
+    shape, kept = stored.shape, [axis for axis, letter in enumerate(letters) if letter]
     if "Q" not in letters or "C" in letters or len(kept) < 3:
         return
     short = [axis for axis in (kept[0], kept[-1]) if shape[axis] <= 4]
-    if len(kept) == 3 and not short and looks_banded():
+    if len(kept) == 3 and not short and may_probe and _looks_banded(stored, letters):
         short = [min(kept[-1], kept[0], key=shape.__getitem__)]
     if len(kept) == 3 and short:
         raise InputError(
@@ -122,8 +126,8 @@ def _refuse_ambiguity(
 def _move_channels(letters: list[str], shape: tuple[int, ...], axis: int | None) -> None:
     if axis is not None and not -len(shape) <= axis < len(shape):
         raise InputError(f"its shape {shape} has no axis {axis} to hold channels")
-    if axis is not None and letters[axis] in ("", "C") and "T" in letters:
-        _refuse_ambiguity(letters, shape)
+    if axis is not None and letters[axis] in ("", "C"):
+        _refuse_time(letters, shape)
     letters[:] = ["Q" if letter in ("C", "T") else letter for letter in letters]
     if axis is not None and letters[axis]:
         letters[axis] = "C"

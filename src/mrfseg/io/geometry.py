@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.errors import InputError
-
 ANGSTROM = "\N{LATIN CAPITAL LETTER A WITH RING ABOVE}"
 MILLIMETRES = {
     "pm": 1e-9,
@@ -28,7 +26,6 @@ MILLIMETRES = {
 }
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 ROUNDING_IN_PIXELS = 0.05
-RESAMPLE_ADVICE = "if both lie where they say, add --resample (resample=True)"
 _METRE = "met(er|re)s?"
 _SPELLINGS = {
     "pm": f"pm|pico{_METRE}",
@@ -90,12 +87,22 @@ class Geometry:
         return np.array([self.shape[self.axes.index(a)] if a in self.axes else 1 for a in "XYZ"])
 
     @property
+    def map_matrix(self) -> np.ndarray:
+        """From a column, a row and 1, counted from the first pixel's corner, to the map."""
+        return np.reshape([*self.earth["transform"][:6], 0, 0, 1], (3, 3))
+
+    def transform_from(self, column: int, row: int) -> Any:
+        """Return rasterio's transform for a window that starts at this pixel."""
+        place, (x, y, _) = self.earth["transform"], self.map_matrix @ (column, row, 1)
+        return type(place)(place.a, place.b, x, place.d, place.e, y)
+
+    @property
     def placement(self) -> np.ndarray | None:
         """From (x, y, z, 1) indices to the pixels' centres on a map or in a scanner."""
         if "transform" not in self.earth:
             return self.affine
         matrix = np.eye(4)
-        matrix[:2, [0, 1, 3]] = np.reshape(self.earth["transform"][:6], (2, 3))
+        matrix[:2, [0, 1, 3]] = self.map_matrix[:2]
         matrix[:, 3] = matrix @ (0.5, 0.5, 0, 1)
         return matrix
 
@@ -137,7 +144,7 @@ class Geometry:
 
     def _matrix(self) -> np.ndarray | None:
         if "transform" in self.earth:
-            return np.reshape(self.earth["transform"][:6], (2, 3))
+            return self.map_matrix[:2]
         return None if self.affine is None else self.affine[:3]
 
 
@@ -159,21 +166,6 @@ def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:
     missing = "".join(axis for axis in want if axis not in have)
     padded = array.reshape(array.shape + (1,) * len(missing))
     return padded.transpose([(have + missing).index(axis) for axis in want])
-
-
-def axes_on(grid: Geometry, reference: Geometry, names: tuple[object, object]) -> str:
-    """How to name `grid`'s axes so that it lies on `reference`; an error if it cannot."""
-    if axes := shared_axes(grid, reference):
-        return axes
-    raise mismatch(grid, reference, names, RESAMPLE_ADVICE)
-
-
-def mismatch(
-    grid: Geometry, reference: Geometry, names: tuple[object, object], advice: str
-) -> InputError:
-    return InputError(
-        f"{names[0]}: its grid ({grid}) is not that of {names[1]} ({reference}); {advice}"
-    )
 
 
 def shared_axes(grid: Geometry, reference: Geometry) -> str | None:

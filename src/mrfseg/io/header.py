@@ -183,7 +183,9 @@ class Header:
         axis = self.axes.index("C") if data.shape[-1] > 1 else None
         data = data[..., 0] if axis is None else np.moveaxis(data, -1, axis)
         classes = self.stored.class_names
-        return Scan(data, axis, mask, names, self.geometry, classes, self.sources, {}, empty)
+        return Scan(
+            data, axis, mask, names, self.geometry, classes, self.sources, empty_bands=empty
+        )
 
     def _part(self, window: Window, alpha: bool | None) -> tuple[Part, tuple[int | slice, ...]]:
         """Return what to ask of the format, and the index that then leaves our axes."""

@@ -119,9 +119,8 @@ def _named(given: Any) -> tuple[Any, str]:
         given = given.set_coords(scalars)
         layers = [_with_nan(layer) for layer in given.data_vars.values()]
         array = given.assign({layer.name: layer for layer in layers}).to_dataarray()
-        array = array.squeeze(
-            [d for d in array.dims if array.sizes[d] == 1 and _letter(d) == "C"][1:]
-        )
+        if len(bands := [dim for dim in array.dims if _letter(dim) == "C"]) > 1:
+            array = array.squeeze([dim for dim in bands[::-1] if array.sizes[dim] == 1][:1])
     for dim in array.dims:
         if _letter(dim) == "T" and array.sizes[dim] > 1:
             raise InputError(

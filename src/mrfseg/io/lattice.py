@@ -126,22 +126,31 @@ def moved(
     signs = dict(zip("XYZ", matrix[:, :3].sum(1).tolist(), strict=True))
 
     def read(window: Window) -> np.ndarray:
-        spans = {"Z": slice(0, 1)} | dict(zip(reference.axes, window, strict=False))
-        start, stop = np.array([(spans[axis].start, spans[axis].stop) for axis in "XYZ"]).T
+        start, stop = bounds(window, reference.axes)
         first, last = np.maximum(covered[0], start), np.minimum(covered[1], stop - 1)
         out = np.ma.masked_array(
             np.zeros((*(stop - start)[::-1], *extent(window[-1:])), values.dtype), True
         )
         if (first <= last).all():
             low, high = np.sort([matrix @ (*first, 1), matrix @ (*last, 1)], axis=0)
-            wanted = dict(zip("XYZ", map(slice, low.tolist(), (high + 1).tolist()), strict=True))
-            part = values[(*(wanted[axis] for axis in grid.axes), window[-1])]
+            part = values[(*between(low, high + 1, grid.axes), window[-1])]
             part = part[tuple(slice(None, None, signs[axis]) for axis in grid.axes)]
-            place = tuple(map(slice, first - start, last - start + 1))[::-1]
+            place = between(first - start, last - start + 1, "ZYX")
             out[place] = arrange(part, "".join(along[axis] for axis in grid.axes) + "C", "ZYXC")
         return on_axes(out, reference.axes)
 
     return Lazy((*reference.shape, values.shape[-1]), values.dtype, read)
+
+
+def bounds(window: Window, axes: str) -> np.ndarray:
+    """The start and the stop, each in (x, y, z), of a window with these axes."""
+    spans = {"Z": slice(0, 1)} | dict(zip(axes, window, strict=False))
+    return np.array([(spans[axis].start, spans[axis].stop) for axis in "XYZ"]).T
+
+
+def between(start: np.ndarray, stop: np.ndarray, axes: str) -> Window:
+    """Undo `bounds`."""
+    return tuple(slice(int(start[n]), int(stop[n])) for n in map("XYZ".index, axes))
 
 
 def on_axes(block: np.ndarray, axes: str) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from mrfseg.errors import InputError
 
 # A batch's outputs are named after its inputs, and "10%dextran" holds no placeholder.
-_PLACEHOLDER = re.compile(r"\{(?:index|name)?\}|%0\dd|%d(?![A-Za-z])")
+_PLACEHOLDER = re.compile(r"\{name\}|\{(?:index)?(?::(?:0\d)?d)?\}|%0\dd|%d(?![A-Za-z])")
 
 
 def is_pattern(path: Path) -> bool:
@@ -17,18 +18,15 @@ def is_pattern(path: Path) -> bool:
 def expanded(pattern: Path, names: Sequence[str]) -> list[Path]:
     """Return the file of each class. `{}` and `%d` count from 1, and `{index}` from 0."""
 
-    def filled(index: int, name: str) -> Path:
-        words = {"{}": index + 1, "{index}": index, "{name}": re.sub(r"[^\w+#-]", "_", name)}
-        return pattern.with_name(
-            _PLACEHOLDER.sub(
-                lambda found: str(words[found[0]]) if found[0] in words else found[0] % (index + 1),
-                pattern.name,
-            )
-        )
+    def filled(index: int, gap: re.Match[str]) -> str:
+        if gap[0] == "{name}":
+            return re.sub(r"[^\w+#-]", "_", names[index])
+        return gap[0] % (index + 1) if "%" in gap[0] else gap[0].format(index + 1, index=index)
 
-    paths = [filled(index, name) for index, name in enumerate(names)]
+    own_names = (_PLACEHOLDER.sub(partial(filled, n), pattern.name) for n in range(len(names)))
+    paths = [pattern.with_name(name) for name in own_names]
     if len({path.name.casefold() for path in paths}) < len(paths):
-        raise InputError(f"{pattern}: two classes would have one file; number them with {{}}")
+        raise InputError(f"{pattern.name}: two classes would have one file; number them with {{}}")
     return paths
 
 

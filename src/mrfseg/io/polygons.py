@@ -36,12 +36,10 @@ def rasterize(
                 f"({error})"
             ) from error
     ordered = sorted(zip(shapes, codes, strict=True), key=lambda pair: pair[1])
-    dtype, place = np.min_scalar_type(max(codes)), scene["transform"]
+    dtype = np.min_scalar_type(max(codes))
 
     def burnt(window: Window) -> np.ndarray:
-        row, column = (span.start for span in window)
-        x, y = np.reshape(place[:6], (2, 3)) @ (column, row, 1)
-        moved = type(place)(place.a, place.b, x, place.d, place.e, y)
+        moved = like.geometry.transform_from(window[1].start, window[0].start)
         highest, lowest = (
             features.rasterize(pairs, extent(window), transform=moved, dtype=dtype)
             for pairs in (ordered, ordered[::-1])

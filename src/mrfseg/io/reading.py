@@ -19,7 +19,7 @@ from mrfseg.io import formats
 from mrfseg.io.aligning import on_one_grid
 from mrfseg.io.axes import ChannelAxis, settle
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import MILLIMETRES, arrange, axes_on
+from mrfseg.io.geometry import MILLIMETRES, arrange, shared_axes
 from mrfseg.io.header import Header
 from mrfseg.io.scan import Scan, naming
 from mrfseg.io.stored import Part, Stored
@@ -76,6 +76,7 @@ def inspect(
     for each in paths:
         with naming(each):
             found.append(formats.inspect(each, request))
+    for_films = [_decoded_once(stored) for stored in found]
     choices: dict[str, Any] = {"bands": bands, "spacing": spacing, "unit": unit}
 
     def at_time(found: list[Stored], time: int | None) -> Header:
@@ -91,7 +92,6 @@ def inspect(
         frames = max(part.frames for part in parts)
         return replace(header, frames=frames, other_frame=partial(at_time, for_films))
 
-    for_films = [_decoded_once(stored) for stored in found]
     header = at_time(found, time)
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
@@ -124,7 +124,7 @@ def _decoded_once(stored: Stored) -> Stored:
 def _as_channels(parts: list[Header]) -> Stored:
     first = parts[0]
     grid = first.geometry
-    orders = [axes_on(part.geometry, grid, (part.path, first.path)) for part in parts]
+    orders = [shared_axes(part.geometry, grid) or grid.axes for part in parts]
     names: list[str] = []
     own_names: list[str] = []
     for part, stem in zip(parts, _distinct_stems([part.path for part in parts]), strict=True):
@@ -160,7 +160,7 @@ def _as_channels(parts: list[Header]) -> Stored:
         "C" + grid.axes,
         decode,
         grid,
-        tuple(names) if len(set(names)) == len(names) else None,
+        tuple(names),
         companions=tuple(source for part in parts for source in part.sources),
         by_window=all(part.stored.by_window for part in parts),
         piece=(1, *np.max(pieces, axis=0).tolist()),

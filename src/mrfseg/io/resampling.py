@@ -1,13 +1,12 @@
 """Values taken onto another grid, a window at a time: by GDAL on a map, and by ITK elsewhere."""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from mrfseg.errors import require
 from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
-from mrfseg.io.lattice import on_axes
+from mrfseg.io.lattice import between, bounds, on_axes
 from mrfseg.io.windows import Lazy, Window, extent
 
 _MARGIN = 2
@@ -42,14 +41,12 @@ def resampled(
         return None
 
     def read(window: Window) -> np.ndarray:
-        spans = {"Z": slice(0, 1)} | dict(zip(reference.axes, window, strict=False))
-        start, stop = np.array([(spans[axis].start, spans[axis].stop) for axis in "XYZ"]).T
+        start, stop = bounds(window, reference.axes)
         first, end = _reach(resampler.outline(start, stop), stop - start, grid)
         # Both libraries leave or spread NaN where there is no data.
         out = np.full((*extent(window[-1:]), *(stop - start)[::-1]), np.nan, working)
         if (first < end).all():
-            wanted = dict(zip("XYZ", map(slice, first.tolist(), end.tolist()), strict=True))
-            part = values[(*(wanted[axis] for axis in grid.axes), window[-1])]
+            part = values[(*between(first, end, grid.axes), window[-1])]
             bands = arrange(np.ma.filled(part.astype(working), np.nan), grid.axes + "C", "CZYX")
             for band, target in zip(bands, out, strict=True):
                 resampler.fill(target, start, np.ascontiguousarray(band), first)
@@ -72,53 +69,39 @@ def _reach(outline: np.ndarray, lengths: np.ndarray, grid: Geometry) -> np.ndarr
     )
 
 
-def _corners(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-    return np.array(list(product(*zip(start - 0.5, stop - 0.5, strict=True), [1]))).T
-
-
 class _OnMap:
     """Resamples with GDAL, which also converts between coordinate systems."""
 
     def __init__(self, grid: Geometry, reference: Geometry, codes: bool) -> None:
-        self.source, self.target, self.codes = grid.earth, reference.earth, codes
+        self.source, self.target, self.codes = grid, reference, codes
         # A file without a CRS is taken to share the other's, and any will do where both lack one.
-        self.source_crs = self.source.get("crs") or self.target.get("crs") or "EPSG:3857"
-        self.target_crs = self.target.get("crs") or self.source_crs
+        self.source_crs = grid.earth.get("crs") or reference.earth.get("crs") or "EPSG:3857"
+        self.target_crs = reference.earth.get("crs") or self.source_crs
 
     def outline(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        x, y = _map_matrix(self.target["transform"])[:2] @ (
-            _corners(start, stop)[[0, 1, 3]] + [[0.5], [0.5], [0]]
-        )
+        corners = list(product((start[0], stop[0]), (start[1], stop[1]), [1]))
+        x, y, _ = self.target.map_matrix @ np.transpose(corners)
         left, bottom, right, top = require("rasterio.warp", "geo").transform_bounds(
             self.target_crs, self.source_crs, x.min(), y.min(), x.max(), y.max()
         )
         if left > right:  # The window crosses the antimeridian.
             return np.full((3, 1), np.nan)
         box = np.array(list(product((left, right), (bottom, top), [1]))).T
-        return np.linalg.solve(_map_matrix(self.source["transform"]), box) * [[1], [1], [0]]
+        return np.linalg.solve(self.source.map_matrix, box) * [[1], [1], [0]]
 
     def fill(self, out: np.ndarray, start: np.ndarray, band: np.ndarray, first: np.ndarray) -> None:
         warp = require("rasterio.warp", "geo")
         warp.reproject(
             band,
             out,
-            src_transform=_from_pixel(self.source["transform"], first),
+            src_transform=self.source.transform_from(*first[:2]),
             src_crs=self.source_crs,
             src_nodata=np.nan,
-            dst_transform=_from_pixel(self.target["transform"], start),
+            dst_transform=self.target.transform_from(*start[:2]),
             dst_crs=self.target_crs,
             dst_nodata=np.nan,
             resampling=warp.Resampling.nearest if self.codes else warp.Resampling.bilinear,
         )
-
-
-def _map_matrix(transform: Any) -> np.ndarray:
-    return np.vstack([np.reshape(transform[:6], (2, 3)), (0, 0, 1)])
-
-
-def _from_pixel(transform: Any, first: np.ndarray) -> Any:
-    x, y, _ = _map_matrix(transform) @ (first[0], first[1], 1)
-    return type(transform)(transform.a, transform.b, x, transform.d, transform.e, y)
 
 
 class _InSpace:
@@ -130,7 +113,8 @@ class _InSpace:
         self.codes = codes
 
     def outline(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.source, self.target @ _corners(start, stop))[:3]
+        corners = list(product(*zip(start - 0.5, stop - 0.5, strict=True), [1]))
+        return np.linalg.solve(self.source, self.target @ np.transpose(corners))[:3]
 
     def fill(self, out: np.ndarray, start: np.ndarray, band: np.ndarray, first: np.ndarray) -> None:
         sitk = require("SimpleITK", "medical")

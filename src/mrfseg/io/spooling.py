@@ -30,10 +30,8 @@ def spooled(array: Any, output: Path) -> Iterator[Any]:
                 slab = np.ascontiguousarray(array.blocks[row])
                 file.write(slab.data)
                 extremes += [slab.min(), slab.max()] if slab.size else []
-        values, dtype = (
-            flat_file(spool, array.shape, array.dtype),
-            narrowed(output, np.array(extremes)).dtype,
-        )
+        values = flat_file(spool, array.shape, array.dtype)
+        dtype = narrowed(output, np.array(extremes)).dtype
         yield Lazy(array.shape, dtype, lambda window: values[window].astype(dtype, copy=False))
         spool.unlink()  # Nothing is left to publish.
 

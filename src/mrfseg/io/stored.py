@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry
-from mrfseg.io.windows import Lazy, Window
+from mrfseg.io.windows import Window
 
 
 class Part(NamedTuple):
@@ -36,6 +36,7 @@ class Stored:
     decode: Callable[[Part], Pixels]
     geometry: Geometry = field(default_factory=Geometry)
     band_names: tuple[str, ...] | None = None
+    """As the file has them. They count only if each band has one of its own."""
     class_names: dict[int, str] = field(default_factory=dict)
     class_colours: dict[int, str] = field(default_factory=dict)
     """The "#rrggbb" in which the file shows its codes, where that does not decide the codes."""
@@ -58,8 +59,3 @@ class Stored:
     """How many images the file holds, of which this is one."""
     label_suffix: str = ".tif"
     """The format that suits results of this image."""
-
-    @property
-    def values(self) -> Lazy:
-        """The stored values, whatever they stand for."""
-        return Lazy(self.shape, self.dtype, lambda at: self.decode(Part(at)).data, self.piece)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -62,10 +62,10 @@ def write(
         like, array = from_xarray(array) if like is None else like, values_on(array, like, np.nan)
     like = from_xarray(like) if is_xarray(like) else like
     _check(path, like)
-    notes = _Notes(class_names or {}, class_colours or {}, band_names or ())
+    names = class_names or {}, class_colours or {}, band_names or ()
     formats.for_output(path, like.geometry if like else Geometry(), film=film)  # Before any work.
     with spooled(array, path) as values, staging() as stage:
-        form, result = _prepared(path, values, like, film, notes)
+        form, result = _prepared(path, values, like, film, *names)
         split = is_pattern(path) and "C" in result.axes
         for target, each in (_by_channel(path, result) if split else {path: result}).items():
             _check(target, like)
@@ -86,18 +86,12 @@ def write_series(
     path = Path(path)
     if not formats.holds_series(path):
         raise InputError(f"{path}: only .ome.tif holds several series")
-    notes = _Notes(class_names or {}, class_colours or {}, band_names or ())
+    names = class_names or {}, class_colours or {}, band_names or ()
     for _, like in series:
         _check(path, like)
-    results = [_prepared(path, array, like, film, notes)[1] for array, like in series]
+    results = [_prepared(path, array, like, film, *names)[1] for array, like in series]
     with staging() as stage, _draft(stage(path)) as draft:
         formats.FORMATS["TIFF"].load().write(draft, *results)
-
-
-class _Notes(NamedTuple):
-    class_names: Mapping[int, str]
-    class_colours: Mapping[int, str]
-    band_names: Sequence[str]
 
 
 def _check(path: Path, like: Scan | None) -> None:
@@ -105,7 +99,13 @@ def _check(path: Path, like: Scan | None) -> None:
 
 
 def _prepared(
-    path: Path, array: np.ndarray, like: Scan | None, film: bool, notes: _Notes
+    path: Path,
+    array: np.ndarray,
+    like: Scan | None,
+    film: bool,
+    class_names: Mapping[int, str],
+    class_colours: Mapping[int, str],
+    band_names: Sequence[str],
 ) -> tuple[formats.Format, formats.Result]:
     """Choose the format, and give the array the type and axes that it is to have there."""
     array = array if isinstance(array, Lazy) else np.asarray(array)
@@ -119,15 +119,15 @@ def _prepared(
         message = f"{path.name}: {form.name} cannot hold the input's {lost[0]}; {better} can"
         warnings.warn(message, SegmentationWarning, stacklevel=3)
     geometry = geometry.named_like(form.axis_order)
-    names = {int(code): _valid(name) for code, name in notes.class_names.items()}
-    if len(colours := colours_among(notes.class_colours)) < len(notes.class_colours):
-        raise InputError(f'class_colours must each be like "#00a000", not {notes.class_colours}')
+    names = {int(code): _valid(name) for code, name in class_names.items()}
+    if len(colours := colours_among(class_colours)) < len(class_colours):
+        raise InputError(f'class_colours must each be like "#00a000", not {class_colours}')
     return form, formats.Result(
         array if isinstance(array, Lazy) and form.streams else narrowed(path, np.asarray(array)),
         "T" * film + geometry.axes + "C" * planes,
         geometry,
         names,
-        tuple(map(_valid, notes.band_names)),
+        tuple(map(_valid, band_names)),
         colours_among(names) | colours,
     )
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 from xml.etree import ElementTree
 
@@ -36,7 +35,7 @@ def read(file: Any, series: int) -> tuple[Geometry, Names]:
         return geometry, _imagej_names(notes)
     pixels = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")[series]
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return _with_ome(geometry, pixels), names if all(names) else None
+    return _with_ome(geometry, pixels), names
 
 
 def _makers_steps(file: Any) -> dict[str, float] | None:
@@ -47,7 +46,7 @@ def _makers_steps(file: Any) -> dict[str, float] | None:
     page, unit, sizes = file.pages.first, "m", {}
     if fei := file.fei_metadata:
         scans = (fei.get(name, {}) for name in ("Scan", "EScan", "IScan"))
-        scan = next((each for each in scans if each.get("PixelWidth")), {})
+        scan: dict[str, Any] = next((each for each in scans if each.get("PixelWidth")), {})
         sizes = {"X": scan.get("PixelWidth"), "Y": scan.get("PixelHeight")}
     elif zeiss := file.sem_metadata:
         if len(entry := zeiss.get("ap_image_pixel_size", ())) == 3:
@@ -77,7 +76,9 @@ def _makers_steps(file: Any) -> dict[str, float] | None:
     else:
         return None
     scale = 1e6 * _metres_in(unit)
-    known = {a: s * scale for a in "XYZ" if isinstance(s := sizes.get(a), Real) and s * scale > 0}
+    known = {
+        a: s * scale for a in "XYZ" if isinstance(s := sizes.get(a), float | int) and s * scale > 0
+    }
     return {a: float(f"{step:.9g}") for a, step in known.items()} if {*"XY"} <= {*known} else {}
 
 

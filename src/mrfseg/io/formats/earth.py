@@ -81,7 +81,7 @@ def _described(dataset: Any, source: Path | str, form: formats.Format, painted: 
         "CYX",
         decode,
         earth_geometry.of_dataset(dataset),
-        tuple(names) if all(names) and len(set(names)) == shape[0] else None,
+        tuple(names),
         class_names={
             int(code): text
             for key, text in dataset.tags(1).items()

@@ -54,7 +54,7 @@ def write(path: Path, result: formats.Result) -> None:
         windows = list(blocks(array.shape, row_of_tiles) if result.is_labels else slabs(array))
         nonzero = 0
         for window in windows:
-            nonzero += np.count_nonzero(values := array[window])
+            nonzero += int(np.count_nonzero(values := array[window]))
             dataset.write(values, **_selecting(window))
         if result.is_labels and (longest := max(array.shape)) > _LONGEST_WITHOUT_OVERVIEWS:
             levels = range(1, ((longest - 1) // _TILE_SIDE).bit_length() + 1)
@@ -77,7 +77,7 @@ def _nonzero_in(path: Path, windows: list[Window]) -> int | None:
         with tiff_pages.opened(path) as file:
             tiff_pages.check_whole(file.pages)
         with opened(path.absolute(), "GTiff", by_window=True) as dataset:
-            return sum(np.count_nonzero(dataset.read(**_selecting(at))) for at in windows)
+            return sum(int(np.count_nonzero(dataset.read(**_selecting(at)))) for at in windows)
     return None
 
 

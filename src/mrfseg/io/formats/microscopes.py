@@ -66,15 +66,14 @@ def _stored(source: Acquisition, place: dict[str, int], series_count: int) -> St
 
     steps = {a: float(f"{step:.9g}") for a, step in source.micrometres.items() if step > 0}
     interval = (source.seconds, "s") if source.seconds else None
-    names, piece = source.channel_names, source.piece
-    piece = {axis: sizes.get(axis, 1) for axis in "YX"} if piece is None else piece
+    piece = {axis: sizes.get(axis, 1) for axis in "YX"} if source.piece is None else source.piece
     return Stored(
         shape,
         source.dtype,
         "".join("C" if axis in colours else axis for axis in axes),
         decode,
         Geometry(steps=steps, unit="um" if steps else None, interval=interval),
-        names if names and all(names) and len(set(names)) == len(names) == count else None,
+        source.channel_names,
         by_window=True,
         piece=tuple(piece.get(axis, 1) for axis in axes) if piece else (),
         series_count=series_count,

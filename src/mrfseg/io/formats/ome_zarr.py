@@ -49,13 +49,12 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
     described: list[Any] = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
     axes = "".join(map(_letter, described))
     names = tuple(each.get("label") for each in notes.get("omero", {}).get("channels", ()))
-    named = "C" in axes and all(names) and len(set(names)) == array.shape[axes.find("C")]
     classes = notes.get("image-label", {}).get("properties", ())
     return _stored(
         array,
         axes,
         _geometry(pyramid, described, axes),
-        band_names=names if named else None,
+        band_names=names if "C" in axes else None,
         class_names={each["label-value"]: each["name"] for each in classes if "name" in each},
         series_count=len(images),
     )

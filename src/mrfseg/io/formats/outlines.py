@@ -65,8 +65,7 @@ def _traced(labels: np.ndarray, grid: Geometry) -> tuple[list[Polygon], np.ndarr
     areas *= 1 if grid.pixel_area else prod(grid.spacing or ())
 
     if grid.earth:
-        place = np.reshape(grid.earth["transform"][:6], (2, 3))
-        points = points @ place[:, :2].T + place[:, 2]
+        points = points @ grid.map_matrix[:2, :2].T + grid.map_matrix[:2, 2]
     placed = iter(np.split(points, starts[1:-1]))
     polygons = [list(islice(placed, len(polygon))) for polygon, _ in found]
     return polygons, np.array([code for _, code in found], np.int32), areas

@@ -80,7 +80,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
 def _holds_probabilities(rgba: np.ndarray) -> bool:
     """Tell whether colour and alpha are all used, and add up to a whole in a grid of pixels."""
     sample, whole = rgba[::_SAMPLE_STEP, ::_SAMPLE_STEP], np.iinfo(rgba.dtype).max
-    totals = sum(np.moveaxis(sample, -1, 0).astype(np.float32)) / whole
+    totals = sample @ np.full(4, 1 / whole, np.float32)
     return bool(np.all(np.abs(totals[totals > 0] - 1) < _SUM_SLACK) and sample.any((0, 1)).all())
 
 

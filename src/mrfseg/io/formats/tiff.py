@@ -89,7 +89,6 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
 
     letters = (axes.replace("C", "") if merged else axes).replace("S", "C") + "C" * adds_rgb
     lengths = (*shape, 3) if adds_rgb else tuple(shape)
-    count = lengths[letters.index("C")] if "C" in letters else 1
     planes = {each.parent.filehandle.path for each in series if each} if series.is_multifile else ()
     notes = str((file.imagej_metadata or {}).get("Info", ""))
     classes = json.loads(notes.removeprefix(_CLASS_NAMES)) if notes.startswith(_CLASS_NAMES) else {}
@@ -99,7 +98,7 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
         letters,
         decode,
         geometry,
-        names if names and len(set(names)) == len(names) == count else None,
+        names,
         class_names={int(code): name for code, name in classes.items()},
         palette=palette,
         lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
