@@ -18,7 +18,7 @@ from mrfseg.resources import in_parallel
 
 _DOUBT = 0.02
 """Added to every share of the votes, since no few strokes show all that a class can look like."""
-_STRIP_VALUES = 1 << 19
+_STRIP_VALUES = 1 << 20
 _EDGE_SOFTNESS, _EDGE_FLOOR = 1.0, 0.1
 
 

@@ -11,15 +11,16 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfseg.compiled import flat, inlined, kernel, on_stack
+from mrfseg.compiled import flat, kernel, on_stack
 from mrfseg.errors import InputError
+from mrfseg.learning.splits import grow_tree
 from mrfseg.resources import in_parallel
 
 MOST_LEAVES = 256
 _FULL_VOTE = _TOP_LEVEL = 255
 _CLASSES_PER_WORD, _COUNT_BITS = 4, 16
 _BLOCK = 512
-_TRIES_PER_CANDIDATE = 4
+_WHOLE_WEIGHT = 1 << 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +75,17 @@ class Forest:
         """
         low, high = features.min(axis=1), features.max(axis=1)
         gain = np.divide(_TOP_LEVEL, high - low, np.zeros_like(low), where=high - low > 1e-6)
-        levels, classes = _levels(features[:seen], low, gain), classes.astype(np.int64)
-        candidates = round(2 * seen**0.5)
+        order = np.argsort(classes, kind="stable")
+        levels, classes = np.empty((seen, len(order)), np.int8), classes[order].astype(np.int64)
+        _round(_plain(features[:seen, order]), 0, low, gain, levels)
+        whole = (weights[:, order] * (_WHOLE_WEIGHT / weights.sum(axis=1).max())).astype(np.int32)
+        draws = np.random.default_rng(0).random((len(weights), leaves, round(2 * seen**0.5) + 1))
 
         def grow(tree: int) -> tuple[np.ndarray, np.ndarray]:
-            weight, members = weights[tree].astype(np.float32), np.flatnonzero(weights[tree])
-            nodes = np.zeros((4, leaves), np.int64)
-            shares = np.zeros((leaves, classes.max() + 1))
-            chance = repeats * weight[members].mean(dtype=float)
-            size = _grow(levels, classes, weight, members, chance, candidates, tree, nodes, shares)
+            members = np.flatnonzero(weight := whole[tree])
+            nodes, shares = np.zeros((4, leaves), np.int64), np.zeros((leaves, classes[-1] + 1))
+            chance = repeats * (weight.sum(dtype=float) / len(members))
+            size = grow_tree(levels, classes, weight, members, chance, draws[tree], nodes, shares)
             return nodes[:, :size], np.rint(_FULL_VOTE * shares[: size + 1].T)
 
         nodes, votes = zip(*in_parallel(grow, range(len(weights))), strict=True)
@@ -106,9 +109,11 @@ class Forest:
 
     def shares(self, features: np.ndarray) -> np.ndarray:
         """Each class's share of the votes for pixels `(F, ...)`, as float32 of shape `(K, ...)`."""
-        pixels = features.reshape(len(features), -1)
+        pixels = _plain(features.reshape(len(features), -1))
         shares = np.empty((len(self.votes), pixels.shape[1]), np.float32)
-        _vote(_levels(pixels, self.low, self.gain), self.sizes, self.nodes, self._words, shares)
+        _vote(
+            pixels, _plain(self.low), _plain(self.gain), self.sizes, self.nodes, self._words, shares
+        )
         return shares.reshape(len(shares), *features.shape[1:])
 
     @cached_property
@@ -120,44 +125,49 @@ class Forest:
         return words
 
 
-def _levels(features: np.ndarray, low: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    """Features `(F, n)` as bytes, in rows padded to whole blocks."""
-    levels = np.zeros((len(features), -(-features.shape[1] // _BLOCK) * _BLOCK), np.int8)
-    _round(*(np.require(array, np.float32, ["C", "W"]) for array in (features, low, gain)), levels)
-    return levels
+def _plain(array: np.ndarray) -> np.ndarray:
+    return np.require(array, np.float32, ["C", "W"])
 
 
 @kernel
-def _round(features: np.ndarray, low: np.ndarray, gain: np.ndarray, levels: np.ndarray) -> None:
-    """Levels are stored less 128, as processors compare signed bytes."""
-    count, pixels = features.shape
-    value, level = flat(features), flat(levels)
-    for feature in range(count):
-        start, done = feature * pixels, feature * levels.shape[1]
+def _round(
+    features: np.ndarray, first: int, low: np.ndarray, gain: np.ndarray, levels: np.ndarray
+) -> None:
+    """Fill `levels` from the `first` pixel on, less 128, as processors compare signed bytes."""
+    value, level, pixels = flat(features), flat(levels), features.shape[1]
+    for feature in range(len(levels)):
+        start, done = feature * pixels + first, feature * levels.shape[1]
         origin, scale = low[feature], gain[feature]
-        for x in range(pixels):
+        for x in range(min(levels.shape[1], pixels - first)):
             place = (value[start + x] - origin) * scale
             level[done + x] = np.int32(min(max(place, np.float32(0)), np.float32(_TOP_LEVEL))) - 128
 
 
 @kernel
 def _vote(
-    levels: np.ndarray, sizes: np.ndarray, nodes: np.ndarray, votes: np.ndarray, shares: np.ndarray
+    features: np.ndarray,
+    low: np.ndarray,
+    gain: np.ndarray,
+    sizes: np.ndarray,
+    nodes: np.ndarray,
+    votes: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     """A pixel is in a node when its leaf so far is the node's first, and moves right from there."""
-    words, pixels = len(votes), levels.shape[1]
-    totals = np.empty(words * _BLOCK, np.int64)
+    words, pixels = len(votes), features.shape[1]
+    levels, totals = np.zeros((len(low), _BLOCK), np.int8), np.empty(words * _BLOCK, np.int64)
     level, vote, total, share = flat(levels), flat(votes), flat(totals), flat(shares)
     unit = np.float32(1 / (_FULL_VOTE * len(sizes)))
     leaf = on_stack(np.uint8, _BLOCK)
     for block in range(0, pixels, _BLOCK):
+        _round(features, block, low, gain, levels)
         node = totals[:] = 0
         for tree in range(len(sizes)):
             first_leaf = node + tree
             for x in range(_BLOCK):
                 leaf[x] = 0
             for _ in range(sizes[tree]):
-                row, highest = nodes[0, node] * pixels + block, np.int8(nodes[1, node] - 128)
+                row, highest = nodes[0, node] * _BLOCK, np.int8(nodes[1, node] - 128)
                 left, right = np.uint8(nodes[2, node]), np.uint8(nodes[3, node])
                 for x in range(_BLOCK):
                     moves = (leaf[x] == left) & (level[row + x] > highest)
@@ -172,97 +182,3 @@ def _vote(
             done = k * shares.shape[1] + block
             for x in range(min(_BLOCK, shares.shape[1] - block)):
                 share[done + x] = unit * np.float32(np.uint16(total[start + x] >> shift))
-
-
-@kernel
-def _grow(
-    levels: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray,
-    members: np.ndarray,
-    chance: np.ndarray,
-    candidates: int,
-    seed: int,
-    nodes: np.ndarray,
-    shares: np.ndarray,
-) -> int:
-    """Fill one tree's `nodes` and the class `shares` of its leaves, and count the nodes."""
-    np.random.seed(seed)  # noqa: NPY002  (Numba's own generator, of which each thread has one)
-    n_nodes = n_leaves = 0
-    mass, right = np.zeros(shares.shape[1]), np.zeros(shares.shape[1])
-    # A branch's members, the leaf before which it must end, and the node whose right branch it is.
-    waiting = [(0, len(members), len(shares), -1)]
-    while waiting:
-        start, stop, leaf_limit, parent = waiting.pop()
-        if parent >= 0:
-            nodes[3, parent] = n_leaves
-        inside, room = members[start:stop], leaf_limit - n_leaves
-        mass[:] = 0
-        for member in inside:
-            mass[classes[member]] += weights[member]
-        feature, highest = -1, 0
-        if room > 1 and mass.max() < mass.sum():
-            feature, highest = _best_split(
-                levels, classes, weights, inside, chance, candidates, mass, right
-            )
-        if feature < 0:
-            shares[n_leaves] = mass / max(mass.sum(), 1e-30)
-            n_leaves += 1
-            continue
-        nodes[0, n_nodes], nodes[1, n_nodes], nodes[2, n_nodes] = feature, highest + 128, n_leaves
-        middle = 0
-        right[:] = 0
-        for at, member in enumerate(inside):
-            goes_right = levels[feature, member] > highest
-            inside[at], inside[middle] = inside[middle], member
-            middle += not goes_right
-            right[classes[member]] += weights[member] * goes_right
-        mixed_left, mixed_right = _impurity(mass - right), _impurity(right)
-        room_left = int(room * mixed_left / (mixed_left + mixed_right + 1e-30))
-        waiting.append((start + middle, stop, leaf_limit, n_nodes))
-        waiting.append((start, start + middle, n_leaves + min(max(room_left, 1), room - 1), -1))
-        n_nodes += 1
-    return n_nodes
-
-
-@inlined
-def _best_split(
-    levels: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray,
-    inside: np.ndarray,
-    chance: np.ndarray,
-    candidates: int,
-    mass: np.ndarray,
-    right: np.ndarray,
-) -> tuple[int, int]:
-    """Of some random features, each cut at a random level, the one that leaves least impurity."""
-    mixed = _impurity(mass)
-    best, least, tried = (-1, 0), np.inf, 0
-    for _ in range(_TRIES_PER_CANDIDATE * candidates):
-        feature = np.random.randint(len(levels))  # noqa: NPY002
-        row, lowest, top = levels[feature], 127, -128
-        for member in inside:
-            lowest, top = min(lowest, row[member]), max(top, row[member])
-        if lowest == top:
-            continue
-        highest = np.random.randint(lowest, top)  # noqa: NPY002
-        right[:] = 0
-        for member in inside:
-            right[classes[member]] += weights[member] * (row[member] > highest)
-        impurity = _impurity(right) + _impurity(mass - right) + chance[feature] * mixed / mass.sum()
-        if impurity < least:
-            best, least = (feature, highest), impurity
-        tried += 1
-        if tried == candidates:
-            break
-    return best
-
-
-@inlined
-def _impurity(mass: np.ndarray) -> float:
-    """Gini's, times the weight of the examples."""
-    total = squares = 0.0
-    for weight in mass:
-        total, squares = total + weight, squares + weight * weight
-    return max(total - squares / max(total, 1e-30), 0.0)

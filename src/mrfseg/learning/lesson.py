@@ -10,7 +10,7 @@ from mrfseg.features.multiscale import FilterBank
 from mrfseg.learning.canvas import Canvas, Reading
 from mrfseg.learning.strokes import Examples
 
-_LATTICE_POINTS = 20_000
+_LATTICE_POINTS = 12_000
 _PATCHES, _PATCH_PIXELS = 96, {2: 24**2, 3: 11**3}
 _FEWEST_FOR_BANK, _MOST_FOR_BANK = 256, 4096
 _LINES, _LONGEST_LAG = 512, 16
