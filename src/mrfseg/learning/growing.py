@@ -18,6 +18,7 @@ _VALUE_TREES = (0, 2, 4, 6)
 _VALUE_LEAVES_PER_CLASS = 32
 _EMBEDDED_FOR_TREES = 32
 _RIDGE, _PROBE_WEIGHTS = 0.003, (0.0, 1.0, 2.0, 4.0)
+_FEW_PIECES, _NEARLY_BEST = 30, 0.03
 _TEMPERATURES = np.array([0.35, 0.5, 0.7, 1, 1.4, 2], np.float32)
 
 
@@ -58,8 +59,9 @@ def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[C
 def best_weight(
     costs: np.ndarray, cue: np.ndarray, weights: Sequence[float], examples: Examples
 ) -> float:
-    """Of a cue added to held-out costs `(K, n)`: the best, or 0 unless it clearly helps.
+    """Of a cue added to held-out costs `(K, n)`: the most that is nearly the best.
 
+    It is 0 unless the cue helps, and clearly so if the pieces are few.
     Only whole strokes count, as a cue may know the rest of a stroke by where it lies.
     """
     if len(np.unique(examples.classes[examples.apart])) < 2:
@@ -69,9 +71,10 @@ def best_weight(
         np.bincount(examples.pieces, _log_losses(costs + weight * cue, examples.classes, counted))
         for weight in weights
     ]
-    return (
-        weights[np.sum(losses, axis=1).argmin()] if clearly_positive(losses[0] - losses[1]) else 0.0
-    )
+    if not clearly_positive(losses[0] - losses[1], strictness=min(_FEW_PIECES / len(losses[0]), 1)):
+        return 0.0
+    totals = np.sum(losses, axis=1)
+    return weights[np.flatnonzero(totals <= totals.min() + _NEARLY_BEST * totals[0])[-1]]
 
 
 def _forests(

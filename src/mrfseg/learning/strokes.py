@@ -111,9 +111,11 @@ class Examples(NamedTuple):
         return weights / np.bincount(self.classes, weights)[self.classes]
 
 
-def clearly_positive(gains: np.ndarray, credit: float = 0) -> bool:
+def clearly_positive(gains: np.ndarray, credit: float = 0, strictness: float = 1) -> bool:
     """Whether the pieces' gains and a credit add up to more than chance would give."""
-    return bool(gains.sum() + credit > _STANDARD_ERRORS * np.sqrt(np.square(gains).sum()))
+    return bool(
+        gains.sum() + credit > strictness * _STANDARD_ERRORS * np.sqrt(np.square(gains).sum())
+    )
 
 
 def _points(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
