@@ -189,3 +189,26 @@ def test_a_dataset_of_one_variable_with_bands():
     scan = io.from_xarray(xr.Dataset({"band_data": (("band", "y", "x"), bands)}))
     assert scan.channel_axis == 0
     assert np.array_equal(scan.data, bands)
+
+
+@pytest.mark.parametrize("given", ["set", "set/a.companion.ome"])
+def test_planes_that_a_companion_file_links_are_not_slices(given):
+    Path("set").mkdir()
+    channels, links = noise(5, 40, 50), ""
+    start = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">'
+    for n, plane in enumerate(channels):
+        notes = start.format(n) + '<BinaryOnly MetadataFile="a.companion.ome"/></OME>'
+        tifffile.imwrite(f"set/w{n}.ome.tif", plane, description=notes, metadata=None)
+        links += f'<TiffData FirstC="{n}" PlaneCount="1"><UUID FileName="w{n}.ome.tif">'
+        links += f"urn:uuid:{n}</UUID></TiffData>"
+    Path("set/a.companion.ome").write_text(
+        start.format("all") + '<Image><Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="50" '
+        'SizeY="40" SizeZ="1" SizeC="5" SizeT="1" PhysicalSizeX="2" PhysicalSizeY="2">'
+        f"{links}</Pixels></Image></OME>"
+    )
+    Image.fromarray(GREY).save("set/a preview.png")
+    scan = io.read(given)
+    assert (scan.channel_axis, scan.spacing) == (0, (2, 2))
+    assert np.array_equal(scan.data, channels)
+    window = (slice(3, 9), slice(5, 20))
+    assert np.array_equal(io.inspect(given).lazy().data[window], scan.channels_last[window])

@@ -103,6 +103,7 @@ FORMATS = {form.name: form for form in (
     Format("GIF", "picture", rb"GIF8[79]a", results=".png", driver="Gif"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
            (*_MICROSCOPY, "unit"), streams=True, driver="GTiff"),
+    Format("OME companion", "tiff", rb"[^\0]*<OME\s", ".ome", driver="GTiff"),
     Format("GeoTIFF", "geotiff", holds=_EARTH, streams=True, driver="GTiff"),
     Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
            driver="JP2OpenJPEG"),

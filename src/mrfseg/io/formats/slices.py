@@ -81,13 +81,15 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
 
 
 def _linked_planes(folder: Path, request: formats.Request) -> Stored | None:
-    """Return the image that the folder's OME-TIFFs make up, if they name one another."""
-    files = [file for file in formats.files_in(folder) if formats.by_suffix(file)]
-    if len(files) < 2 or formats.by_suffix(files[0]) != formats.FORMATS["TIFF"]:
-        return None
-    if not formats.FORMATS["TIFF"].load().names_all(files):
+    """Return the image that the folder's OME-TIFFs make up, if they or a companion link them."""
+    tiff, present = formats.FORMATS["TIFF"], formats.files_in(folder)
+    files = [file for file in present if file.suffix == ".ome"]
+    files += [file for file in present if formats.by_suffix(file) == tiff]
+    if len(files) < 2:
         return None
     with naming(files[0]):
+        if not tiff.load().names_all(files):
+            return None
         stored = formats.inspect(files[0], request)
     return replace(stored, companions=tuple(files))
 

@@ -8,7 +8,6 @@ from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -54,13 +53,10 @@ def _has_mask_page(file: Any) -> bool:
 
 
 def names_all(files: list[Path]) -> bool:
-    """Tell whether the first of these TIFFs has OME notes that link the others to it."""
+    """Tell whether the first of these files has OME notes that link the others to it."""
     with tiff_pages.opened(files[0]) as file:
-        if not file.is_ome:
-            return False
-        notes = ElementTree.fromstring(file.ome_metadata)
-    linked = {each.get("FileName") for each in notes.iterfind(".//{*}UUID")}
-    return all(file.name in linked for file in files[1:])
+        linked = tiff_pages.linked_names(file.ome_metadata) if file.is_ome else ()
+    return {file.name for file in files[1:]} <= {*linked}
 
 
 def _describe(path: Path, file: Any, request: formats.Request) -> Stored:

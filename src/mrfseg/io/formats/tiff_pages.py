@@ -9,6 +9,7 @@ from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -52,12 +53,25 @@ def opened(path: Path) -> Iterator[Any]:
     complaints: list[str] = []
     token = _complaints.set(complaints)
     try:
-        with tifffile.TiffFile(path) as file:
+        with _through_companion(path) if path.suffix == ".ome" else tifffile.TiffFile(path) as file:
             yield file
     finally:
         _complaints.reset(token)
         if complaints:
             raise InputError(f"the file is truncated or damaged ({complaints[0]})")
+
+
+def linked_names(notes: str) -> list[str]:
+    """Return the names of the TIFFs that hold the planes of this OME-XML."""
+    links = ElementTree.fromstring(notes).iterfind(".//{*}UUID[@FileName]")
+    return [link.attrib["FileName"] for link in links]
+
+
+def _through_companion(path: Path) -> Any:
+    """Open the first of the TIFFs whose notes are in this file of OME-XML."""
+    if not (names := linked_names(notes := path.read_text("utf-8-sig"))):
+        raise InputError("its OME-XML names no TIFF that holds the pixels")
+    return tifffile.TiffFile(path.parent / names[0], omexml=notes)
 
 
 def check_whole(pages: Iterable[Any]) -> None:
@@ -89,7 +103,9 @@ def values(path: Path, file: Any, numbers: list[int]) -> Lazy:
     # Plain pixels in one run need no second pass over the tags, which a folder of slices feels.
     offset = None if len(chosen) > 1 or series.is_multifile else series.dataoffset
     if offset is not None and offset + series.nbytes <= file.filehandle.size:
-        return flat_file(path, shape, dtype.newbyteorder(file.byteorder), offset)
+        return flat_file(
+            Path(file.filehandle.path), shape, dtype.newbyteorder(file.byteorder), offset
+        )
     check_whole(found := [page for each in chosen for page in each])
 
     def whole() -> np.ndarray:
