@@ -21,6 +21,7 @@ _WEIGHT_BITS = 26  # For all of a pixel's weights, which leaves room for its cos
 _PENALTY_BITS = 56  # Likewise, in 64 bits.
 _FEWEST_UNITS = 1 << 12  # In a typical weight or cost gap; with fewer, 64 bits are used.
 _FEWEST_ENTRY_UNITS = 1 << 20  # An entry's error is the same for every pair, so it adds up.
+_MOST_ENTRY_UNITS = 1 << 44
 _FEWEST_INTEGER_UNITS = 2  # So that half a weight is whole.
 _MOST_UNITS = 2.0**1000  # Without weights, any difference in cost must decide.
 _PIECE = 256  # So many pixels are rounded at a time, in the cache.
@@ -61,12 +62,13 @@ class Precision(NamedTuple):
         return cls(dtype, units, units / entry_units if entries.any() else 0, whole)
 
     def halves(self, weight: np.ndarray) -> np.ndarray:
-        """Half of each weight, rounded. Beside a table none vanishes, since it may forbid."""
+        """Half of each weight, rounded. Where the table forbids pairs, none vanishes."""
         half = self.weight_units / 2
         if weight.dtype.kind != "f" and half >= 1:
             return np.multiply(weight, int(half), dtype=self.dtype, casting="unsafe")
         halves = np.rint(np.multiply(weight, half, dtype=float)).astype(self.dtype)
-        return halves if self.table is None else np.maximum(halves, weight > 0)
+        forbids = self.table is not None and self.table.min() < 0
+        return np.maximum(halves, weight > 0) if forbids else halves
 
     def leads(self, costs: np.ndarray, beta: float, pairs: Pairs, labels: np.ndarray) -> np.ndarray:
         """By node, each cost's lead over the pixel's lowest; last, that of the node's label.
@@ -110,21 +112,23 @@ def _share(
     """The table's share of `units`, and whether that leaves enough for all numbers."""
     exact = next((2.0**bits for bits in range(9) if not np.any(entries * 2**bits % 1)), math.inf)
     whole_weights = all(each.dtype.kind != "f" for each in pairs.weights)
-    most = units / _FEWEST_INTEGER_UNITS
-    if whole_weights and exact <= most:
-        return exact, costs.dtype.kind != "f" or _typical_gap(costs) * units >= _FEWEST_UNITS
+    most, entry = units / _FEWEST_INTEGER_UNITS, _typical(entries)
+    if whole_weights and exact <= most and costs.dtype.kind != "f":
+        return exact, True
+    costs_served = _typical_gap(costs) * units >= _FEWEST_UNITS
     if not entries.any():
-        return 1, _typical_gap(costs) * units >= _FEWEST_UNITS
+        return 1, costs_served
+    if whole_weights and (exact <= most or most * entry >= _FEWEST_ENTRY_UNITS):
+        return min(exact, most), costs_served
     sample = np.concatenate([each.flat[:: each.size // _SAMPLE | 1] for each in pairs.weights])
-    weight, entry = _typical(sample), _typical(entries)
-    if entries.size == 1:
-        share = 1.0
-    elif whole_weights and most * entry >= _FEWEST_ENTRY_UNITS:
-        return most, _typical_gap(costs) * units >= _FEWEST_UNITS
-    else:
-        share = min(exact, _power_below(math.sqrt(units * weight * entry), entry))
+    weight, share = _typical(sample), 1.0
+    if entries.size > 1:
+        # A typical entry gets as many units as a typical weight, unless either would overflow.
+        even = math.sqrt(units * weight * entry)
+        even = max(min(even, _MOST_ENTRY_UNITS * (entry / entries.max())), entry / entries.max())
+        share = min(exact, _power_below(even, entry))
     fine = share == exact or share * entry >= _FEWEST_ENTRY_UNITS
-    return share, fine and min(_typical_gap(costs), weight / share) * units >= _FEWEST_UNITS
+    return share, costs_served and fine and weight * units / share >= _FEWEST_UNITS
 
 
 def _power_below(dividend: float, divisor: float) -> float:
