@@ -17,15 +17,16 @@ from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network, Strip
 from mrfseg.resources import in_parallel, thread_count
 
 _SMALLEST_STRIP = 1 << 16  # Smaller ones gain less than it takes to wake a thread.
-_EASY_ROUNDS = 2  # After a cut that took no more, strips must be twice as large.
+# Strips must be twice as large after a cut of so few rounds, and four times where flow travels.
+_EASY_ROUNDS = 2
 _STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
 _WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 0.5, 40, 1 << 14
-_RAISES_PER_NODE = 0.04  # Then heights are so stale that measuring them again pays.
+_RAISES_PER_NODE = 0.03  # Then heights are so stale that measuring them again pays.
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
-_MOST_WAVES, _LENT_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
-_NARROW_SHARE = 0.2  # Of the mean capacity: an edge with no more room is a leak, not a channel.
+_MOST_WAVES, _DRAINED_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
+_NARROW_SHARE = 0.15  # Of the mean capacity: an edge with no more room is a leak, not a channel.
 _SAMPLE = 1024
 _compiled: set[tuple[type, np.dtype]] = set()
 
@@ -44,13 +45,18 @@ class MinCut:
         self._abandoned = self._was_easy = False
 
     def cut(
-        self, network: Network, marks: np.ndarray, prepare: Callable[[np.ndarray], None]
+        self,
+        network: Network,
+        marks: np.ndarray,
+        prepare: Callable[[np.ndarray], None],
+        travels: bool,
     ) -> None:
         """Find a maximum flow, given that only marked blocks hold excess that can move.
 
         `prepare(runs)` first brings the network up to date on those runs of nodes. The source
         side is then the nodes with a parent or a positive excess. All that are not tied to the
         source lie in blocks that are marked by then, and the caller sets their parents back to 0.
+        Flow `travels` if few nodes are linked to the source or the sink.
         """
         whole = start, stop = self.neighbourhood.start, self.neighbourhood.stop
         if (kind := (type(self.neighbourhood), network.flows.dtype)) not in _compiled:
@@ -68,7 +74,7 @@ class MinCut:
             self._was_easy &= taken <= _EASY_ROUNDS
             return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
 
-        seams, self._was_easy = self._seams(marks), True
+        seams, self._was_easy = self._seams(marks, travels), True
         if not seams:
             cut_strip(whole)
             return
@@ -84,10 +90,10 @@ class MinCut:
         frontier = self.neighbourhood.frontier(network, self.parents, runs)
         self._finish(network, marks, frontier, whole, clock)
 
-    def _seams(self, marks: np.ndarray) -> list[int]:
+    def _seams(self, marks: np.ndarray, travels: bool) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
         thick = _STRIP_PER_REACH * self.neighbourhood.reach
-        smallest = max(_SMALLEST_STRIP << self._was_easy, thick)
+        smallest = max(_SMALLEST_STRIP << (2 if travels else self._was_easy), thick)
         count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
@@ -112,7 +118,8 @@ class MinCut:
         patience = int(_WORK_PER_EDGE * self._edges_in(strip)) + _LEAST_PATIENCE
         while (ended := self._search(network, marks, frontier, strip, patience, clock)) is None:
             self._drain(network, marks, strip)
-            frontier, patience, clock = self._roots(network, marks, strip), 16 * patience, 0
+            frontier, clock = self._roots(network, marks, strip), 0
+            patience = max(4 * patience, _DRAINED_WORK_PER_EDGE * self._edges_in(strip))
         return ended
 
     def _search(
@@ -161,7 +168,7 @@ class MinCut:
         loans = (heights[nodes] < CUT_OFF) * network.excesses.dtype.type(narrow)
         network.excesses[nodes] -= loans
         marks[marked] = 1
-        patience = _LENT_WORK_PER_EDGE * self._edges_in(strip)
+        patience = _DRAINED_WORK_PER_EDGE * self._edges_in(strip)
         self._search(network, marks, self._roots(network, marks, strip), strip, patience)
         self.parents[nodes] = 0
         network.excesses[nodes] += loans

@@ -11,8 +11,7 @@ from mrfseg.lanes import LANES, Lanes, as_bits, as_flags, load, shuffle, store
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import CUT_OFF, Network, Strip
 
-_ROUND_TRIPS = 3  # Ways with more bends are quicker to follow breadth first.
-_ALL_SHUT = (1 << LANES) - 1
+_ROUND_TRIPS = 5  # Ways with more bends are quicker to follow breadth first.
 _STEPS = np.where(np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1, CUT_OFF, 1)
 _LENGTHS = np.array([_STEPS, _STEPS.cumsum(1), _STEPS[:, ::-1].cumsum(1)[:, ::-1]], np.int32)
 """By the bits of the edges that are shut: the length of each lane's step; and of its walk along the
@@ -32,7 +31,7 @@ def raster_passes(
 ) -> np.ndarray:
     """Returns marks on the blocks from which more nodes might be reached."""
     stale = np.ones((2, len(heights) >> BLOCK_BITS), np.uint8)
-    shut = np.empty((2, len(heights) // LANES, len(steps)), np.uint8)
+    shut = np.empty((2, len(steps), len(heights) // LANES), np.uint8)
     _find_shut(steps, *network[:2], len(heights), *shut, narrow, *strip)
     for _ in range(_ROUND_TRIPS):
         _pass_both_ways(steps, *shut, heights, _LENGTHS, *stale, *strip)
@@ -57,7 +56,7 @@ def _find_shut(
     for edge in range(steps.size):
         step = steps[edge]
         for group in range(start // LANES, stop // LANES):
-            link, place = edge * size + group * LANES, group * steps.size + edge
+            link, place = edge * size + group * LANES, edge * size // LANES + group
             ahead[place] = as_bits(load(capacity, link) - load(flow, link) <= narrow)
             behind[place] = as_bits(load(capacity, link - step) + load(flow, link - step) <= narrow)
 
@@ -78,6 +77,7 @@ def _along_row(heights: Lanes, walk: Lanes, before: Lanes, sign: int) -> tuple[L
 def _pass(
     step_of: Pointer,
     n_steps: int,
+    n_groups: int,
     shut: Pointer,
     height: Pointer,
     length: Pointer,
@@ -94,23 +94,28 @@ def _pass(
         if not stale[first >> BLOCK_BITS]:
             continue
         stale[first >> BLOCK_BITS] = 0
-        node = first if sign > 0 else first + BLOCK - LANES
-        before = load(height, node - sign * LANES)
-        before = _LAST(before, before) if sign > 0 else _FIRST(before, before)
-        reached = as_flags(0)
-        for _ in range(BLOCK // LANES):
-            old = new = load(height, node)
-            shut_in_row = _ALL_SHUT
-            for edge in range(n_steps):
-                step, bits = step_of[edge], np.int64(shut[node // LANES * n_steps + edge])
-                if step == 1:
-                    shut_in_row &= bits
-                else:
-                    new = min(new, load(height, node - sign * step) + load(length, bits * LANES))
-            new, before = _along_row(new, load(length, (walks + shut_in_row) * LANES), before, sign)
-            store(height, node, new)
-            reached = reached | (old == CUT_OFF) & (new != CUT_OFF)
-            node += sign * LANES
+        entry = first if sign > 0 else first + BLOCK - LANES
+        reached, in_row = as_flags(0), -1
+        for edge in range(n_steps):
+            step, bits = step_of[edge], edge * n_groups + entry // LANES
+            if step == 1:
+                in_row = edge
+                continue
+            for group in range(BLOCK // LANES):
+                node, shut_here = entry + sign * group * LANES, np.int64(shut[bits + sign * group])
+                old, near = load(height, node), load(height, node - sign * step)
+                new = min(old, near + load(length, shut_here * LANES))
+                store(height, node, new)
+                reached = reached | (old == CUT_OFF) & (new != CUT_OFF)
+        if in_row >= 0:
+            before, bits = load(height, entry - sign * LANES), in_row * n_groups + entry // LANES
+            before = _LAST(before, before) if sign > 0 else _FIRST(before, before)
+            for group in range(BLOCK // LANES):
+                node, shut_here = entry + sign * group * LANES, np.int64(shut[bits + sign * group])
+                old, walk = load(height, node), load(length, (walks + shut_here) * LANES)
+                new, before = _along_row(old, walk, before, sign)
+                store(height, node, new)
+                reached = reached | (old == CUT_OFF) & (new != CUT_OFF)
         if as_bits(reached):
             stale_back[first >> BLOCK_BITS] = 1
             for edge in range(n_steps):
@@ -132,6 +137,7 @@ def _pass_both_ways(
     stop: int,
 ) -> None:
     step, height, length, n_steps = flat(steps), flat(heights), flat(lengths), steps.size
+    behind, ahead, groups = flat(shut_behind), flat(shut_ahead), heights.size // LANES
     forwards, backwards = flat(stale_forwards), flat(stale_backwards)
-    _pass(step, n_steps, flat(shut_behind), height, length, forwards, backwards, start, stop, 1)
-    _pass(step, n_steps, flat(shut_ahead), height, length, backwards, forwards, start, stop, -1)
+    _pass(step, n_steps, groups, behind, height, length, forwards, backwards, start, stop, 1)
+    _pass(step, n_steps, groups, ahead, height, length, backwards, forwards, start, stop, -1)

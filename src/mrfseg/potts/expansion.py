@@ -14,6 +14,7 @@ from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import Network
 from mrfseg.potts.moves import Move, as_curve, make
 from mrfseg.potts.pairs import Pairs
+from mrfseg.potts.rounding import mostly_tied
 from mrfseg.resources import in_parallel
 
 _BLOCKS_PER_TASK = 1 << 12
@@ -60,6 +61,7 @@ class Expansion:
         moved_at = [0] * len(order)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
         bonuses = [int(all_first and n_labels > 2)] * len(order)
+        travels = mostly_tied(costs.T, labels)
         clock = itertools.count(1)
 
         def gains(turn: int) -> bool:
@@ -77,7 +79,7 @@ class Expansion:
                 move = Move(labels, paid, _chosen(costs, offers), 0, offers)
             else:
                 move = Move(labels, paid, costs[turn], turn)
-            return self._move(network, marks, move, bonus, changed_at, now)
+            return self._move(network, marks, move, bonus, travels, changed_at, now)
 
         if is_exact:  # One turn each gives the minimum.
             for alpha in order[all_first:]:
@@ -127,12 +129,13 @@ class Expansion:
         marks: np.ndarray,
         move: Move,
         bonus: int,
+        travels: bool,
         changed_at: np.ndarray,
         now: int,
     ) -> bool:
         nodes = self._pairs.neighbourhood
         given = (network, network.tied, self._half_weights, self._entries, *move, bonus)
-        self._min_cut.cut(network, marks, lambda runs: self._pairs.rebuild(*given, runs))
+        self._min_cut.cut(network, marks, lambda runs: self._pairs.rebuild(*given, runs), travels)
         sides = (nodes.arcs, nodes.first_arcs, network.excesses, self._min_cut.parents)
         runs = blocks.runs(marks, nodes.start, nodes.stop)
         count = np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1

@@ -16,7 +16,8 @@ from mrfseg.resources import available_memory, check_memory
 
 _TREE_BYTES = 33
 _FLOWS_ALWAYS_KEPT_BYTES = 64 << 20
-_MOST_FLOWS = 32  # Of those that take more memory than that.
+# Beyond that memory. A table's flows are larger, and serve the next label well, so fewer are kept.
+_MOST_POTTS_FLOWS, _MOST_TABLE_FLOWS = 64, 32
 
 
 class Solver:
@@ -59,8 +60,9 @@ class Solver:
         needed = ((n_labels + 1) * nodes + 2 * edges) * width + _TREE_BYTES * nodes + flow_bytes
         check_memory(needed, f"a graph cut of {n_labels} labels on costs of shape {pairs.shape}")
         kept = _FLOWS_ALWAYS_KEPT_BYTES // flow_bytes
-        if kept < min(n_labels, _MOST_FLOWS):
-            kept = min(1 + max(available_memory() - needed, 0) // 2 // flow_bytes, _MOST_FLOWS)
+        most = _MOST_POTTS_FLOWS if self._table is None else _MOST_TABLE_FLOWS
+        if kept < min(n_labels, most):
+            kept = min(1 + max(available_memory() - needed, 0) // 2 // flow_bytes, most)
         half_weights = pairs.by_edge(precision.halves, precision.dtype)
         return Expansion(pairs, half_weights, precision.table, kept)
 

@@ -8,6 +8,7 @@ from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
 from mrfseg.lanes import aligned_empty
 from mrfseg.potts.pairs import GraphPairs
+from mrfseg.potts.rounding import mostly_tied
 from mrfseg.potts.weights import check_weights
 from mrfseg.resources import check_memory
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 _BYTES_PER_ENTRY = 90
 # Smaller graphs stay in the cache however their nodes are numbered. One cut repays renumbering
 # only if most nodes have no preference, so that flow must cross the graph.
-_SAMPLE = 256
 _RENUMBERED_NODES = 1 << 14
 _ROUNDING = 1e-5  # Mirrored floats may differ by this share.
 
@@ -31,10 +31,7 @@ def matrix_pairs(
     if connectivity != 1:
         raise InputError("the matrix says which nodes are neighbours: leave out `connectivity`")
     check_memory(_BYTES_PER_ENTRY * matrix.nnz, f"a graph of {matrix.nnz} entries")
-    sample = costs[:: n_nodes // _SAMPLE | 1]
-    renumber = n_nodes >= _RENUMBERED_NODES and (
-        n_labels > 2 or np.mean(sample[:, 0] == sample[:, -1]) > 0.5
-    )
+    renumber = n_nodes >= _RENUMBERED_NODES and (n_labels > 2 or mostly_tied(costs))
     return GraphPairs(n_nodes, *_listed(matrix, n_nodes, mask), mask, renumber)
 
 

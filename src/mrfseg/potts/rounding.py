@@ -144,6 +144,17 @@ def _typical_gap(costs: np.ndarray) -> float:
         return _typical(ranked[:, 1:2] - ranked[:, :1])
 
 
+def mostly_tied(costs: np.ndarray, labels: np.ndarray | None = None) -> bool:
+    """Whether most rows of costs `(N, K)` prefer no label, as where there are only seeds.
+
+    Rows whose `labels` are negative are masked.
+    """
+    some = slice(None, None, len(costs) // 256 | 1)
+    tied = (costs[some] == costs[some, :1]).all(axis=1)
+    tied = tied if labels is None else tied[labels[some] >= 0]
+    return bool(2 * np.count_nonzero(tied) > len(tied))
+
+
 def _typical(values: np.ndarray) -> float:
     positive = np.sort(values[values > 0])
     return float(positive[len(positive) // 2]) if len(positive) else math.inf
