@@ -213,6 +213,7 @@ def test_ctrl_c_ends_a_long_solve():
 def test_with_bounds_checks(tmp_path):
     checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     chosen = "brute_force or no_expansion or far_neighbours or thin_grids or never_raise or seeds"
+    chosen = f"({chosen}) and not (0.37 or 1000000000 or forbidden)"  # Those only compile more.
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen]
     command += [__file__, __file__.replace("test_minimize", "test_tables_and_graphs")]
     run = subprocess.run(command, env=checked, capture_output=True, text=True)

@@ -243,3 +243,15 @@ CHAIN = sparse.csr_array([[0, 1, 0], [0, 0, 1], [0, 0, 0]])
 def test_bad_tables_and_graphs_are_named(change, message):
     with pytest.raises(mrfseg.InputError, match=message):
         mrfseg.minimize(**{"costs": np.zeros((3, 2)), "weights": CHAIN, **change})
+
+
+def test_edges_that_differ_by_direction_as_the_manual_folds_them():
+    rng = np.random.default_rng(10)
+    costs, upper, *_ = problems.scattered(200, 2, rng)
+    (i, j), there = upper.tocoo().coords, upper.data
+    back = rng.integers(0, 99, len(there))
+    folded = costs.astype(float)
+    np.add.at(folded[:, 1], np.r_[j, i], np.r_[there - back, back - there] / 2)
+    found = mrfseg.minimize(folded, sparse.coo_array(((there + back) / 2, (i, j)), upper.shape))
+    edges, table = (np.r_[i, j], np.r_[j, i], np.r_[there, back]), np.array([[0, 1], [0, 0]])
+    assert found.energy == reference.best_expansion(costs, edges, found.labels * 0, 1, table)

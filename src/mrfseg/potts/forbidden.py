@@ -66,7 +66,8 @@ def _allowed_start(
     for label in np.flatnonzero(options.all(axis=0) & may_touch.diagonal()):
         return np.full(pairs.shape, label, np.int32)
 
-    # Mackworth's arc consistency settles it where labels are ordered, and where there are two.
+    # Mackworth's arc consistency. Where labels are ordered, each pixel's highest or lowest
+    # remaining label then serves, and no guess is needed.
     links = _links(pairs, inside)
     if (stuck := _prune(options, links, may_touch, np.arange(len(options)))) is not None:
         pixel = tuple(map(int, np.unravel_index(stuck, pairs.shape)))
@@ -76,10 +77,10 @@ def _allowed_start(
         )
     firsts, seconds = links[0].nonzero()
     for _ in range(_SEARCH_WORK // options.size + _FEWEST_GUESSES):
-        labels = options.argmax(axis=1)
-        clashes = np.flatnonzero(~may_touch[labels[firsts], labels[seconds]])
-        if not len(clashes):
-            return labels.reshape(pairs.shape).astype(np.int32)
+        for labels in len(may_touch) - 1 - options[:, ::-1].argmax(axis=1), options.argmax(axis=1):
+            clashes = np.flatnonzero(~may_touch[labels[firsts], labels[seconds]])
+            if not len(clashes):
+                return labels.reshape(pairs.shape).astype(np.int32)
         node, guess = firsts[clashes[:1]], options.copy()
         guess[node] = np.arange(len(may_touch)) == labels[node]
         if _prune(guess, links, may_touch, node) is None:

@@ -144,7 +144,7 @@ class GraphPairs:
 
     def by_edge(self, rounded: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> np.ndarray:
         edges = aligned_zeros((self.neighbourhood.n_edges,), dtype)
-        edges[self._layout.places] = rounded(self.weights[0])
+        edges.put(self._layout.places, rounded(self.weights[0]))
         return edges
 
     def place(self, labels: np.ndarray | int, nodes: np.ndarray) -> None:
@@ -158,7 +158,7 @@ class GraphPairs:
         return labels
 
     def values(self, pixels: np.ndarray) -> Iterator[PairValues]:
-        ends = pixels[self._ends]
+        ends = pixels.take(self._ends)
         yield PairValues(ends[:, 0], ends[:, 1], self.weights[0])
 
 
