@@ -20,7 +20,7 @@ from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.models.model import Model
 
-_ONLY_FOR_FITTING = ("n_classes", "start", "variance", "refit", "features", "backbone")
+_ONLY_FOR_FITTING = ("n_classes", "start", "variance", "refit", "features")
 
 
 @dataclass
@@ -38,7 +38,8 @@ class Segmenter:
     def share_model(self) -> None:
         """Fit one model to all inputs. An input that cannot join in fails, and the rest go on."""
         startup.load_numba()
-        pool, names = Pool(), dict[int, str]()
+        pool = Pool(self.options.get("features"), self.options.get("backbone"))
+        names: dict[int, str] = {}
         for job in self.plan.jobs:
             try:
                 if job.header:
