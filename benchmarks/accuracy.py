@@ -104,9 +104,10 @@ def sandstone(data: Path) -> Rows:
     for path in sorted((data / "sandstone/images").iterdir()):
         image = read(path).data
         truth = mrfseg.io.read_labels(data / "sandstone/labels" / f"{path.stem}.png").data
+        truth = truth * (image > 0)  # Zero is padding. The peers get it masked.
         found = {"mrfseg": mrfseg.segment(image, 4).labels, **by_value(image, truth > 0, 4)}
         cases.append({name: accuracy(each, truth) for name, each in found.items()})
-    yield "sandstone, no mask, accuracy", mean_of(cases)
+    yield "sandstone, no mask, accuracy off the padding", mean_of(cases)
 
 
 def nuclei(data: Path) -> Rows:

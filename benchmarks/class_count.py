@@ -1,9 +1,9 @@
-"""How often `n_classes="auto"` finds the true count of seeded phantoms, and how fast."""
+"""How often `n_classes="auto"` finds the true count of seeded phantoms."""
 
 import itertools
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,9 @@ import numpy as np
 import typer
 from scipy import ndimage
 
+import mrfseg
 from benchmarks.phantoms import smooth_field
-from benchmarks.timing import describe_machine, fastest
 from mrfseg import io
-from mrfseg.models.count import find_classes
 
 Shape = tuple[int, ...]
 LAYOUTS = ("voronoi", "argmax", "bands", "stripes", "discs", "unequal")
@@ -82,19 +81,15 @@ def phantom(
     return np.add([ndimage.gaussian_filter(1.0 * mean[labels], blur) for mean in means.T], noise)
 
 
-def standardised(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    inside = image[:, usable]
-    centred = (image.T - inside.mean(axis=1)) / np.maximum(inside.std(axis=1), 1e-12)
-    return np.ascontiguousarray(centred.T, np.float32)
-
-
 def count(image: np.ndarray, usable: np.ndarray) -> int:
-    return len(find_classes(standardised(image, usable), usable))
+    """The classes that `segment` finds in an image `(C, *grid)`."""
+    with warnings.catch_warnings(action="ignore"):
+        return len(mrfseg.segment(image, "auto", mask=usable, channel_axis=0).classes)
 
 
 @app.command()
 def phantoms(cases: int = 300, first_seed: int = 100_000) -> None:
-    """Share of right counts. The method's constants were chosen on seeds below 10,000."""
+    """Share of right counts. The judge was not fitted on these phantoms."""
     for number, (family, choices) in enumerate(FAMILIES.items()):
         errors = defaultdict(list)
         for seed in range(first_seed, first_seed + cases):
@@ -133,21 +128,6 @@ def real(data: Path = Path("../shared/data")) -> None:
         counts[name].append(count(image, usable))
     for name, found in counts.items():
         print(name, *found)
-
-
-@app.command()
-def speed() -> None:
-    """Milliseconds for one call."""
-    print(describe_machine())
-    rng = np.random.default_rng(0)
-    for shape, channels in itertools.product(
-        ((128,) * 2, (512,) * 2, (2048,) * 2, (128,) * 3), (1, 3)
-    ):
-        labels = (np.indices(shape) // 40).sum(axis=0) % 4
-        usable = labels >= 0
-        features = standardised(phantom(labels, rng, channels=channels), usable)
-        seconds, centres = fastest(partial(find_classes, features, usable), 3)
-        print(f"{shape} x {channels}: {1000 * seconds:.0f} ms, {len(centres)} classes of 4")
 
 
 if __name__ == "__main__":

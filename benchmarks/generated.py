@@ -1,8 +1,10 @@
 """Seeded images whose layout, balance, blur, noise, shading, padding and faults are all random."""
 
+import string
 from dataclasses import dataclass, field
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage, spatial
 
 Shape = tuple[int, ...]
@@ -122,11 +124,15 @@ def _stripes(shape: Shape, k: int, size: float, rng: Rng) -> np.ndarray:
 
 
 def _scattered(shape: Shape, k: int, size: float, rng: Rng) -> np.ndarray:
-    return rng.choice(k, shape, p=_shares(k, rng))
+    """Classes with no spatial order, or single bright points over the others."""
+    if rng.random() < 0.6:
+        return rng.choice(k, shape, p=_shares(k, rng))
+    points = rng.random(shape) < between(rng, 1e-3, 0.03)
+    return np.where(points, k - 1, _blobs(shape, max(k - 1, 1), size, rng))
 
 
 _LAYOUTS = {_bands: 14, _blobs: 16, _phases: 16, _grains: 8, _objects: 28, _lines: 11, _stripes: 5}
-_LAYOUTS[_scattered] = 2
+_LAYOUTS[_scattered] = 3
 _NOISES = {"gaussian": 38, "unequal": 14, "photons": 14, "speckle": 10, "rician": 7, "heavy": 8}
 _NOISES["none"] = 9
 
@@ -165,7 +171,7 @@ def _noisy(clean: np.ndarray, labels: np.ndarray, kind: str, sd: float, rng: Rng
         return 10 ** (decibels * clean / 10) * rng.gamma(looks, 1 / looks, clean.shape)
     if kind == "heavy":
         return clean + 0.7 * sd * rng.standard_t(rng.uniform(2, 5), clean.shape)
-    width = between(rng, 0.5, 2) if rng.random() < 0.35 else 0
+    width = between(rng, 0.5, 2.6) if rng.random() < 0.35 else 0
     noise = np.stack([smooth_noise(labels.shape, width, rng) for _ in clean.T], axis=-1)
     noise *= min(sd, 0.6) if width else sd
     if clean.shape[-1] > 1 and rng.random() < 0.4:
@@ -199,7 +205,7 @@ def outside(grid: Shape, rng: Rng) -> np.ndarray:
     ball = sum(axis**2 for axis in axes) + rng.choice([0, 0.08]) * smooth_noise(grid, 6, rng)
     depth = [rng.choice([1, -1]) * axes[0], np.abs(axes).max(axis=0), slant, ball, ball]
     chosen = depth[rng.integers(len(depth))]
-    return chosen >= np.quantile(chosen, 1 - between(rng, 0.02, 0.65))
+    return chosen >= np.quantile(chosen, 1 - between(rng, 0.02, 0.85))
 
 
 def padded(case: Case, rng: Rng) -> Case:
@@ -221,6 +227,33 @@ def generated(seed: int, n_classes: int | None = None) -> Case:
         case = _attempt(k, rng)
         if np.bincount(case.truth.ravel(), minlength=k + 1)[1:].min() >= 30:
             return case
+
+
+def drawing(seed: int) -> Case:
+    """Writing or shapes on spotless paper, in flat or grainy inks, with soft or hard edges."""
+    rng = np.random.default_rng(seed)
+    k, grid = int(rng.choice([2, 2, 2, 3, 3, 4])), tuple(rng.integers(80, 260, 2))
+    labels = [_lines, _lines, _objects, _phases][rng.integers(4)](grid, k, between(rng, 2, 8), rng)
+    if np.bincount(labels.ravel(), minlength=k).min() < 30:
+        return drawing(seed + 10**9)
+    if rng.random() < 0.35:
+        return _printed(grid, rng)
+    inks = np.r_[0, rng.permutation(np.cumsum(rng.uniform(1, 2, k - 1)))]
+    grain = rng.choice([0, rng.uniform(0.02, 0.2)]) * smooth_noise(grid, rng.choice([0, 1]), rng)
+    image = ndimage.gaussian_filter(inks[labels] + grain * (labels > 0), rng.uniform(0, 1.2))
+    image = image / image.max() * rng.uniform(150, 255)
+    image = (image if rng.random() < 0.5 else 255 - image).round().astype(np.float32)
+    return Case(image, (labels + 1).astype(np.uint8), k, traits=["drawing"])
+
+
+def _printed(grid: Shape, rng: Rng) -> Case:
+    page, size = Image.new("L", grid), int(between(rng, 10, 48))
+    letters = rng.choice(list(string.ascii_letters + " " * 12), (grid[1] // size + 1, 40))
+    text = "\n".join(map("".join, letters[: rng.integers(1, len(letters) + 1)]))
+    ImageDraw.Draw(page).multiline_text((2, 2), text, 255, ImageFont.load_default(size))
+    ink = ndimage.gaussian_filter(np.array(page, "f"), rng.choice([0, rng.uniform(0.3, 1)])).round()
+    truth = (np.array(page) > 127) + np.uint8(1)
+    return Case(255 - ink if rng.random() < 0.7 else ink, truth, 2, traits=["drawing"])
 
 
 def _attempt(k: int, rng: Rng) -> Case:

@@ -148,7 +148,9 @@ def _spoilt(case: Case, rng: Rng) -> Case:
     image[blank] = 0
     case.image = image.astype(np.float32)
     if case.mask is not None and sometimes("stripped", 0.3):
-        case.image, case.mask, case.padding = case.image * case.mask, None, 0
+        margins = [(0, int(n * rng.choice([0, rng.random()]))) for n in grid]
+        image, truth = np.pad(case.image * case.mask, margins), np.pad(case.truth, margins)
+        return Case(image, truth, case.n_classes, None, 0, case.traits)
     elif case.traits[0] == "sandstone" and sometimes("masked", 0.4):
         rows, columns = np.ogrid[-1 : 1 : grid[0] * 1j, -1 : 1 : grid[1] * 1j]
         case.mask = ~blank & (np.hypot(rows, columns) < (0.8 if min(grid) > 900 else 1.3))

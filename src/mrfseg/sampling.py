@@ -11,6 +11,11 @@ MOST_SAMPLE_PIXELS = 4 * SAMPLE_PIXELS
 """With the masked ones."""
 _WINDOW_PIXELS = 1000
 _EXTREME_WINDOWS = 4
+_LEVELS = 16
+_CONSTANT_THINNING = (
+    12  # Windows of one value are chosen this much less often, as they tell little.
+)
+_ROUGHNESS_PIXELS = 24
 _BANDS_LOOKED_AT = 3
 _SAMPLE = 1 << 15
 # The roots of x^(d+1) = x + 1. Multiples of their powers never fall into rows or columns.
@@ -76,6 +81,8 @@ class Windows(NamedTuple):
     """Those below any one value lie evenly over the image."""
     counts: np.ndarray
     brightness: np.ndarray
+    roughness: np.ndarray
+    """The variance of a few pixels' brightness; very large where one of them is masked."""
     corners: np.ndarray
     """Shape `(n, ndim)`, in the whole image."""
 
@@ -90,24 +97,42 @@ class Windows(NamedTuple):
     ) -> "Windows":
         """Those that hold data, in a part that begins at `origin` of the whole image."""
         counts = _window_sums(inside, sides, np.int32)
-        sums = sum(
-            _window_sums(np.where(inside, band, 0), sides, np.float64)
-            for band in bands[:: math.ceil(len(bands) / _BANDS_LOOKED_AT)]
-        )
+        bands = bands[:: math.ceil(len(bands) / _BANDS_LOOKED_AT)]
+        sums = sum(_window_sums(np.where(inside, band, 0), sides, np.float64) for band in bands)
         occupied = counts > 0
-        corners = np.argwhere(occupied) * sides + origin
-        ranks = even_ranks(corners // sides, shift)
-        return cls(ranks, counts[occupied], (sums / np.maximum(counts, 1))[occupied], corners)
+        corners, brightness = np.argwhere(occupied) * sides, sums[occupied] / counts[occupied]
+        few = (
+            (np.arange(_ROUGHNESS_PIXELS) + 0.5)
+            * _IRRATIONALS[len(sides)] ** -np.c_[1 : len(sides) + 1]
+            % 1
+        )
+        places = corners.T[..., None] + (few * np.c_[list(sides)]).astype(int)[:, None]
+        at = tuple(np.minimum(places, np.reshape(inside.shape, (-1, 1, 1)) - 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            levels = np.where(inside[at], sum(band[at].astype(float) for band in bands), np.nan)
+            roughness = np.nan_to_num((levels - levels[:, :1]).var(axis=1), nan=np.inf)
+        corners += origin
+        return cls(
+            even_ranks(corners // sides, shift), counts[occupied], brightness, roughness, corners
+        )
 
     def taken(self, kept: np.ndarray) -> "Windows":
         return Windows(*(column[kept] for column in self))
 
     def chosen(self, sides: tuple[int, ...], pixels: int = SAMPLE_PIXELS) -> np.ndarray:
-        """Evenly spread ones, with the darkest and brightest added so that rare classes show."""
-        spread = np.argsort(self.ranks)[: MOST_SAMPLE_PIXELS // math.prod(sides)]
+        """Evenly spread ones, and for rare classes the extremes and the flattest of each level."""
+        thinned = self.ranks * np.where(self.roughness == 0, _CONSTANT_THINNING, 1)
+        spread = np.argsort(thinned)[: MOST_SAMPLE_PIXELS // math.prod(sides)]
         spread = spread[: np.cumsum(self.counts[spread]).searchsorted(pixels) + 1]
         by_level = np.lexsort((self.ranks, self.brightness))
-        kept = np.union1d(spread, np.r_[by_level[:_EXTREME_WINDOWS], by_level[-_EXTREME_WINDOWS:]])
+        extremes = np.r_[by_level[:_EXTREME_WINDOWS], by_level[-_EXTREME_WINDOWS:]]
+        by_roughness = np.lexsort((self.ranks, self.roughness))
+        ends = self.brightness[extremes] if len(extremes) else np.zeros(1)
+        levels = np.linspace(ends.min(), ends.max(), _LEVELS + 1)[1:-1].searchsorted(
+            self.brightness
+        )
+        flattest = by_roughness[np.unique(levels[by_roughness], return_index=True)[1]]
+        kept = np.union1d(spread, np.r_[extremes, flattest])
         return kept[np.lexsort(self.corners[kept].T[::-1])]
 
 

@@ -13,6 +13,7 @@ SAVED_PARTS: dict[str, str] = {
     "embedding": "mrfseg.learning.embedding:Embedding",
     "filters": "mrfseg.features.multiscale:FilterBank",
     "forest": "mrfseg.learning.forest:Forest",
+    "mixtures": "mrfseg.models.components:Mixtures",
 }
 """The dataclasses that a saved model's `likelihood` may consist of, by their names in the file.
 

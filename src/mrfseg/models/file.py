@@ -18,7 +18,7 @@ FORMAT, VERSION = "mrfseg model", 2
 
 def _from_version_1(stored: Stored) -> Stored:
     """Its classes were their means and covariances alone, and padding took the nearest class."""
-    return stored | {"likelihood": None, "padding": []}
+    return stored | {"likelihood": None, "padding": [], "temperature": None, "rim_width": 0}
 
 
 _MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_version_1}

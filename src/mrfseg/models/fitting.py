@@ -7,7 +7,6 @@ import numpy as np
 
 from mrfseg.labelling import Labelling
 from mrfseg.models.densities import Densities
-from mrfseg.models.gain import GainFit
 from mrfseg.models.moments import Moments
 from mrfseg.models.variances import CovarianceRule
 from mrfseg.sampling import Sites
@@ -41,19 +40,12 @@ class FittedClasses:
     images the likeliest classes are not the ones that the user means."""
     whiteness: float
     """From 0 for correlated residuals to 1 for white ones."""
-    shading: GainFit | None = None
-    """With it, the classes are those of the features divided by its gain."""
 
     def costs(self, features: np.ndarray) -> np.ndarray:
-        return self.densities.costs(features / self.shading.field if self.shading else features)
+        return self.densities.costs(features)
 
     def refit(self, features: np.ndarray, labelling: Labelling) -> Self:
-        densities, shading, n_classes = self.densities, self.shading, len(self.densities.means)
-        if shading:
-            members = memberships(labelling, n_classes, shading.sites)
-            # Beside frozen classes, the gain also matches this scan's overall scale to theirs.
-            shading = shading.refit(features, densities, members, unit_mean=not self.frozen)
-            features = features / shading.field
+        densities, n_classes = self.densities, len(self.densities.means)
         pixels, sites = features.reshape(len(features), -1), self.sites
         points, own = pixels.take(sites.at, axis=1), memberships(labelling, n_classes, sites.at)
         if not self.frozen:
@@ -69,7 +61,7 @@ class FittedClasses:
             white_share = _white_share(moments, like, following - points)
         whiteness = float(np.interp(white_share, (_CORRELATED_BELOW, _WHITE_ABOVE), (0, 1)))
         if self.frozen:
-            return replace(self, whiteness=whiteness, shading=shading)
+            return replace(self, whiteness=whiteness)
         if self.anchors:
             moments = self.anchors.joined(moments, whiteness)
         elif white_share < _CORRELATED_BELOW and self.covariance_rule.is_auto:
@@ -78,7 +70,7 @@ class FittedClasses:
             power = np.float32(_INTERIOR_POWER * (_CORRELATED_BELOW - white_share))
             moments = moments.recentred(points, own * (inside + _LEAST_INTERIOR) ** power)
         densities = self.covariance_rule.fitted(densities, moments, whiteness)
-        return replace(self, densities=densities, whiteness=whiteness, shading=shading)
+        return replace(self, densities=densities, whiteness=whiteness)
 
 
 def _white_share(moments: Moments, like_pairs: np.ndarray, steps: np.ndarray) -> float:

@@ -22,8 +22,9 @@ def fractions(
         return probabilities.copy()
     units = Standardizer.of_classes(model.densities())
     features, classes = units.features(bands, inside), units.inward(model.densities())
-    around = local_mean(probabilities, inside, 1)
     first = probabilities.argmax(axis=0)[None]
+    # Labels, since a faint probability everywhere would let noise pass for a share.
+    around = local_mean(np.equal.outer(range(len(probabilities)), first[0]), inside, 1)
     first_share = np.take_along_axis(around, first, 0)[0]
     np.put_along_axis(around, first, -1, 0)
     second = around.argmax(axis=0)[None]

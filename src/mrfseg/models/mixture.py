@@ -18,8 +18,7 @@ _MOST_POINTS = 4096
 _CLEAR_LEAD = 0.01  # Nats a pixel.
 _MODE_BINS, _MODE_WINDOW = 96, 13
 _LOWEST_MODE = 0.02  # Of the highest. Lower bumps are chance, in a tail.
-_STRAY_SHARE = 0.002
-_MOST_MOVES = 8
+_RESTARTS = 4
 _SAME_START_WITHIN = 0.2  # Of the image's standard deviation.
 
 
@@ -44,23 +43,24 @@ class WeightedSample(NamedTuple):
         counts = np.diff(edges, append=len(ranked)).astype(float)
         return cls((np.add.reduceat(ranked, edges) / counts)[None], counts)
 
-    def beyond(self, scores: np.ndarray, share: float) -> np.ndarray:
-        """The point whose score only this share of the weight exceeds."""
-        order = np.argsort(-scores)
-        passed = np.cumsum(self.weights[order])
-        return self.points[:, order[passed.searchsorted(share * passed[-1])]]
-
 
 class Mixture(NamedTuple):
     classes: Densities
     proportions: np.ndarray
     log_likelihood: float
-    worst_overlap: float
-    """The largest share of any class that the others would claim."""
 
 
 def from_kmeans(sample: WeightedSample, k: int, rng: np.random.Generator) -> np.ndarray:
     return kmeans(sample.points.T, k, rng, sample.weights)
+
+
+def restarts(sample: WeightedSample, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """K-means centres from several seeds, the tightest first."""
+
+    def spread(centres: np.ndarray) -> float:
+        return squared_distances(sample.points.T, centres).min(axis=0) @ sample.weights
+
+    return sorted((from_kmeans(sample, k, rng) for _ in range(_RESTARTS)), key=spread)
 
 
 def from_random(sample: WeightedSample, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -115,11 +115,10 @@ class MixtureEM:
             classes = classes.learnt(points, members)
             moments = Moments.of(points, members * classes.influence(points))
             classes = self.spread.fitted(classes, moments, 1.0)
-        kept = (posteriors * members).sum(axis=1) / (members.sum(axis=1) + 1e-30)
-        return Mixture(classes, proportions, float(log_likelihood), float(1 - kept.min()))
+        return Mixture(classes, proportions, float(log_likelihood))
 
-    def best(self, starts: list[np.ndarray], so_far: Mixture | None = None) -> Mixture:
-        """The mixture so far, or else from the first centres, unless others do clearly better.
+    def best(self, starts: list[np.ndarray]) -> Mixture:
+        """The mixture from the first centres, unless others do clearly better.
 
         Real classes fit no model exactly, so a slight lead in likelihood means nothing.
         """
@@ -127,41 +126,6 @@ class MixtureEM:
         for centres in starts:
             rounded = np.rint(centres / _SAME_START_WITHIN).astype(int)
             distinct.setdefault(np.sort(rounded, axis=0).tobytes(), centres)
-        first, *others = ([so_far] if so_far else []) + [self.run(c) for c in distinct.values()]
+        first, *others = [self.run(c) for c in distinct.values()]
         best = max(others, key=lambda mixture: mixture.log_likelihood, default=first)
         return best if best.log_likelihood > first.log_likelihood + _CLEAR_LEAD else first
-
-    def rearranged(self, mixture: Mixture) -> Mixture:
-        """Join the two closest classes and use the freed one elsewhere, while that clearly helps.
-
-        K-means tends to split a large class, and so to join small ones or pass them over.
-        """
-        for _ in range(min(len(mixture.proportions) - 2, _MOST_MOVES)):
-            means = mixture.classes.means
-            gaps = squared_distances(means, means) + np.diag(np.full(len(means), np.inf))
-            kept, freed = divmod(int(gaps.argmin()), len(means))
-            moved = self.best(_moves(self.sample, mixture, kept, freed))
-            lead = 0 if mixture.classes.alike(kept, freed) else _CLEAR_LEAD
-            if moved.log_likelihood <= mixture.log_likelihood + lead:
-                break
-            mixture = moved
-        return mixture
-
-
-def _moves(sample: WeightedSample, mixture: Mixture, kept: int, freed: int) -> list[np.ndarray]:
-    """Centres with two classes joined: the freed one splits the widest, or takes the strays."""
-    means, k = mixture.classes.means.copy(), len(mixture.proportions)
-    means[kept] = np.average(means[[kept, freed]], 0, mixture.proportions[[kept, freed]])
-    costs = mixture.classes.costs(sample.points)
-    at_stray, at_widest = means, means.copy()
-    at_stray[freed] = sample.beyond(costs.min(axis=0), _STRAY_SHARE)
-
-    members = np.eye(k)[:, costs.argmin(axis=0)] * sample.weights
-    counts, centres, scatters = Moments.of(sample.points, members)
-    variances, axes = np.linalg.eigh(scatters / np.maximum(counts, 1)[:, None, None])
-    excess = counts * (variances[:, -1] - np.median(variances[:, -1]))
-    excess[[kept, freed]] = -np.inf
-    wide = excess.argmax()
-    half = axes[wide, :, -1] * np.sqrt(max(variances[wide, -1], 0))
-    at_widest[wide], at_widest[freed] = centres[wide] - half, centres[wide] + half
-    return [at_widest, at_stray]

@@ -77,6 +77,10 @@ class Model:
     """For that method and connectivity."""
     grain: float = 1.0
     """How many pixels wide the noise is, where the structure is wider still."""
+    temperature: float | None = None
+    """If there is one, a pixel's log odds are divided by it, so that its doubt is honest."""
+    rim_width: int = 0
+    """A class this thin or thinner, between two that it is a blend of, is shared between them."""
 
     def __post_init__(self) -> None:
         means = _numbers("means", self.means)
@@ -112,6 +116,11 @@ class Model:
         checks.strength("beta", self.beta)
         if not 1 <= self.grain < np.inf:
             raise InputError(f"grain must be 1 or more, not {self.grain}")
+        if self.temperature is not None and not checks.is_positive(self.temperature):
+            raise InputError(f"temperature must be positive, not {self.temperature}")
+        checks.whole_number("rim_width", self.rim_width, 0)
+        if self.rim_width and k > 127:
+            raise InputError(f"rim_width must be 0 with as many as {k} classes")
         if (bad := self.classes[~_positive_definite(self.used_covariances)]).size:
             raise InputError(f"the covariance of class {bad[0]} is not positive definite")
         defaults = _parameters(class_model_named(self.class_model).around(self.means))

@@ -84,7 +84,8 @@ def test_costs_equal_scipys(name, reference, channels):
 def test_student_classes_learn_heavy_tails_and_make_fewer_errors():
     _, truth = phantom((128, 128))
     image = 2.5 * truth + np.random.default_rng(0).standard_t(3, truth.shape)
-    gaussian, student = (mrfseg.segment(image, 3, class_model=n) for n in ("gaussian", "student"))
+    gaussian = mrfseg.segment(image, 3, variance="class")
+    student = mrfseg.segment(image, 3, class_model="student")
     assert 2 <= student.model.parameters["degrees"] <= 4
     assert np.allclose(student.model.covariances, 1, atol=0.15)
     assert 1 - accuracy(student.labels, truth) < 0.6 * (1 - accuracy(gaussian.labels, truth))

@@ -87,12 +87,12 @@ def test_sparse_bright_spots_on_a_plain_background_are_a_class():
 
 
 @pytest.mark.parametrize("value", [-2000, 0, 2.5])
-def test_padding_stays_out_of_the_fit_and_takes_the_nearest_class(value):
+def test_padding_stays_out_of_the_fit_and_gets_label_0(value):
     image, truth = phantom((128, 128))
     image[:50], truth[:50] = value, 0
     result = mrfseg.segment(image, 3)
     assert accuracy(result.labels, truth) > 0.98
-    assert (result.labels[:50] == 1 + np.abs(result.model.means - value).argmin()).all()
+    assert np.array_equal(result.labels == 0, truth == 0)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,75 +1,157 @@
-"""The default recipe: classes and beta are fitted to a sample, within limits set by its noise."""
+"""The default recipe: a judge finds the classes in a sample. See docs/defaults.md."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from mrfseg.errors import SegmentationWarning
 from mrfseg.jobs.inputs import ClassCount, Scene
+from mrfseg.jobs.segment import ellipsoids, notes
 from mrfseg.jobs.segment import label as fixed
-from mrfseg.jobs.segment.aside import SetAside
 from mrfseg.jobs.segment.label import Labelled
-from mrfseg.jobs.segment.refit import Fit, refit
+from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.sample import Sample
-from mrfseg.jobs.segment.settings import USUAL_CLASSES, Settings
-from mrfseg.jobs.segment.shading import corrected_sample, rough_gain
-from mrfseg.jobs.segment.starts import SeededPixels, Starter
-from mrfseg.jobs.segment.tuning import NoiseTuning
-from mrfseg.models import screening
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.jobs.segment.shading import corrected_sample, fitted_shading
+from mrfseg.jobs.segment.starts import has_few_values
+from mrfseg.models.discovery import smoothing
+from mrfseg.models.discovery.judge import Hearing, Verdict
+from mrfseg.models.discovery.lattice import Lattice
+from mrfseg.models.discovery.padding import constants, without_padding
 from mrfseg.models.model import Model
-from mrfseg.noise import Grain, measure_grain
-from mrfseg.sampling import spread_out
+from mrfseg.models.rims import without_rims
+from mrfseg.models.screening import equal_to
+from mrfseg.potts.prior import PULL_IF_WHITE, couplings
 
 
 def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) -> Fit:
-    """Set padding aside, measure the noise, find first classes, and improve them by EM."""
-    raw = sample.scene
-    constants = given.constants if given else _constants(raw, k)
-    aside = SetAside.of(raw, constants)
-    gain = rough_gain(sample, aside.usable, USUAL_CLASSES if k == "auto" else k, given, settings)
-    flat = corrected_sample(sample, gain, constants)
-    grain = measure_grain(flat.scene.bands, aside.usable)
+    """Set padding aside, take out any shading, find the classes, and choose their smoothing."""
+    sample = replace(sample, scene=sample.scene.each(np.ascontiguousarray))
+    scene, count = sample.scene, None if k == "auto" else k
+    lattice, hearing = Lattice(scene.mask, scene.spacing), None
+    if given:
+        padding = given.padding
+        for value in padding:
+            lattice = lattice.without(equal_to(scene.bands, value))
+        if not len(lattice.at):
+            return Fit(replace(given, beta=given.beta or 0.0))
+    else:
+        unseeded = [v for v in constants(scene.bands, lattice) if not _is_seeded(sample.seeded, v)]
+        padding, lattice, hearing = without_padding(scene.bands, lattice, unseeded, count)
+    said, shading = notes.of_padding(padding), None
+    sample = replace(sample, scene=replace(scene, mask=lattice.usable))
+    if settings.bias_field:
+        shading, hearing = fitted_shading(sample, lattice, count, given), None
+        sample = corrected_sample(sample, shading, given.constants if given else padding[:0])
 
-    seeded = SeededPixels.of(flat, settings.rng)
-    starter = Starter(flat.scene, aside.usable, settings, grain)
-    start = starter.guided(flat, seeded, k, given) or aside.start(starter, k)
-    model = given or Model.of(settings.class_model, start.classes, constants=constants)
-    first = Fit(model, seeded, gain, grain, notes=aside.notes(flat.scene, start))
-
-    fitting = replace(settings.for_fitting(), refit=settings.refit and not start.exact)
-    places = sample.places if gain else None
-    found, _ = refit(raw, aside.usable, first, fitting, _tuning(raw, fitting), start.labels, places)
-    return replace(found, variance=_variance_in_words(found.whiteness, grain))
+    if given and given.likelihood and not settings.refit:
+        return Fit(given, shading=shading)
+    scene, verdict = sample.scene, None
+    is_guided = sample.seeded.seeds is not None or scene.priors or (given and not given.likelihood)
+    if not is_guided:
+        hearing = hearing or Hearing.of(scene.bands, lattice)
+        count = count or hearing.count()
+        if settings.start == "auto" and not has_few_values(scene, count):
+            verdict = hearing.verdict(count)
+    assert count
+    if hearing and verdict and settings.variance == "auto" and settings.class_model == "gaussian":
+        model = _model(scene, hearing, verdict, settings)
+        model = _in_order_of(given, model) if given else model
+        # Finding the classes is the first iteration, and labelling under them the second.
+        found = Fit(model, variance="a mixture for each class", converged=settings.max_iter > 1)
+        if k != "auto" and notes.shows_fewer(hearing, verdict):
+            message = (
+                f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
+            )
+            warnings.warn(message, SegmentationWarning, stacklevel=2)
+        said += notes.of_doubt(scene, lattice, verdict)
+    else:
+        labels = verdict and np.where(scene.mask.ravel(), verdict.labels().astype(np.int32), -1)
+        labels = None if labels is None else labels.reshape(scene.mask.shape)
+        given = given and replace(given, likelihood=None, temperature=None, rim_width=0)
+        found = ellipsoids.fit(sample, lattice, count, given, settings, labels)
+    model = replace(found.model, padding=padding)
+    return replace(found, model=model, shading=shading, notes=(*said, *found.notes))
 
 
 def label(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> Labelled:
-    """Label the whole scene by mean field. Other methods go on from there, and keep refitting."""
+    """Label the whole scene, and give its rims to the classes that they are blends of."""
+    labelled, model = _solved(scene, fit, settings, last), fit.model
+    if not model.rim_width:
+        return labelled
+    labels = without_rims(labelled.labels, scene.bands, model.means, model.rim_width)
+    if scene.seeds is not None:
+        labels = np.where(scene.seeds > 0, labelled.labels, labels)
+    return replace(labelled, labels=labels)
+
+
+def _solved(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> Labelled:
+    """By mean field. Other methods go on from there."""
     if settings.estimates_nothing:
         return fixed.label(scene, fit.model, settings)
-    by_mean_field = replace(settings.for_fitting(), beta=fit.model.beta)
-    start = last.start_for(scene, fit.model) if last else None
-    labelled = fixed.label(scene, fit.model, by_mean_field, start)
+    model, by_mean_field = fit.model, settings.for_fitting()
+    start = last.start_for(scene, model) if last else None
+    labelled = fixed.label(scene, model, _with_beta(by_mean_field, model, scene), start)
     if settings.method == by_mean_field.method:
         return labelled
     labels = labelled.labels.astype(np.int32)
     del labelled  # So that two solvers never stand side by side.
-    if settings.beta is not None and not settings.refit:
-        return fixed.label(scene, fit.model, settings, labels)
-    usable = SetAside.of(scene, fit.model.constants).usable
-    return refit(scene, usable, fit, settings, _tuning(scene, settings), labels)[1]
+    if model.likelihood or (settings.beta is not None and not settings.refit):
+        return fixed.label(scene, model, _with_beta(settings, model, scene), labels)
+    return ellipsoids.relabel(scene, fit, settings, labels)
 
 
-def _constants(scene: Scene, k: ClassCount) -> np.ndarray:
-    points = scene.values(spread_out(scene.mask))
-    return screening.constants(scene.bands, scene.mask, points, 2 if k == "auto" else k)
+def _model(scene: Scene, hearing: Hearing, verdict: Verdict, settings: Settings) -> Model:
+    bands, lattice, k = scene.bands, hearing.lattice, len(verdict.scores)
+    classes = smoothing.classes_of(bands, lattice, labels := verdict.labels(), k)
+    cues = smoothing.choice_cues(bands, hearing, verdict, labels, classes)
+    matched, pull, temperature, rim_width = smoothing.choose(cues)
+    weights = np.full(k, 1 / k)
+    if matched:
+        weights = smoothing.matched_weights(bands, lattice, labels, classes.mixtures, pull)
+    return Model(
+        classes.means,
+        classes.covariances,
+        likelihood=classes.mixtures,
+        weights=weights,
+        connectivity=1,
+        beta=pull / _total_coupling(scene, 1),
+        grain=max(pull / PULL_IF_WHITE, 1.0),
+        temperature=temperature,
+        rim_width=rim_width * (k > 2 and settings.beta != 0),
+    )
 
 
-def _tuning(scene: Scene, settings: Settings) -> NoiseTuning:
-    guided = scene.priors or scene.seeds is not None
-    return NoiseTuning(beta=settings.beta is None, weights=settings.refit and not guided)
+def _with_beta(settings: Settings, model: Model, scene: Scene) -> Settings:
+    """Unless a beta was asked for, the one that pulls as hard as the model's."""
+    if settings.beta is not None or model.beta is None:
+        return settings
+    own, wanted = (
+        _total_coupling(scene, c or 1) for c in (model.connectivity, settings.connectivity)
+    )
+    return replace(settings, beta=model.beta * (own / wanted))
 
 
-def _variance_in_words(whiteness: float, grain: Grain) -> str:
-    if whiteness == 1:
-        scale = "" if grain.lag == 1 else f" at {grain.lag} pixels"
-        return f"per class, as the noise is white{scale}"
-    return f"{'partly' if whiteness else 'nearly'} shared, as the noise is correlated"
+def _total_coupling(scene: Scene, connectivity: int) -> float:
+    return 2 * sum(couplings(scene.mask.ndim, connectivity, scene.spacing).values())
+
+
+def _in_order_of(given: Model, found: Model) -> Model:
+    """The found classes, each in the place of the given one that it is most like."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+    unit = np.sqrt(given.covariances.diagonal(axis1=1, axis2=2).mean(axis=0))
+    # Squares keep the classes' order under any change of gain or offset.
+    apart = np.square((given.means[:, None] - found.means) / unit).sum(axis=2)
+    ordered = found.reordered(linear_sum_assignment(apart)[1])
+    return replace(ordered, classes=given.classes, class_names=given.class_names)
+
+
+def _is_seeded(scene: Scene, value: np.ndarray) -> bool:
+    """Whether most of some class's seeds lie on this value, which is then no padding."""
+    if scene.seeds is None:
+        return False
+    marked = np.flatnonzero(scene.seeds)
+    codes, on_it = scene.seeds.ravel()[marked], equal_to(list(scene.values(marked)), value)
+    return bool(np.any(2 * np.bincount(codes, on_it) > np.bincount(codes)))

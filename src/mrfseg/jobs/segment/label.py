@@ -10,7 +10,7 @@ import numpy as np
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.costs import pixel_costs
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.labelling import cheapest
+from mrfseg.labelling import cheapest, likeliest
 from mrfseg.loop import KnownCosts, Outcome, Prior, alternate
 from mrfseg.models.model import Model
 from mrfseg.potts.meanfield import MeanField, Rows
@@ -61,7 +61,23 @@ class Labelled:
 
     def probabilities(self) -> np.ndarray:
         """Shape `(K, *grid)`, float32, and 0 where masked."""
-        return self.solver.probabilities(lambda: pixel_costs(self.scene, self.model), self.labels)
+        solver, temperature = self.solver, self.model.temperature
+        if temperature is None or not isinstance(solver, PottsPrior):
+            return solver.probabilities(lambda: pixel_costs(self.scene, self.model), self.labels)
+        scene, labels, costs = self.scene, self.labels, pixel_costs(self.scene, self.model)
+        costs /= np.float32(temperature)
+        shares = couplings(labels.ndim, self.model.connectivity or 1, scene.spacing)
+        beta, weights = solver.beta / temperature, solver.weights ** (1 / temperature)
+        planes = PottsPrior(shares, labels.shape, beta, weights).probabilities(
+            lambda: costs, labels
+        )
+        # A pixel near a tie, or on a rim, may lean away from its label. The two then change places.
+        by_pixel, own = planes.reshape(len(planes), -1), labels.ravel()
+        first = likeliest(by_pixel)
+        at = np.flatnonzero((first != own) & (own >= 0))
+        ends = np.array([own[at], first[at]])
+        by_pixel[ends, at] = by_pixel[ends[::-1], at]
+        return planes
 
     def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
         """The labels as these codes, 0 where masked, with regions under `min_size` absorbed."""

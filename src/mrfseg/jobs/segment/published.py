@@ -7,13 +7,14 @@ import numpy as np
 
 from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.segment import label as fixed
-from mrfseg.jobs.segment.aside import SetAside
 from mrfseg.jobs.segment.label import Labelled
 from mrfseg.jobs.segment.refit import Fit, refit
 from mrfseg.jobs.segment.sample import Sample
-from mrfseg.jobs.segment.settings import USUAL_CLASSES, Settings
-from mrfseg.jobs.segment.shading import corrected_sample, rough_gain
-from mrfseg.jobs.segment.starts import SeededPixels, Starter
+from mrfseg.jobs.segment.settings import Settings
+from mrfseg.jobs.segment.shading import corrected_sample, fitted_shading
+from mrfseg.jobs.segment.starts import SeededPixels, Starter, fit_to_learn_from
+from mrfseg.models.discovery.judge import Hearing
+from mrfseg.models.discovery.lattice import Lattice
 from mrfseg.models.fitting import FittedClasses
 from mrfseg.models.model import Model
 from mrfseg.potts.prior import PottsPrior
@@ -24,14 +25,15 @@ _MOST_PULL = 40.0  # Equation 6 has no root for a constant labelling.
 def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) -> Fit:
     """Classes from the seeds, or from EM on the pixels' values alone (Algorithm 1)."""
     constants = given.constants if given else np.zeros((0, len(sample.scene.bands)))
-    aside = SetAside.of(sample.scene, constants)
-    gain = rough_gain(sample, aside.usable, USUAL_CLASSES if k == "auto" else k, given, settings)
-    sample = corrected_sample(sample, gain, constants)
-    seeded = SeededPixels.of(sample, settings.rng)
-    starter = Starter(sample.scene, aside.usable, settings)
-    start = starter.guided(sample, seeded, k, given) or aside.start(starter, k)
-    model = given or Model.of(settings.class_model, start.classes)
-    return Fit(model, seeded, gain, notes=aside.notes(sample.scene, start))
+    scene, shading = sample.scene, None
+    usable, count = fit_to_learn_from(scene, constants), None if k == "auto" else k
+    if settings.bias_field:
+        shading = fitted_shading(sample, Lattice(usable, scene.spacing), count, given)
+        sample = corrected_sample(sample, shading, constants)
+    count = count or Hearing.of(sample.scene.bands, Lattice(usable, scene.spacing)).count()
+    seeded, starter = SeededPixels.of(sample, settings.rng), Starter(sample.scene, usable, settings)
+    start = starter.guided(sample, seeded, count, given) or starter.unsupervised(count)
+    return Fit(given or Model.of(settings.class_model, start.classes), seeded, shading)
 
 
 def label(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> Labelled:
@@ -48,4 +50,4 @@ def label(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> 
             prior.beta = prior.likeliest_beta(costs, labels, classes.sites.at, _MOST_PULL)
             estimating = not settings.solver.beta_once
 
-    return refit(scene, SetAside.of(scene, fit.model.constants).usable, fit, settings, tuning)[1]
+    return refit(scene, fit_to_learn_from(scene, fit.model.constants), fit, settings, tuning)[1]

@@ -12,8 +12,8 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.starts import SeededPixels
 from mrfseg.loop import alternate
 from mrfseg.models.fitting import FittedClasses
-from mrfseg.models.gain import Gain, GainFit
 from mrfseg.models.model import Model
+from mrfseg.models.shading import Shading
 from mrfseg.models.standardizer import Standardizer
 from mrfseg.noise import Grain
 from mrfseg.potts.prior import PottsPrior
@@ -31,7 +31,7 @@ class Fit:
 
     model: Model
     seeded: SeededPixels | None = None
-    gain: Gain | None = None
+    shading: Shading | None = None
     grain: Grain | None = None
     """None where the noise is taken to be white, and is not measured."""
     whiteness: float = 1.0
@@ -49,17 +49,10 @@ def refit(
     settings: Settings,
     tuning: Tuning,
     labels: np.ndarray | None = None,
-    places: np.ndarray | None = None,
 ) -> tuple[Fit, Labelled]:
-    """Run the loop from a fit and any first `labels`, learning from the `usable` pixels.
-
-    With `places`, which say where each pixel lies in the image, the fit's gain is refitted too.
-    """
+    """Run the loop from a fit and any first `labels`, learning from the `usable` pixels."""
     model = replace(fit.model, grain=fit.grain.width if fit.grain else 1.0)
-    gain = fit.gain if places is not None else None
     units = Standardizer.of_classes(model.densities())
-    if gain:  # Zero must stay zero under a gain.
-        units = units._replace(origin=np.zeros_like(units.origin))
     features = units.features(scene.bands, scene.mask)
     sites, seeded = Sites(usable, settings.rng), fit.seeded
     points = features.reshape(len(features), -1)[:, sites.at[:: len(sites.at) // _FLOOR_SITES | 1]]
@@ -71,7 +64,6 @@ def refit(
         anchors=seeded.moments(units, len(model.means)) if seeded else None,
         lag=fit.grain.lag if fit.grain else None,
         whiteness=fit.whiteness,
-        shading=GainFit.of(gain, places, sites.at) if gain and places is not None else None,
     )
     steered, solver = Steered(classes, scene, model), new_solver(scene, model, settings, "stepwise")
 
@@ -87,7 +79,7 @@ def refit(
         max_iter=settings.max_iter,
         tolerance=settings.tolerance,
         # Frozen classes still measure the noise, on which beta's limit rests.
-        refit=bool(settings.refit or gain or fit.grain),
+        refit=bool(settings.refit or fit.grain),
         retune=retune,
         progress=settings.progress,
     )
@@ -95,6 +87,5 @@ def refit(
     if settings.refit:
         model = model.fitted(units.outward(classes.densities))
     labelled = Labelled.of(scene, model, settings, solver, outcome)
-    gain = classes.shading.gain if classes.shading else fit.gain
-    fit = replace(fit, model=labelled.model, gain=gain, whiteness=classes.whiteness)
+    fit = replace(fit, model=labelled.model, whiteness=classes.whiteness)
     return replace(fit, converged=outcome.converged), labelled

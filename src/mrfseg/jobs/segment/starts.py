@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.jobs.inputs import ClassCount, Scene
+from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.sample import Sample
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.models import clusters
+from mrfseg.models import screening
 from mrfseg.models.densities import Densities
 from mrfseg.models.kmeans import kmeans
-from mrfseg.models.mixture import STARTS, MixtureEM, WeightedSample
+from mrfseg.models.mixture import STARTS, MixtureEM, WeightedSample, restarts
 from mrfseg.models.model import Model
 from mrfseg.models.moments import Moments
 from mrfseg.models.standardizer import Standardizer
-from mrfseg.noise import Grain
 from mrfseg.sampling import Sites, spread_out
 
 _FULL_EM, _FULL_TOLERANCE = 300, 1e-7
@@ -30,14 +29,8 @@ _TINY = 1e-300
 class Start(NamedTuple):
     classes: Densities
     """In the image's units."""
-    labels: np.ndarray | None = None
-    """Of the sample, where they are better than each pixel's cheapest."""
-    overlap: float = 0.0
-    """The largest share of any class that the others would claim."""
     exact: bool = False
     """The image has no noise to fit, so the classes are final."""
-    promoted: tuple[np.ndarray, ...] = ()
-    """The groups of values `(C, n)` that were set aside, and then made into classes."""
 
 
 class SeededPixels(NamedTuple):
@@ -77,26 +70,31 @@ class Starter:
     sample: Scene
     usable: np.ndarray
     settings: Settings
-    grain: Grain | None = None
-    """Where the noise was not measured, classes are found by plain EM."""
 
     def guided(
-        self, sample: Sample, seeded: SeededPixels | None, k: ClassCount, given: Model | None
+        self, sample: Sample, seeded: SeededPixels | None, k: int, given: Model | None
     ) -> Start | None:
         """The start that a model, seeds, an atlas or a lack of noise dictates, if there is one."""
         if given:
             return Start(given.densities())
         if seeded:
-            return self.from_seeds(seeded, int(k))
+            return self.from_seeds(seeded, k)
         if self.sample.priors:
             return self.from_priors(self.sample.priors)
-        points = self.sample.values(spread_out(self.sample.mask))
-        # A random projection keeps different points apart.
-        distinct = len(np.unique(np.random.default_rng(0).random(len(points)) @ points))
-        if k == "auto" or distinct > k:
+        if not has_few_values(self.sample, k):
             return None
         # The sample may have missed a rare value.
-        return from_values(sample.seeded if distinct < k else self.sample, k, self.settings)
+        missed = has_few_values(self.sample, k - 1)
+        return from_values(sample.seeded if missed else self.sample, k, self.settings)
+
+    def from_labels(self, labels: np.ndarray, k: int) -> Start:
+        """A class with no usable pixel, as a constant one has, is placed by all of its pixels."""
+        _, units, points = self._points()
+        own = [labels == label for label in range(k)]
+        each = [spread_out(at & self.usable if (at & self.usable).any() else at) for at in own]
+        members = np.eye(k).repeat([len(at) for at in each], axis=1)
+        values = units.points(self.sample.values(np.concatenate(each)))
+        return Start(self._classes(Moments.of(values, members), units, points))
 
     def from_seeds(self, seeded: SeededPixels, k: int) -> Start:
         _, units, points = self._points()
@@ -116,41 +114,14 @@ class Starter:
         order = np.argsort(found.means.sum(axis=1))[ranks]
         return Start(replace(found, means=found.means[order], covariances=found.covariances[order]))
 
-    def counted_centres(self) -> np.ndarray:
-        """As many centres `(K, C)` as the image shows classes."""
-        from mrfseg.models.count import find_classes
-
-        _, units, _ = self._points()
-        features = units.features(self.sample.bands, self.usable)
-        return find_classes(features, self.usable) * units.scale + units.origin
-
-    def unsupervised(self, k: int, hint: np.ndarray | None = None) -> Start:
-        """`hint` holds centres, in the image's units, to try beside the random restarts."""
-        settings, (at, units, points) = self.settings, self._points()
-        hints = [] if hint is None or len(hint) != k else [units.points(hint.T).T]
-        if self.grain is None or settings.start != "auto":
-            sample, rng, place = WeightedSample.of(points), settings.rng, STARTS.get(settings.start)
-            starts = [place(sample, k, rng)] if place else clusters.restarts(sample, k, rng) + hints
-            spread = units.covariance_rule(settings.variance, points)
-            found = MixtureEM(sample, settings.kind, spread, _FULL_EM, _FULL_TOLERANCE).best(starts)
-            return Start(units.outward(found.classes), None, found.worst_overlap)
-
-        features = units.features(self.sample.bands, self.usable)
-        finder = clusters.Clusterer(k, settings.kind, settings.rng, hints)
-        labels, overlap = finder.labels(features, self.usable, at, self.grain)
-        moments = Moments.of(points, np.eye(k).take(labels.ravel()[at], axis=1))
-        labels[~self.sample.mask] = -1
-        return Start(self._classes(moments, units, points), labels, overlap)
-
-    def even_split(self, k: int) -> Densities:
-        """K-means alone. While a gain still blurs the histogram, EM would fit its shape instead."""
-        _, units, points = self._points()
-        sample = WeightedSample.of(points)
-        search = MixtureEM(
-            sample, self.settings.kind, units.covariance_rule("shared", points), max_iter=1
-        )
-        centres = clusters.restarts(sample, k, self.settings.rng)[0]
-        return units.outward(search.run(centres).classes)
+    def unsupervised(self, k: int) -> Start:
+        """By EM on the values alone, from the settings' start or from several by k-means."""
+        settings, (_, units, points) = self.settings, self._points()
+        sample, rng, place = WeightedSample.of(points), settings.rng, STARTS.get(settings.start)
+        starts = [place(sample, k, rng)] if place else restarts(sample, k, rng)
+        spread = units.covariance_rule(settings.variance, points)
+        found = MixtureEM(sample, settings.kind, spread, _FULL_EM, _FULL_TOLERANCE).best(starts)
+        return Start(units.outward(found.classes))
 
     def _points(self) -> tuple[np.ndarray, Standardizer, np.ndarray]:
         """The flat indices of some pixels, units that suit them, and their values in those."""
@@ -168,6 +139,27 @@ class Starter:
         noise = seeded.noise(units) if seeded else None
         spread = units.covariance_rule(self.settings.variance, points, noise)
         return units.outward(spread.fitted(self.settings.kind.around(moments.means), moments))
+
+
+def fit_to_learn_from(scene: Scene, constants: np.ndarray) -> np.ndarray:
+    """The pixels that are neither these constants nor stray extremes, unless that leaves none."""
+    usable = scene.mask.copy()
+    for value in constants:
+        usable &= ~screening.equal_to(scene.bands, value)
+    if not usable.any():
+        return scene.mask
+    rest = usable & ~screening.outliers(scene.bands, usable, scene.values(spread_out(usable)))
+    return rest if rest.any() else usable
+
+
+def has_few_values(scene: Scene, most: int) -> bool:
+    """Whether the scene shows no more than this many distinct values."""
+    for count in (256, None):  # A few pixels nearly always settle it.
+        points = scene.values(spread_out(scene.mask, count or scene.mask.size))
+        # A random projection keeps different points apart.
+        if len(np.unique(np.random.default_rng(0).random(len(points)) @ points)) > most:
+            return False
+    return True
 
 
 def from_values(scene: Scene, k: int, settings: Settings) -> Start:

@@ -1,0 +1,1 @@
+"""Finding an image's classes with no guidance: several proposals, and one judge."""

@@ -1,0 +1,142 @@
+"""From the judge's labels to classes and a prior that will repeat them, and mend their noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.labelling import softmax
+from mrfseg.models.components import Mixtures
+from mrfseg.models.discovery import network
+from mrfseg.models.discovery.cues import summary_cues
+from mrfseg.models.discovery.judge import Hearing, Verdict
+from mrfseg.models.discovery.lattice import Lattice, spread_evenly
+from mrfseg.models.rims import rim_widths
+from mrfseg.models.variances import variance_floor
+from mrfseg.sampling import values_at
+
+PULLS = np.array([1.0, 2.5, 4.5, 8.0, 16.0, 36.0])
+"""The strengths on offer: beta, times the total weight of a pixel's neighbours."""
+RIM_WIDTHS = (0, 1, 2, 3)
+TEMPERATURES = (0.3, 100.0)
+"""The least and the most. Between them, the network's output is a share of the logarithm."""
+MATCHING_PULL = 4.5  # Under a stronger pull, weights could hardly move a border.
+_POINTS = 1024  # Of each class.
+_SITES = 1 << 13
+_FARTHEST = 10  # Times the distance within which nine tenths of a class lie.
+_NOISE_SHARE = 0.15  # Of the noise's variance, which is added to every component's.
+
+
+class Choice(NamedTuple):
+    matched: bool
+    """Whether the class weights are matched to the labels, or equal."""
+    pull: float
+    temperature: float
+    """What the logits are divided by, to give honest probabilities."""
+    rim_width: int
+
+
+def choose(cues: np.ndarray) -> Choice:
+    """The smoothing that is expected to make the fewest errors."""
+    expected = network.verdicts(network.layers_of("smoothing"), cues[None])[0]
+    rims, by_pull = np.split(expected, [len(RIM_WIDTHS)])
+    merits, warmths = by_pull.reshape(2, 2, len(PULLS))
+    matched = int(merits.max(axis=1).argmax())
+    odds = softmax(merits[matched] / 0.02)  # A slight change of merit moves the pull slightly.
+    low, high = TEMPERATURES
+    temperature = low * (high / low) ** float(odds @ warmths[matched])
+    pull = float(np.exp(odds @ np.log(PULLS)))
+    return Choice(bool(matched), pull, temperature, RIM_WIDTHS[rims.argmax()])
+
+
+def choice_cues(
+    bands: list[np.ndarray],
+    hearing: Hearing,
+    verdict: Verdict,
+    labels: np.ndarray,
+    classes: "Classes",
+) -> np.ndarray:
+    """The judge's cues and scores, how often values alone miss its labels, and how many are rims."""
+    lattice, scores, k = hearing.lattice, verdict.scores, len(verdict.scores)
+    at = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
+    costs = classes.mixtures.costs(list(values_at(bands, at)), np.ones(len(at), bool))
+    missed = np.mean(costs.argmin(axis=0) != labels[at])
+    whole = np.where(
+        lattice.usable, labels.reshape(lattice.usable.shape).view(np.int8), np.int8(-1)
+    )
+    widths = rim_widths(whole, classes.means, 8)
+    profile = np.cumsum(widths)[:5] / (widths.sum() + 0.002)
+    overall = [np.log(k), scores.mean(), scores.min(), np.log(missed + 0.002), *widths[:6] ** 0.5]
+    overall += [widths.sum(), *profile]
+    return np.concatenate([summary_cues(verdict.cues, hearing.heard[0][1]), overall], dtype="f")
+
+
+class Classes(NamedTuple):
+    mixtures: Mixtures
+    counts: np.ndarray
+    means: np.ndarray
+    """These, and the covariances, are of each class's pure pixels."""
+    covariances: np.ndarray
+
+
+def classes_of(bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, k: int) -> Classes:
+    """The classes of these flat labels."""
+    own, each = labels[lattice.at], []
+    for label in range(k):
+        at = lattice.at[own == label]
+        each.append(at if len(at) else lattice.at[:1])
+    points = np.array([_typical(bands, at) for at in each])
+    low, middle, high = np.quantile(points, [0.05, 0.5, 0.95], axis=2, keepdims=True)
+    extent = np.ptp(middle, axis=0) + (high - low).max(axis=0)
+    extent[extent == 0] = 1
+    reach = _FARTHEST * (high - low) / 2 + 0.1 * extent
+    points = points.clip(middle - reach, middle + reach)
+
+    sites = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
+    behind, ahead = (values_at(bands, at) for at in lattice.beside(sites)[:2])
+    bends = ((values_at(bands, sites) - (behind + ahead) / 2) / extent).clip(-1, 1)
+    lengths = np.square(bends).sum(axis=0)
+    calm = bends[:, lengths <= np.quantile(lengths, 0.9)]
+    flat = np.concatenate(points[:, :, ::k], axis=1)
+    floor = _NOISE_SHARE * calm @ calm.T / calm.shape[1] + np.diag(variance_floor(flat / extent))
+    floor *= extent * extent.T
+    counts = np.array([len(at) for at in each])
+    mixtures = Mixtures.fitted(points, counts, floor)
+
+    # Pixels count by how deep inside their class they lie, since those at its edge are mixed.
+    means, covariances = [], []
+    for label, at in enumerate(each):
+        at = at[spread_evenly(len(at), _SITES // 2)]
+        alike = sum((labels[lattice.beside(at, lag)] == label).mean(axis=0) for lag in (1, 2, 3))
+        weights = (alike / 3) ** 12 + 1e-9
+        values = values_at(bands, at).clip(*(middle + [[[[-1]]], [[[1]]]] * reach)[:, label])
+        means.append(values @ weights / weights.sum())
+        offsets = values - means[-1][:, None]
+        covariances.append((offsets * weights) @ offsets.T / weights.sum())
+    covariances += np.diag(np.diag(floor)) + 1e-6 * np.eye(len(bands)) * covariances
+    return Classes(mixtures, counts, np.array(means), np.array(covariances))
+
+
+def _typical(bands: list[np.ndarray], at: np.ndarray) -> np.ndarray:
+    """Values `(C, _POINTS)` that stand for these pixels: quantiles along the first band."""
+    ranks = ((np.arange(_POINTS) + 0.5) * len(at) / _POINTS).astype(int)
+    if len(bands) == 1:
+        return np.sort(values_at(bands, at))[:, ranks]
+    return values_at(bands, at[np.argsort(values_at(bands[:1], at)[0])[ranks]])
+
+
+def matched_weights(
+    bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, classes: Mixtures, pull: float
+) -> np.ndarray:
+    """The class weights under which each class, amid these labels, keeps its size."""
+    at, k = lattice.at[spread_evenly(len(lattice.at), _SITES)], len(classes.shares)
+    votes = (labels[lattice.beside(at)] == np.arange(k)[:, None, None]).mean(axis=1)
+    logits = min(pull, MATCHING_PULL) * votes - classes.costs(
+        list(values_at(bands, at)), np.ones(len(at), bool)
+    )
+    sizes, log_weights = np.bincount(labels[at], minlength=k), np.zeros(k)
+    for _ in range(5):  # Newton's method, with a ridge that holds unseen classes level.
+        shares = softmax(logits + log_weights[:, None])
+        curvature = np.diag(shares.sum(axis=1) + 2) - shares @ shares.T
+        slope = sizes - shares.sum(axis=1) - 2 * log_weights
+        log_weights += np.linalg.solve(curvature, slope).clip(-1, 1)
+    return softmax(log_weights)
