@@ -20,7 +20,7 @@ from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.sample import Sample, sample_of
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.jobs.segment.shading import corrected, gain_field
+from mrfseg.jobs.segment.shading import corrected, gain_field, offset_field
 from mrfseg.jobs.segment.strokes import Course, canvas_of, marks_of
 from mrfseg.models.mismatch import check_described
 from mrfseg.resources import check_memory
@@ -124,6 +124,7 @@ def _segmented(
         converged=labelled.converged and fit.converged,
         variance=_variance_in_words(settings, fit),
         bias_field=gain_field(fit, box, scene.mask.shape),
+        _offsets=offset_field(fit, box, scene.mask.shape, bands),
         _labelled=labelled,
         _box=box,
         _order=order,
