@@ -61,4 +61,7 @@ def write(path: Path, result: formats.Result) -> None:
         layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
         npy.write_array_header_1_0(file, layout)
         for window in slabs(array):
-            file.write(np.ascontiguousarray(array[window]).data)
+            # NumPy is quicker, as it reserves the room first, but keeps quiet if the end is lost.
+            np.ascontiguousarray(array[window]).tofile(file)
+            if path.stat().st_size < file.tell():
+                raise OSError("it is shorter than its pixels, so the disk is probably full")
