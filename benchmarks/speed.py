@@ -1,22 +1,22 @@
-"""The speed of the whole product, each job beside its fastest peer in the same run."""
+"""The speed of `segment` beside its peers, of the command, and how every job grows with size."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 from PIL import Image
+from scipy import sparse
 
 import mrfseg
-from benchmarks import accuracy, cutout, solver
+from benchmarks import accuracy
 from benchmarks.problems import blobs
 from benchmarks.timing import describe_machine, fastest
 
@@ -24,43 +24,63 @@ Call = Callable[[], Any]
 TRIVIAL_NUMBA = "import numba\n@numba.njit(cache=True)\ndef add(x):\n    return x + 1\nadd(1)\n"
 
 
-def noisy(shape: tuple[int, ...], k: int, sigma: float = 0.5) -> np.ndarray:
-    """Classes one unit apart. Large images repeat one layout under fresh noise."""
-    rng = np.random.default_rng()
-    layout = blobs(tuple(min(side, 1000) for side in shape), k, 12, rng).astype(np.uint8)
-    layout = np.pad(layout, [(0, max(side - 1000, 0)) for side in shape], "wrap")
-    return layout + sigma * rng.standard_normal(shape, np.float32)
+def layout(shape: tuple[int, ...], k: int) -> np.ndarray:
+    """Classes from 0 up. Large images repeat one layout."""
+    width, rng = 12 if len(shape) == 2 else 4, np.random.default_rng()
+    classes = blobs(tuple(min(side, 1000) for side in shape), k, width, rng).astype(np.uint8)
+    return np.pad(classes, [(0, max(side - 1000, 0)) for side in shape], "wrap")
 
 
-def race(job: str, peer: str, pairs: list[tuple[Call, Call]], peer_runs: int = 2) -> None:
-    rows = []
-    for ours, theirs in pairs:
-        with mrfseg.threads(1):
-            alone = fastest(ours, 3)[0]
-        rows.append((fastest(ours, 3)[0], alone, fastest(theirs, peer_runs)[0]))
-    ours, alone, theirs = (geometric_mean(column) for column in zip(*rows, strict=True))
-    print(f"| {job} | {peer} | {1000 * ours:.0f} | {theirs / ours:.1f} | {theirs / alone:.1f} |")
+def noisy(classes: np.ndarray) -> np.ndarray:
+    """8-bit pixels whose classes lie two deviations apart."""
+    noise = np.random.default_rng().standard_normal(classes.shape, np.float32) / 2
+    return ((classes + noise + 2) * (255 / (classes.max() + 4))).clip(0, 255).astype(np.uint8)
 
 
-def jobs(data: Path) -> None:
-    from skimage.segmentation import felzenszwalb
-    from sklearn.mixture import GaussianMixture
+def peak_bytes(call: Call) -> int:
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
-    print("| job | peer | ms | x peer | on one thread |\n" + "| --- " * 5 + "|")
+
+def raced(ours: Call, theirs: Call, runs: int = 3) -> tuple[float, float]:
+    """The best time of each. Both run once untimed, so imports are left out, and then in turns."""
+    ours(), theirs()
+    times = [[fastest(call, 1)[0] for call in (ours, theirs)] for _ in range(runs)]
+    return tuple(np.min(times, axis=0))
+
+
+def blur_and_otsu(image: np.ndarray, k: int) -> np.ndarray:
+    from skimage.filters import gaussian, threshold_multiotsu
+
+    smooth = gaussian(image)
+    return np.digitize(smooth, threshold_multiotsu(smooth, k))
+
+
+def brain(data: Path) -> None:
     image, mask = accuracy.load_brain(data, "t1", "mask")
-    pair = partial(mrfseg.segment, image, 3, mask=mask), partial(accuracy.atropos, image, mask, 3)
-    race("`segment`, BrainWeb", "Atropos", [pair], peer_runs=1)
-    for side in (256, 1000):
-        image = noisy((side, side), 3)
-        mixture = partial(GaussianMixture(3).fit_predict, image.reshape(-1, 1))
-        pair = partial(mrfseg.segment, image, 3), mixture
-        race(f"`segment`, {side}x{side}, 3 classes", "GaussianMixture", [pair])
-    photos = [np.array(Image.open(p)) for p in sorted(data.glob("bsds/images/val/*.jpg"))[::20]]
-    pairs = [(partial(mrfseg.regions, p), partial(felzenszwalb, p, 500, 0.8, 1000)) for p in photos]
-    race("`regions`, 481x321", "Felzenszwalb", pairs)
-    hints = [(p.rgb, p.scribbles, None) for p in cutout.photographs(data, "held-out")][::3]
-    pairs = [(partial(cutout.with_mrfseg, *h), partial(cutout.with_opencv, *h)) for h in hints]
-    race("`cutout`, from strokes", "OpenCV grabCut", pairs, peer_runs=1)
+    ours, theirs = raced(
+        lambda: mrfseg.segment(image, 3, mask=mask).probabilities,
+        partial(accuracy.atropos, image, mask, 3),
+    )
+    print(f"BrainWeb, with probabilities: {1000 * ours:.0f} ms, {theirs / ours:.1f} times Atropos")
+
+
+def threshold(data: Path) -> None:
+    print(
+        "| shape | ms | x blur and Otsu | bytes a pixel | errors | theirs |\n" + "| --- " * 6 + "|"
+    )
+    for shape in ((256, 256), (1000, 1000), (4000, 4000), (252, 252, 252)):
+        image = noisy(truth := layout(shape, 3))
+        ours, theirs = partial(mrfseg.segment, image, 3), partial(blur_and_otsu, image, 3)
+        own, other = raced(ours, theirs)
+        print(
+            f"| {'x'.join(map(str, shape))} | {1000 * own:.0f} | {other / own:.2f} "
+            f"| {peak_bytes(ours) / image.size:.1f} | {np.mean(ours().labels != truth + 1):.2%} "
+            f"| {np.mean(theirs() != truth):.2%} |"
+        )
 
 
 def commands(data: Path) -> None:
@@ -72,8 +92,7 @@ def commands(data: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, command = Path(name), ("-m", "mrfseg.cli")
         (folder / "trivial.py").write_text(TRIVIAL_NUMBA)
-        pixels = (noisy((256, 256), 3) * 40 + 80).clip(0, 255).astype(np.uint8)
-        Image.fromarray(pixels).save(folder / "in.png")
+        Image.fromarray(noisy(layout((256, 256), 3))).save(folder / "in.png")
         segment = (*command, "segment", "--overwrite", "-k", 3)
         small = (*segment, folder / "in.png", "-o", folder / "out.png")
         brain = (*segment, data / "brainweb/t1.nii.gz", "--mask", data / "brainweb/mask.nii.gz")
@@ -95,27 +114,57 @@ def commands(data: Path) -> None:
         print(f"| {job} | {taken:.2f} | {yardstick} | {taken / length:.2f} |")
 
 
-def scaling(data: Path) -> None:
-    print("| megapixels | classes | method | seconds | peak bytes a pixel |\n" + "| --- " * 5 + "|")
-    cases = [(side, 3, "meanfield") for side in (1000, 3163, 4000, 10000)]
-    cases += [(4000, 3, "graphcut"), (1000, 2, "meanfield"), (1000, 20, "meanfield")]
-    for side, k, method in cases:
-        mrfseg.segment(noisy((99, 99), 3), 3, method=method)
-        call = partial(mrfseg.segment, noisy((side, side), k), k, method=method)
-        taken = fastest(call, 2 if side < 4000 else 1)[0]
-        tracemalloc.start()
-        call()
-        peak = tracemalloc.get_traced_memory()[1] / side**2
-        tracemalloc.stop()
-        print(f"| {side**2 / 1e6:.0f} | {k} | {method} | {taken:.2f} | {peak:.0f} |", flush=True)
+def jobs(side: int, folder: Path) -> Iterator[tuple[str, Call]]:
+    """Each feature, on a square of this side or a cube of as many pixels."""
+    image, rng = noisy(truth := layout((side, side), 3)), np.random.default_rng(0)
+    strokes = np.zeros_like(truth)
+    strokes[20::64] = truth[20::64] + 1
+    yield "`segment`", partial(mrfseg.segment, image, 3)
+    yield '`segment`, `mask="auto"`', partial(mrfseg.segment, np.pad(image, 40), 3, mask="auto")
+    yield (
+        "`segment` from strokes",
+        partial(mrfseg.segment, image, seeds=strokes, features="texture"),
+    )
+    coarse = np.eye(3, dtype=np.float32)[truth].reshape(side // 16, 16, -1, 16, 3).mean(axis=(1, 3))
+    yield "`refine` from stride 16", partial(mrfseg.refine, coarse, image)
+    yield "`objects`, split", partial(mrfseg.objects, truth == 2, image, split=True)
+    bands = np.dstack([image, *(noisy(truth) for _ in range(5))])
+    yield "`regions`, 6 bands", partial(mrfseg.regions, bands, channel_axis=-1)
+    cube = round(side ** (2 / 3))
+    ball = np.linalg.norm(np.indices((cube,) * 3) - cube / 2, axis=0) < cube / 3
+    marks = np.zeros(ball.shape, np.uint8)
+    marks[cube // 2, :: cube // 6] = 2 - ball[cube // 2, :: cube // 6]
+    yield "`cutout` of a volume", partial(mrfseg.cutout, noisy(ball), marks, channel_axis=None)
+    levels = np.arange(8, dtype=np.int32)
+    costs, table = (
+        np.abs(image[..., None] - 32 * levels),
+        np.abs(levels - levels[:, None]).clip(0, 3),
+    )
+    yield "`minimize` with a table", partial(mrfseg.minimize, costs, 20, pair_costs=table)
+    nodes = rng.permutation(side * side).reshape(side, side)
+    ends = [np.r_[nodes[at].ravel(), nodes.T[at].ravel()] for at in (np.s_[1:], np.s_[:-1])]
+    graph = sparse.coo_array((np.full(len(ends[0]), 20), np.sort(ends, axis=0)), (side**2,) * 2)
+    shuffled = costs.reshape(-1, 8)[np.argsort(nodes.ravel()), 2:6]
+    yield "`minimize` on a graph", partial(mrfseg.minimize, shuffled, graph)
+    yield "writing polygons", partial(mrfseg.io.write, folder / "labels.gpkg", truth + 1)
+    yield "writing surfaces", partial(mrfseg.io.write, folder / "ball.stl", ball.astype(np.uint8))
+
+
+def growth(data: Path) -> None:
+    print("| job | ms | time at 10x | memory at 10x |\n" + "| --- " * 4 + "|")
+    with tempfile.TemporaryDirectory() as name:
+        for (job, small), (_, large) in zip(
+            jobs(512, Path(name)), jobs(1616, Path(name)), strict=True
+        ):
+            first, second = raced(small, large, runs=2)
+            memory = peak_bytes(large) / peak_bytes(small)
+            print(
+                f"| {job} | {1000 * first:.0f} | {second / first:.1f} | {memory:.1f} |", flush=True
+            )
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    "solver": solver.main,
-    "awkward": partial(solver.main, hard=True),
-    "jobs": jobs,
-    "commands": commands,
-    "scaling": scaling,
+    part.__name__: part for part in (brain, threshold, commands, growth)
 }
 
 
@@ -123,7 +172,7 @@ def main(
     parts: Annotated[list[str] | None, typer.Argument(help=f"Some of: {', '.join(PARTS)}.")] = None,
     data: Path = Path("../shared/data"),
 ) -> None:
-    print(describe_machine("antspyx", "scikit-learn", "scikit-image", "opencv-python-headless"))
+    print(describe_machine("antspyx", "scikit-image"))
     for name in parts or PARTS:
         print()
         PARTS[name](data)
