@@ -50,7 +50,7 @@ def test_seeds_on_no_data_are_left_out_and_counted():
     image, truth = phantom()
     seeds = sparse_seeds(truth, 20)
     image[:4], seeds[:4] = np.nan, 1
-    result = mrfseg.segment(image, seeds=seeds)
+    result = mrfseg.segment(image, seeds=seeds, features="values")
     assert not result.labels[:4].any() and result.notes[0].startswith("384 seeded pixels")
     assert np.allclose(result.model.means.ravel(), [1, 2, 3], atol=0.05)
 

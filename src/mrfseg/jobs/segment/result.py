@@ -34,6 +34,8 @@ class Segmentation(Result):
     """Where in the grid `_labelled` lies."""
     _order: np.ndarray
     """The place of each class in the model of `_labelled`."""
+    _offsets: np.ndarray | None = None
+    """Shape `(C, *grid)`: what the shading added to each band, beside its gain."""
     _local_costs: Layer | None = None
     """What was added to the model's costs in this image, such as distance from the seeds."""
     _canvas: ArrayCanvas | None = None
@@ -77,10 +79,11 @@ class Segmentation(Result):
 
     @cached_property
     def corrected(self) -> np.ndarray | None:
-        """The image divided by `bias_field`, in the image's own layout."""
+        """The image less any haze and divided by `bias_field`, in the image's own layout."""
         if self.bias_field is None:
             return None
-        planes = [band / self.bias_field for band in self.scene.bands]
+        bands = self.scene.bands if self._offsets is None else self.scene.bands - self._offsets
+        planes = [band / self.bias_field for band in bands]
         axis = self.scene.channel_axis
         return planes[0] if axis is None else np.stack(planes, axis)
 

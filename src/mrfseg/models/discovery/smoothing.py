@@ -55,7 +55,7 @@ def choice_cues(
     labels: np.ndarray,
     classes: "Classes",
 ) -> np.ndarray:
-    """The judge's cues and scores, how often values alone miss its labels, and how many are rims."""
+    """The judge's cues and scores, how often values alone miss its labels, and its rims."""
     lattice, scores, k = hearing.lattice, verdict.scores, len(verdict.scores)
     at = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
     costs = classes.mixtures.costs(list(values_at(bands, at)), np.ones(len(at), bool))
