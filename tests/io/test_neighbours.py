@@ -212,3 +212,15 @@ def test_planes_that_a_companion_file_links_are_not_slices(given):
     assert np.array_equal(scan.data, channels)
     window = (slice(3, 9), slice(5, 20))
     assert np.array_equal(io.inspect(given).lazy().data[window], scan.channels_last[window])
+
+
+@unplaced
+def test_no_data_beside_the_file_for_a_later_band_alone():
+    bands = noise(2, 40, 50)
+    bands[1, :10] = 0
+    raster("a.tif", bands)
+    Path("a.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="2"><NoDataValue>0</NoDataValue></PAMRasterBand>'
+        "</PAMDataset>"
+    )
+    assert np.array_equal(io.read("a.tif").mask, bands[1] > 0)

@@ -31,8 +31,9 @@ _NEAR_FLOAT32_LIMIT = 3.3e38  # Programs round the largest float32 to differing 
 def notes(path: Path, form: formats.Format) -> tuple[Geometry, bool]:
     """Return a picture's geometry as GDAL has it, and whether GDAL knows of no-data in it."""
     with opened(path.absolute(), form.driver) as dataset:
-        flags = {flag.name for flag in dataset.mask_flag_enums[0]}
-        return earth_geometry.of_dataset(dataset), not flags & {"all_valid", "alpha"}
+        flags = ({flag.name for flag in band} for band in dataset.mask_flag_enums)
+        masked = any(each.isdisjoint(("all_valid", "alpha")) for each in flags)
+        return earth_geometry.of_dataset(dataset), masked
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
