@@ -11,7 +11,9 @@ from mrfseg.errors import InputError
 MASK = np.pad(np.ones((10, 10), np.uint8), 5)
 
 
-@pytest.mark.parametrize("truth", [MASK, MASK * 255, MASK > 0, MASK * 0.988])
+@pytest.mark.parametrize(
+    "truth", [MASK, MASK * 255, MASK * np.uint16(65535), MASK > 0, MASK * 0.988]
+)
 @pytest.mark.parametrize("foreground", [1, 255])
 def test_all_foreground_is_not_perfect(truth, foreground):
     everything = np.full(MASK.shape, foreground)

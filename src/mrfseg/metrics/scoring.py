@@ -13,7 +13,8 @@ from mrfseg.metrics.table import checked_images
 
 Unscored = int | Literal["auto"] | None
 
-_WHITE = 255
+_WHITES = {1, 255, 65535}
+"""The values with which programs save a mask's foreground."""
 
 
 class Scoring(NamedTuple):
@@ -49,8 +50,8 @@ def scoring(
         own = _foreground(labels)
         if own is None and zero_is_missing and not labels.all():
             missing = missing | (labels == 0)
-        elif foreground and {own, foreground} == {1, _WHITE}:
-            codes[name] = (labels != 0) * np.uint8(foreground)
+        elif foreground and own != foreground and {own, foreground} <= _WHITES:
+            codes[name] = (labels != 0) * np.uint16(foreground)
     unknown, no_data = np.ma.getmask(images["the truth"]), 0
     if missing.any():
         known = ~unknown if left_out is None else ~unknown & (true_codes != left_out)
