@@ -1,71 +1,52 @@
-"""The time of a rerun after one more stroke, beside the first run's, in a real napari viewer."""
+"""From one more stroke to its labels in a real napari viewer, beside the forest recipe's time.
+
+`xvfb-run -a python -m benchmarks.napari_rerun DATA`, with the data of `benchmarks.strokes`.
+"""
 
 import time
-from statistics import median
-from unittest.mock import patch
+from functools import partial
+from pathlib import Path
 
 import napari
 import numpy as np
 import typer
 from qtpy.QtWidgets import QApplication
-from skimage import data
 
-import mrfseg
-from benchmarks.timing import describe_machine
-from mrfseg import samples
-
-SIDE = 1024
-STROKES = np.s_[330:336, :300], np.s_[720:726, 500:700]
+from benchmarks.strokes import cases, forest, row
+from benchmarks.timing import describe_machine, fastest
 
 
-def problems() -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Images, and the labels that their strokes are taken from."""
-    tissue = np.tile(data.immunohistochemistry(), (2, 2, 1))
-    return {
-        "cells, noise 30": samples.cells(SIDE, 30),
-        "cells, noise 60": samples.cells(SIDE, 60),
-        "stained tissue, RGB": (tissue, mrfseg.segment(tissue, 3, channel_axis=-1).labels),
-    }
+def megapixel(data: Path, name: str) -> list[np.ndarray]:
+    """A set's four images, their truths and their strokes, each as one square."""
+    return [
+        np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:])])
+        for parts in zip(*cases(data, name, 10), strict=True)
+    ]
 
 
-def main(repeats: int = 2) -> None:
+def main(data: Path, sets: str = "membranes mitochondria superalloy textures") -> None:
     viewer = napari.Viewer(show=False)
     _, panel = viewer.window.add_plugin_dock_widget("mrfseg")
-    inside: list[float] = []
 
-    def timed_segment(*args, **options):
-        start = time.perf_counter()
-        result = mrfseg.segment(*args, **options)
-        inside.append(time.perf_counter() - start)
-        return result
-
-    def runs(image: np.ndarray, truth: np.ndarray) -> list[float]:
-        """From click to labels for each stroke, and then the part of that spent in `segment`."""
-        viewer.layers.clear()
-        inside.clear()
-        viewer.add_image(image)
-        panel.new_seeds.native.click()
-        seconds = []
-        for stroke in STROKES:
-            panel.seeds.value.data[stroke] = truth[stroke]
+    def paint_and_run(truth: np.ndarray, rows: list[int]) -> None:
+        stroke = np.s_[rows.pop(), 300:340]
+        panel.seeds.value.data[stroke] = truth[stroke]
+        panel.run.native.click()
+        while not panel.run.enabled:
+            time.sleep(0.002)
             QApplication.processEvents()
-            start = time.perf_counter()
-            panel.run.native.click()
-            while not panel.run.enabled:
-                time.sleep(0.002)
-                QApplication.processEvents()
-            seconds.append(time.perf_counter() - start)
-        return seconds + inside
 
-    print(describe_machine("napari"))
-    print("| Image | First run | Rerun | Ratio | Ratio within `segment` |\n|---|---|---|---|---|")
-    with patch("mrfseg.napari.panel.segment", timed_segment):
-        for name, problem in problems().items():
-            runs(*problem)  # Compiles.
-            times = [runs(*problem) for _ in range(repeats)]
-            first, again, first_inside, again_inside = map(median, zip(*times, strict=True))
-            ratios = f"{again / first:.2f} | {again_inside / first_inside:.2f}"
-            print(f"| {name} | {first:.2f} s | {again:.2f} s | {ratios} |")
+    print(describe_machine("napari", "scikit-image", "scikit-learn"))
+    row("Set", "forest", "a further stroke", "ratio")
+    for name in sets.split():
+        image, truth, seeds = megapixel(data, name)
+        viewer.layers.clear()
+        viewer.add_image(image)
+        panel.seeds.value = viewer.add_labels(seeds)
+        again = partial(paint_and_run, truth, [100, 400, 700])
+        again()
+        own, theirs = fastest(again)[0], fastest(partial(forest, image, seeds))[0]
+        row(name, theirs, own, own / theirs)
     viewer.close()
 
 

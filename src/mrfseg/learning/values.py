@@ -8,34 +8,40 @@ from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 _NEARLY_WHITE = 1.4
 """Noise counts as white if a slight blur leaves no more than this times what it would of that."""
 _SCALES = 4
+_NEGLIGIBLE = 0.01
 _UNSEEN_GAIN, _MANY_PIECES = 0.5, 50
 """Strokes keep clear of borders, where values do worst. So a forest that many pieces have taught
 is credited with mending this part of the Gaussians' errors."""
 _FLATTERY = 0.15
-"""The errors that a forest is spared when it is tried on the rest of a stroke that it has seen."""
+"""The errors that context is spared when it is tried on the rest of a stroke that it has seen."""
 
 
 def values_suffice(
     examples: Examples, features: np.ndarray, mistaken: np.ndarray, bank: FilterBank
 ) -> bool:
-    """True unless a forest that has `mistaken` these held-out examples is clearly the better.
+    """True unless context clearly does better on the held-out examples.
 
-    The Potts prior averages white noise away, so there the classes are judged on blurred values.
+    The forest, which has `mistaken` some of them, is one witness for context. Gaussian classes of
+    blurred values are others, and with few strokes they are the steadier.
     """
-    n_components, weights = len(bank.projection), examples.weights
+    n_components, weights = len(bank.projection), examples.weights * (examples.folds >= 0)
     scales = features[: _SCALES * n_components].reshape(_SCALES, n_components, -1)
+    wrong, *blurred = (_mistaken(values, examples) for values in scales)
+
+    def beats(rival: np.ndarray, flags: np.ndarray, credit: np.ndarray | float = 0) -> bool:
+        gains = np.bincount(examples.pieces, weights * np.subtract(flags, rival, dtype=float))
+        credit = np.where(examples.apart, credit, -_FLATTERY) - _NEGLIGIBLE
+        return clearly_positive(gains, weights @ credit)
+
     spread, blurred_spread = (_spread(values[0], examples.classes) for values in scales[:2])
-    white = blurred_spread < _NEARLY_WHITE * bank.noise_gain() * spread
-    wrong = min(
-        (_mistaken(values, examples) for values in scales[: _SCALES if white else 1]),
-        key=lambda flags: flags @ weights,
-    )
-    weights = weights * (examples.folds >= 0)
-    gains = np.bincount(examples.pieces, weights * np.subtract(wrong, mistaken, dtype=float))
-    credit = 0 if white else _UNSEEN_GAIN * len(gains) / (len(gains) + _MANY_PIECES)
-    return not clearly_positive(
-        gains, weights @ np.where(examples.apart, credit * wrong, -_FLATTERY)
-    )
+    if blurred_spread < _NEARLY_WHITE * bank.noise_gain() * spread:
+        # The Potts prior averages such noise away, as a blur does, and keeps the borders too.
+        return not beats(mistaken, min(wrong, *blurred, key=weights.dot), -_FLATTERY)
+    pieces = examples.pieces.max() + 1
+    unseen = _UNSEEN_GAIN * pieces / (pieces + _MANY_PIECES) * wrong
+    if beats(wrong, blurred[0]):  # Things are so thin that even a slight blur does harm.
+        unseen[:] = 0
+    return not (beats(mistaken, wrong, unseen) or any(beats(each, wrong) for each in blurred))
 
 
 def _spread(values: np.ndarray, classes: np.ndarray) -> float:
