@@ -101,6 +101,15 @@ def sandstone_crop(data: Path, name: str, seed: int) -> Case:
     )
 
 
+def framed(data: Path, seed: int) -> Case:
+    """A large part of a sandstone slice that the judge may be fitted on, with its padding."""
+    rng = np.random.default_rng(seed)
+    case = originals(data, "sandstone")[rng.choice(_FITTED_ON["sandstone"])]
+    case = _cropped(case, rng.integers(500, 1300, 2), 500, rng)
+    case.traits = ["sandstone"]
+    return _spoilt(case, rng) if rng.random() < 0.5 else case
+
+
 def spoiled(data: Path, seed: int, held_out: bool) -> Case:
     """The case of this seed, from the images that the judge was fitted on, or from the others."""
     rng, source = np.random.default_rng(seed), SOURCES[seed % len(SOURCES)]

@@ -11,6 +11,8 @@ _DEGREE = 4
 _STIFFNESS = 1e-3
 _GAINS = (0.1, 10.0)
 _ROUNDS = 6
+_BORDER_WEIGHT = 0.03  # Of a pixel whose surroundings look like another class: it is mixed.
+_WIDTH = 40  # Times a class's median squared error. Pixels beyond that count for little.
 _CLEARLY_BETTER = 0.98  # The share of the errors that both rates must leave, to beat one alone.
 
 
@@ -86,24 +88,27 @@ class Shading:
             guesses.append((np.log1p(np.abs(errors / width)).sum(), guess))
         return min(guesses, key=lambda guess: guess[0])[1]
 
-    def refitted(self, places: np.ndarray, values: np.ndarray, means: np.ndarray) -> Self:
-        """To values `(C, n)` at these places, each of which is taken to be of its nearest class."""
+    def refitted(
+        self, places: np.ndarray, values: np.ndarray, around: np.ndarray, means: np.ndarray
+    ) -> Self:
+        """To values `(C, n)` at these places, each of which is taken to be of its nearest class.
+
+        `around` holds what each one's neighbours look like, and `means` is `(K, C)`.
+        """
         basis, found, means = self.basis(places), self, means.T.copy()
         centre = basis.mean(axis=1)
         basis -= centre[:, None]
         unit = np.ptp(means, axis=1, keepdims=True) + values.std(axis=1, keepdims=True) * 1e-3
         field = found.coefficients @ basis
         for done in range(_ROUNDS):
-            signal = np.array(found.removed(list(values), field))
-            squares = np.square(
-                ((signal[:, None] - means[..., None]) / unit[..., None]).clip(-9, 9)
-            )
-            own, squares = squares.sum(axis=0).argmin(axis=0), squares.sum(axis=0).min(axis=0)
+            signal, context = (np.array(found.removed(list(v), field)) for v in (values, around))
+            own, squares = _nearest((signal + context) / 2, means, unit)
+            is_inside = _nearest(context, means, unit)[0] == own
             classes = np.unique(own)
             widths = np.zeros(means.shape[1])
             widths[classes] = [np.median(squares[own == k]) for k in classes]
-            widths = 8 * (widths + 0.3 * np.median(squares) + 1e-9)[own]
-            weights = (1 + squares / widths) ** -2 / widths
+            widths = _WIDTH * (widths + 0.3 * np.median(squares) + 1e-9)[own]
+            weights = (is_inside + _BORDER_WEIGHT) * (1 + squares / widths) ** -2 / widths
             for k in classes:
                 means[:, k] = np.average(signal[:, own == k], 1, weights[own == k])
             levels, shifts = means[:, own] / unit, ((values - means[:, own]) / unit).clip(-9, 9)
@@ -134,6 +139,15 @@ class Shading:
         normal = (design * weights) @ design.T
         ridge = _STIFFNESS * np.trace(normal) / len(normal) * self.terms.sum(axis=1) ** 2
         return np.linalg.lstsq(normal + np.diag(ridge), design @ pulls)[0]
+
+
+def _nearest(
+    points: np.ndarray, means: np.ndarray, unit: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of the means `(C, K)` to each of the points `(C, n)`, and its squared distance."""
+    offsets = (points[:, None] - means[..., None]) / unit[..., None]
+    squares = np.square(offsets.clip(-9, 9)).sum(axis=0)
+    return squares.argmin(axis=0), squares.min(axis=0)
 
 
 def _rates(

@@ -9,6 +9,7 @@ from mrfseg.errors import SegmentationWarning
 from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.segment import ellipsoids, notes
 from mrfseg.jobs.segment import label as fixed
+from mrfseg.jobs.segment.counting import count_classes
 from mrfseg.jobs.segment.label import Labelled
 from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.sample import Sample
@@ -51,7 +52,7 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
     is_guided = sample.seeded.seeds is not None or scene.priors or (given and not given.likelihood)
     if not is_guided:
         hearing = hearing or Hearing.of(scene.bands, lattice)
-        count = count or hearing.count()
+        count = count or count_classes(scene, hearing)
         if settings.start == "auto" and not has_few_values(scene, count):
             verdict = hearing.verdict(count)
     assert count
@@ -65,7 +66,7 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
                 f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
             )
             warnings.warn(message, SegmentationWarning, stacklevel=2)
-        said += notes.of_doubt(scene, lattice, verdict)
+        said += notes.of_doubt(scene, hearing, verdict)
     else:
         labels = verdict and np.where(scene.mask.ravel(), verdict.labels().astype(np.int32), -1)
         labels = None if labels is None else labels.reshape(scene.mask.shape)

@@ -4,9 +4,10 @@ import numpy as np
 
 from mrfseg.jobs.inputs import Scene
 from mrfseg.models.discovery.judge import Hearing, Verdict
-from mrfseg.models.discovery.lattice import Lattice, spread_evenly
+from mrfseg.models.discovery.lattice import spread_evenly
 
 _BANDS_SHOWN = 4
+_WEAK, _NO_GAIN, _SOUND = 0.25, 0.03, 0.7  # Scores of a class.
 
 
 def of_padding(padding: np.ndarray) -> tuple[str, ...]:
@@ -17,10 +18,19 @@ def of_padding(padding: np.ndarray) -> tuple[str, ...]:
     )
 
 
-def of_doubt(scene: Scene, lattice: Lattice, verdict: Verdict) -> tuple[str, ...]:
+def of_doubt(scene: Scene, hearing: Hearing, verdict: Verdict) -> tuple[str, ...]:
     """Where another answer is about as good: the values on which seeds would settle it."""
+    lattice, k = hearing.lattice, len(verdict.scores)
     if (cells := verdict.rival()) is None:
-        return ()
+        if (
+            verdict.scores.min() > _SOUND
+            or hearing.totals[k + 1 :].max(initial=0) < hearing.totals[k] + _SOUND
+        ):
+            return ()
+        return (
+            f"The image shows more than {k} classes, so some were joined, and another answer may "
+            "be about as good. Ask for more, or mark the ones that you mean with seeds.",
+        )
     at = lattice.at[np.isin(verdict.proposal.cells[lattice.at], cells)]
     values = scene.values(at[spread_evenly(len(at), 999)])
     ranked = values[:, values.sum(axis=0).argsort()]
@@ -34,7 +44,10 @@ def of_doubt(scene: Scene, lattice: Lattice, verdict: Verdict) -> tuple[str, ...
 
 def shows_fewer(hearing: Hearing, verdict: Verdict) -> bool:
     """Whether one of the classes is probably no real one."""
-    return bool(verdict.scores.min() < 0.25 and hearing.count() < len(verdict.scores))
+    k = len(verdict.scores)
+    return bool(
+        verdict.scores.min() < _WEAK and hearing.totals[k] < hearing.totals[k - 1] + _NO_GAIN
+    )
 
 
 def _shown(value: np.ndarray, digits: int) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.segment import label as fixed
+from mrfseg.jobs.segment.counting import count_classes
 from mrfseg.jobs.segment.label import Labelled
 from mrfseg.jobs.segment.refit import Fit, refit
 from mrfseg.jobs.segment.sample import Sample
@@ -30,7 +31,9 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
     if settings.bias_field:
         shading = fitted_shading(sample, Lattice(usable, scene.spacing), count, given)
         sample = corrected_sample(sample, shading, constants)
-    count = count or Hearing.of(sample.scene.bands, Lattice(usable, scene.spacing)).count()
+    if count is None:
+        hearing = Hearing.of(sample.scene.bands, Lattice(usable, scene.spacing))
+        count = count_classes(sample.scene, hearing)
     seeded, starter = SeededPixels.of(sample, settings.rng), Starter(sample.scene, usable, settings)
     start = starter.guided(sample, seeded, count, given) or starter.unsupervised(count)
     return Fit(given or Model.of(settings.class_model, start.classes), seeded, shading)

@@ -16,7 +16,7 @@ from mrfseg.models.screening import equal_to
 from mrfseg.models.shading import Shading
 from mrfseg.sampling import values_at
 
-_SITES = 1 << 13
+_SITES = 1 << 14
 _STEP = 4  # Pixels between the two ends of a pair.
 _ROUNDS = 2
 _GREATEST_SCALE = 4.0
@@ -53,7 +53,7 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
     for done in range(_ROUNDS):
         means = classes_under(shading)[1] if done else means
         if means is not None and np.ptp(means, axis=0).all():
-            shading = shading.refitted(places[:, at], values, means)
+            shading = shading.refitted(places[:, at], values_at(bands, at), values, means)
     if given:
         field = shading.coefficients @ shading.basis(places[:, at[::8]])
         signal = shading.removed(list(values_at(bands, at[::8])), field)

@@ -16,7 +16,7 @@ MOST_CLASSES = 12
 _SOFTNESS = 0.02  # In units of score. Cuts that score within about this are averaged.
 _CLOSE = 0.08  # Likewise. Another partition within this is about as good.
 _SAME_DICE = 0.72  # Two candidates that overlap by less are different classes.
-_PRICE = 0.15  # What one more class must add to the score, when classes are counted.
+_PRICE = 0.1  # What one more class must add to the score, when classes are counted.
 
 
 class Verdict(NamedTuple):

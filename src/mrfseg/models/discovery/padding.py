@@ -23,7 +23,8 @@ def without_padding(
         if len(rest.at):
             trial = Hearing.of(bands, rest)
             cues = padding_cues(bands, value, lattice, trial, k or max(trial.count(), 2))
-            if network.outputs(network.layers_of("padding"), cues[None])[0, 0] > 0:
+            lead = network.outputs(network.layers_of("padding"), cues[None])[0, 0]
+            if lead > 0 and trial.count() > 1:  # One plain class needs the constant as its other.
                 padding, hearing, lattice = [*padding, value], trial, rest
     return np.reshape(padding, (-1, len(bands))), lattice, hearing
 
