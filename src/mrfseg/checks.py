@@ -62,13 +62,14 @@ def may_hold_channels(array: Any) -> bool:
     if min(shape) < 3:
         return False
     window = tuple(slice(max(n - _PROBE_SIDE, 0) // 2, (n + _PROBE_SIDE) // 2) for n in shape)
-    block = np.asarray(array[window]).astype(float)
-    together = []
+    block, together = np.asarray(array[window]), []
+    block = block.astype(np.result_type(block, np.float32))
     for axis in range(3):
         with np.errstate(invalid="ignore", over="ignore"):
             # Second differences, since a volume may well fade along an axis.
-            bends = np.nan_to_num(np.sign(np.diff(np.moveaxis(block, axis, 0), 2, axis=0)))
-        together.append(np.abs(bends.mean(axis=(1, 2))).mean())
+            bends = np.diff(np.ascontiguousarray(np.moveaxis(block, axis, 0)), 2, axis=0)
+        leads = [np.count_nonzero(plane > 0) - np.count_nonzero(plane < 0) for plane in bends]
+        together.append(np.abs(leads).mean() / bends[0].size)
     along_first, along_middle, along_last = together
     lead = abs(along_first - along_last)
     return bool(min(lead, max(along_first, along_last) - along_middle) > _BAND_LIKE_LEAD)
