@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfseg.resources import in_parallel
+
 SAMPLE_PIXELS = 1 << 18
 MOST_SAMPLE_PIXELS = 4 * SAMPLE_PIXELS
 """With the masked ones."""
 _WINDOW_PIXELS = 1000
 _EXTREME_WINDOWS = 4
 _LEVELS = 16
-_CONSTANT_THINNING = (
-    12  # Windows of one value are chosen this much less often, as they tell little.
-)
+_CONSTANT_THINNING = 12
+"""Windows of one value are chosen this much less often, as they tell little."""
 _ROUGHNESS_PIXELS = 24
 _BANDS_LOOKED_AT = 3
 _SAMPLE = 1 << 15
@@ -96,25 +97,14 @@ class Windows(NamedTuple):
         origin: tuple[int, ...] | int = 0,
     ) -> "Windows":
         """Those that hold data, in a part that begins at `origin` of the whole image."""
-        counts = _window_sums(inside, sides, np.int32)
         bands = bands[:: math.ceil(len(bands) / _BANDS_LOOKED_AT)]
-        sums = sum(_window_sums(np.where(inside, band, 0), sides, np.float64) for band in bands)
+        counts, sums = _window_sums(bands, inside, sides)
         occupied = counts > 0
         corners, brightness = np.argwhere(occupied) * sides, sums[occupied] / counts[occupied]
-        few = (
-            (np.arange(_ROUGHNESS_PIXELS) + 0.5)
-            * _IRRATIONALS[len(sides)] ** -np.c_[1 : len(sides) + 1]
-            % 1
-        )
-        places = corners.T[..., None] + (few * np.c_[list(sides)]).astype(int)[:, None]
-        at = tuple(np.minimum(places, np.reshape(inside.shape, (-1, 1, 1)) - 1))
-        with np.errstate(over="ignore", invalid="ignore"):
-            levels = np.where(inside[at], sum(band[at].astype(float) for band in bands), np.nan)
-            roughness = np.nan_to_num((levels - levels[:, :1]).var(axis=1), nan=np.inf)
+        roughness = _roughness(bands, inside, corners, sides)
         corners += origin
-        return cls(
-            even_ranks(corners // sides, shift), counts[occupied], brightness, roughness, corners
-        )
+        ranks = even_ranks(corners // sides, shift)
+        return cls(ranks, counts[occupied], brightness, roughness, corners)
 
     def taken(self, kept: np.ndarray) -> "Windows":
         return Windows(*(column[kept] for column in self))
@@ -128,9 +118,8 @@ class Windows(NamedTuple):
         extremes = np.r_[by_level[:_EXTREME_WINDOWS], by_level[-_EXTREME_WINDOWS:]]
         by_roughness = np.lexsort((self.ranks, self.roughness))
         ends = self.brightness[extremes] if len(extremes) else np.zeros(1)
-        levels = np.linspace(ends.min(), ends.max(), _LEVELS + 1)[1:-1].searchsorted(
-            self.brightness
-        )
+        edges = np.linspace(ends.min(), ends.max(), _LEVELS + 1)[1:-1]
+        levels = edges.searchsorted(self.brightness)
         flattest = by_roughness[np.unique(levels[by_roughness], return_index=True)[1]]
         kept = np.union1d(spread, np.r_[extremes, flattest])
         return kept[np.lexsort(self.corners[kept].T[::-1])]
@@ -159,9 +148,35 @@ def window_coordinates(
     return tuple(coordinates), within
 
 
-def _window_sums(plane: np.ndarray, sides: tuple[int, ...], dtype: type) -> np.ndarray:
-    starts = range(0, len(plane), sides[0])
-    sums = np.array([plane[first : first + sides[0]].sum(axis=0, dtype=dtype) for first in starts])
-    for axis in range(1, plane.ndim):
-        sums = np.add.reduceat(sums, range(0, plane.shape[axis], sides[axis]), axis)
-    return sums
+def _window_sums(
+    bands: Sequence[np.ndarray], inside: np.ndarray, sides: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each window, how many pixels are inside, and the sum of those over all bands."""
+
+    def summed(layers: np.ndarray) -> np.ndarray:
+        narrow = layers.dtype.kind != "f" and layers.itemsize <= 2
+        sums = layers.sum(axis=0, dtype=np.int32 if narrow else float)
+        for axis, side in enumerate(sides[1:]):
+            sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], side), axis)
+        return sums
+
+    def of_layers(first: int) -> tuple[np.ndarray, np.ndarray]:
+        used, *parts = (plane[first : first + sides[0]] for plane in (inside, *bands))
+        parts = parts if used.all() else [np.where(used, part, 0) for part in parts]
+        return summed(used), np.sum([summed(part) for part in parts], axis=0, dtype=float)
+
+    counts, sums = zip(*in_parallel(of_layers, range(0, len(inside), sides[0])), strict=True)
+    return np.array(counts), np.array(sums)
+
+
+def _roughness(
+    bands: Sequence[np.ndarray], inside: np.ndarray, corners: np.ndarray, sides: tuple[int, ...]
+) -> np.ndarray:
+    """The variance of a few pixels of each window, or a huge number if one of them is masked."""
+    steps = _IRRATIONALS[len(sides)] ** -np.arange(1.0, len(sides) + 1)
+    offsets = np.outer(steps, np.arange(_ROUGHNESS_PIXELS) + 0.5) % 1 * np.c_[list(sides)]
+    places = corners.T[..., None] + offsets.astype(int)[:, None]
+    at = np.ravel_multi_index(tuple(places), inside.shape, mode="clip")
+    with np.errstate(over="ignore", invalid="ignore"):
+        levels = np.where(values_at([inside], at)[0], values_at([*bands], at).sum(axis=0), np.nan)
+        return np.nan_to_num((levels - levels[:, :1]).var(axis=1), nan=np.inf)

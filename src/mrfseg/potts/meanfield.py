@@ -26,7 +26,7 @@ _FEW_SITES = 2048
 _STRIP_RUNS = 256
 _PIXELS_PER_TASK = 1 << 16
 _FEWEST_SHARED_RUNS = 256
-_ANNEALING_PULLS = np.geomspace(2.5, 5.0, 5)
+_ANNEALING_PULLS = np.geomspace(2.5, 4.5, 3)
 """Started cold, a strong prior would freeze the noise into islands."""
 
 

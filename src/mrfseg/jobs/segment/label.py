@@ -63,8 +63,8 @@ class Labelled:
         """Shape `(K, *grid)`, float32, and 0 where masked."""
         solver, temperature = self.solver, self.model.temperature
         if temperature is None or not isinstance(solver, PottsPrior):
-            return solver.probabilities(lambda: pixel_costs(self.scene, self.model), self.labels)
-        scene, labels, costs = self.scene, self.labels, pixel_costs(self.scene, self.model)
+            return solver.probabilities(self._costs, self.labels)
+        scene, labels, costs = self.scene, self.labels, self._costs()
         costs /= np.float32(temperature)
         shares = couplings(labels.ndim, self.model.connectivity or 1, scene.spacing)
         beta, weights = solver.beta / temperature, solver.weights ** (1 / temperature)
@@ -78,6 +78,10 @@ class Labelled:
         ends = np.array([own[at], first[at]])
         by_pixel[ends, at] = by_pixel[ends[::-1], at]
         return planes
+
+    def _costs(self) -> np.ndarray:
+        table, columns = _costs_by_rows(self.scene, self.model)(slice(None))
+        return table if columns is None else table.reshape(len(table), -1).take(columns, axis=1)
 
     def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
         """The labels as these codes, 0 where masked, with regions under `min_size` absorbed."""
