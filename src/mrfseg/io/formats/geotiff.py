@@ -54,8 +54,8 @@ def write(path: Path, result: formats.Result) -> None:
         windows = list(blocks(array.shape, row_of_tiles) if result.is_labels else slabs(array))
         nonzero = 0
         for window in windows:
-            nonzero += int(np.count_nonzero(values := array[window]))
-            dataset.write(values, **_selecting(window))
+            dataset.write(values := np.ascontiguousarray(array[window]), **_selecting(window))
+            nonzero += _nonzero(values)
         if result.is_labels and (longest := max(array.shape)) > _LONGEST_WITHOUT_OVERVIEWS:
             levels = range(1, ((longest - 1) // _TILE_SIDE).bit_length() + 1)
             dataset.build_overviews([2**n for n in levels], rasterio.enums.Resampling.nearest)
@@ -71,13 +71,17 @@ def _selecting(window: Window) -> dict[str, Any]:
     return {"indexes": list(range(first + 1, end + 1)), "window": tuple(spans)}
 
 
+def _nonzero(values: np.ndarray) -> int:
+    return int(np.count_nonzero(values != 0))  # NumPy counts booleans far faster than floats.
+
+
 def _nonzero_in(path: Path, windows: list[Window]) -> int | None:
     """Count what a file holds, if it opens. GDAL keeps quiet about losses, which read as zeros."""
     with suppress(InputError), naming(path):
         with tiff_pages.opened(path) as file:
             tiff_pages.check_whole(file.pages)
         with opened(path.absolute(), "GTiff", by_window=True) as dataset:
-            return sum(int(np.count_nonzero(dataset.read(**_selecting(at)))) for at in windows)
+            return sum(_nonzero(dataset.read(**_selecting(at))) for at in windows)
     return None
 
 

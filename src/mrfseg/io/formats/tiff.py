@@ -162,7 +162,7 @@ def _image(result: formats.Result, imagej: bool) -> tuple[Any, str, dict[str, An
         array, axes = array.reshape((*array.shape, 1)), axes + "S"
     options: dict[str, Any] = {
         # As bytes: tifffile hands arrays to NumPy, which keeps quiet if their end is lost.
-        "data": (np.ascontiguousarray(array[window]).tobytes() for window in slabs(array)),
+        "data": (np.asarray(array[window], array.dtype).tobytes() for window in slabs(array)),
         "shape": array.shape,
         "dtype": array.dtype,
         "photometric": "rgb" if rgb else "minisblack",
