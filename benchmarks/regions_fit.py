@@ -2,9 +2,12 @@
 
 A logistic regression predicts how far people separate two touching regions. Its examples are the
 boundaries that merging meets, so it is refitted a few times, each time merging with its last fit.
+With `--pretrained` it has a hidden layer and the backbone's cues, and is written into the source.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +17,11 @@ from PIL import Image
 from scipy.special import expit, xlogy
 
 from benchmarks.bsds import photographs
-from mrfseg.jobs.regions.cues import WEIGHTS, boundary_scores, cues
+from benchmarks.training import trained, write
+from mrfseg.features.pretrained import load_backbone, patch_features
+from mrfseg.jobs.network import Network
+from mrfseg.jobs.regions import pretrained
+from mrfseg.jobs.regions.cues import SET_BY_HAND, WEIGHTS, boundary_scores, cues
 from mrfseg.jobs.regions.graph import RegionGraph, merge
 from mrfseg.jobs.regions.merging import oversegment
 from mrfseg.jobs.regions.working_copy import WorkingCopy
@@ -22,8 +29,7 @@ from mrfseg.jobs.regions.working_copy import WorkingCopy
 EXAMPLES_PER_ROUND = 60
 LAST_SCORE_MERGED = 0.7
 GREY_EVERY = 3
-SET_BY_HAND = ("flat_step", "sliver", "dominance")
-"""Two serve drawings. The last keeps a dull photograph from collapsing into one region."""
+UNITS, DECAY = 16, 2e-3
 
 
 @dataclass
@@ -33,9 +39,13 @@ class Case:
     """The pixels that each superpixel shares with each true region, divided among the people."""
 
 
-def prepare(rgb: np.ndarray, truths: list[np.ndarray]) -> Case:
-    copy = WorkingCopy(np.moveaxis(np.atleast_3d(rgb), 2, 0), None)
+def prepare(rgb: np.ndarray, truths: list[np.ndarray], with_backbone: bool) -> Case:
+    planes = np.moveaxis(np.atleast_3d(rgb), 2, 0)
+    copy = WorkingCopy(planes, None)
     pieces, graph = oversegment(copy.lab, copy.inside)
+    if with_backbone:
+        patches = patch_features(planes, load_backbone()).values
+        graph = pretrained.with_patches(graph, pieces, patches)
     count = len(graph.region_sums)
     tables = [
         np.bincount(
@@ -51,7 +61,7 @@ def mixing(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return xlogy(one + other, one + other) - xlogy(one, one) - xlogy(other, other)
 
 
-def examples(case: Case, weights: dict[str, float], rng: np.random.Generator) -> np.ndarray:
+def examples(case: Case, cues: Callable, score: Callable, rng: np.random.Generator) -> np.ndarray:
     """Rows of: how separate people find two regions (0 to 1), how much it matters, the cues."""
     measures = case.graph.region_sums.shape[1]
     rows = []
@@ -67,7 +77,7 @@ def examples(case: Case, weights: dict[str, float], rng: np.random.Generator) ->
         separate = 1 - mixing(*overlaps).sum(1) / stake[drawn]
         values = [cue[drawn] for name, cue in cues(graph).items() if name not in SET_BY_HAND]
         rows.append(np.column_stack([separate.clip(0, 1), (importance / chance)[drawn], *values]))
-        return boundary_scores(graph, weights)
+        return score(graph)
 
     carried = np.hstack([case.graph.region_sums, case.overlaps], dtype=np.float32)
     start = case.graph._replace(region_sums=np.ascontiguousarray(carried))
@@ -85,25 +95,60 @@ def logistic_regression(rows: np.ndarray) -> np.ndarray:
     return weights
 
 
-def main(
-    data: Annotated[Path, typer.Option(help="The folder that holds bsds/.")] = Path(
-        "../shared/data"
-    ),
-    refits: int = 3,
-) -> None:
-    cases = []
-    for index, (_, rgb, truths) in enumerate(photographs(data, "train")):
-        cases.append(prepare(rgb, truths))
-        if index % GREY_EVERY == 0:
-            cases.append(prepare(np.array(Image.fromarray(rgb).convert("L")), truths))
+def plain_weights(cases: list[Case], refits: int) -> dict[str, float]:
     fitted = [name for name in cues(cases[0].graph) if name not in SET_BY_HAND]
     weights = WEIGHTS | dict.fromkeys(fitted, 0.0)
     weights |= {"colour_distance": 3, "lightness_edge": 1, "smaller_area": 0.5, "constant": -6}
     rng = np.random.default_rng(0)
     for _ in range(refits):
-        rows = np.concatenate([examples(case, weights, rng) for case in cases])
+        score = partial(boundary_scores, weights=weights)
+        rows = np.concatenate([examples(case, cues, score, rng) for case in cases])
         weights |= dict(zip(fitted, logistic_regression(rows).round(2).tolist(), strict=True))
-    for name, weight in weights.items():
+    return weights
+
+
+def pretrained_network(cases: list[Case], refits: int) -> Network:
+    """Its first examples are those that the plain weights meet. Later ones are added."""
+    names = [name for name in pretrained.cues(cases[0].graph) if name not in SET_BY_HAND]
+    rng, found = np.random.default_rng(0), []
+
+    def score(graph: RegionGraph) -> np.ndarray:
+        return boundary_scores(pretrained.without_patches(graph))
+
+    for _ in range(refits):
+        found += [examples(case, pretrained.cues, score, rng) for case in cases]
+        rows = np.concatenate(found, dtype=np.float32)
+        network = trained(
+            names, UNITS, partial(batch, rows, rows[:, 1].cumsum(dtype=float)), 5000, DECAY
+        )
+        score = partial(pretrained.boundary_scores, network=network)
+    return network
+
+
+def batch(
+    rows: np.ndarray, importances: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, Callable]:
+    """Rows drawn by their cumulative `importances`, with the slope of the logistic loss."""
+    drawn = rows[importances.searchsorted(rng.uniform(0, importances[-1], 512))]
+    return drawn[:, 2:].T, lambda scores: (expit(scores) - drawn[:, 0]) / len(drawn)
+
+
+def main(
+    data: Annotated[Path, typer.Option(help="The folder that holds bsds/.")] = Path(
+        "../shared/data"
+    ),
+    refits: int = 3,
+    with_backbone: Annotated[bool, typer.Option("--pretrained")] = False,
+) -> None:
+    cases = []
+    for index, (_, rgb, truths) in enumerate(photographs(data, "train")):
+        cases.append(prepare(rgb, truths, with_backbone))
+        if index % GREY_EVERY == 0:
+            grey = np.array(Image.fromarray(rgb).convert("L"))
+            cases.append(prepare(grey, truths, with_backbone))
+    if with_backbone:
+        return write("regions/pretrained", [pretrained_network(cases, refits)])
+    for name, weight in plain_weights(cases, refits).items():
         print(f'    "{name}": {weight:.2f},')
 
 

@@ -41,6 +41,7 @@ def without_shortcut(**settings: object) -> Callable[[np.ndarray], np.ndarray]:
 
 METHODS = {
     "merge": ours("merge"),
+    "pretrained": ours("merge", features="pretrained"),
     "felzenszwalb": region_peers.felzenszwalb,
     "mapml-10": ours("mapml"),
     "mapml-20": ours("mapml", n_labels=20),
@@ -52,7 +53,7 @@ METHODS = {
     "ncuts": region_peers.normalised_cuts,
     "meanshift": region_peers.mean_shift,
 }
-FAST = ("merge", "felzenszwalb", "mapml-10", "mapml-20")
+FAST = ("merge", "pretrained", "felzenszwalb", "mapml-10", "mapml-20")
 RACES = (("felzenszwalb", "merge"), ("original-10", "modified-10"), ("original-20", "modified-20"))
 MEASURES = ("pri", "voi", "covering", "regions", "seconds", "cpu_seconds")
 GALLERY_ROWS = 7

@@ -19,6 +19,7 @@ from mrfseg.jobs.inputs import (
     as_scan,
     channels_last,
     checked_scene,
+    real_array,
     stays_unread,
 )
 from mrfseg.jobs.segment import job
@@ -198,20 +199,68 @@ def fit(
 
 
 def refine(
-    probabilities: ArrayLike | Scan, image: ArrayLike | Scan | None = None, **options: Any
+    probabilities: ArrayLike | Scan,
+    image: ArrayLike | Scan | None = None,
+    *,
+    seeds: ArrayLike | Scan | None = None,
+    beta: float | None = None,
+    stride: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    channel_axis: ChannelAxis = ...,
+    classes: ArrayLike | None = None,
 ) -> "Refinement":
+    """Turn the output of a classifier or a network into clean labels, with nothing to tune.
+
+    Parameters
+    ----------
+    probabilities : shape `(*grid, K)` on a 2-D or 3-D grid, on any one scale; or one plane of
+        foreground probabilities, which gives labels 1 (background) and 2; or a map of labels.
+        Pixels that are NaN, or 0 in every class, get label 0. The grid may be coarser than the
+        image's. A Dask or Zarr array gives lazy results.
+    image : with any channels. Boundaries follow its edges, and coarse probabilities are redrawn
+        from its colours.
+    seeds : on the image's grid; 0 is unmarked. Marked pixels keep their label.
+    beta : the strength of the smoothing. Left out, it is estimated; 0 changes nothing.
+    stride : the side of the probabilities' cells, in the image's pixels. Left out, it follows from
+        their shape or their blur; 1 takes them as they are.
+    mask : on the image's grid. Pixels where it is false get label 0.
+    spacing : the pixel size along each axis. What `io.read` returned brings its own.
+    channel_axis : the image's. Left out, it is the one that the probabilities lack.
+    classes : the label for each plane, from 1, in place of 1, 2, 3 and so on.
+
+    Returns
+    -------
+    A `Refinement`, with `labels`, `probabilities`, and the `beta` and `stride` that were used.
+
+    Examples
+    --------
+    >>> probabilities = np.full((3, 3, 2), [0.9, 0.1])
+    >>> probabilities[1, 1] = 0.4, 0.6
+    >>> refine(probabilities, beta=1).labels[1].tolist()
+    [1, 1, 1]
+    """
     from mrfseg.jobs.refine import job
+    from mrfseg.jobs.refine.inputs import bytes_needed, checked_request
 
-    refusal = None
-    if not stays_unread(probabilities.data if isinstance(probabilities, Scan) else probabilities):
-        try:
-            return job.refine(probabilities, image, **options)
-        except TooLargeError as error:
-            refusal = str(error)
-    require_tiles(refusal)
-    from mrfseg.tiled import refine as tiled
+    request, arrays = checked_request(
+        probabilities,
+        image,
+        seeds=seeds,
+        beta=beta,
+        stride=stride,
+        mask=mask,
+        spacing=spacing,
+        channel_axis=channel_axis,
+        classes=classes,
+    )
+    scans = [Scan(real_array(each, "")) for each in (probabilities, image) if each is not None]
+    scan = max(scans, key=lambda scan: stays_unread(scan.data))
+    if needs_tiles(scan, bytes_needed(arrays), f"refining a grid of shape {request.grid}"):
+        from mrfseg.tiled import refine as tiled
 
-    return tiled.refine(refusal, probabilities, image, **options)
+        return tiled.refine(request, arrays, lazily=stays_unread(scan.data))
+    return job.refine(request, arrays)
 
 
 def objects(

@@ -4,6 +4,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from PIL import Image
 from scipy.special import softmax
@@ -102,3 +103,48 @@ def test_failures_write_nothing(arguments, status, message):
     result = run(f"{arguments} -o out.tif")
     assert (result.exit_code, Path("out.tif").exists()) == (status, False)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("name", ["labels.png", "labels.tif"])
+@pytest.mark.parametrize("guided", [False, True])
+def test_a_map_of_labels_and_seeds(name, guided):
+    like, codes = mrfseg.io.read("image.tif"), np.array([10, 20, 30], np.uint8)
+    mrfseg.io.write(name, codes[PLANES.argmax(-1)], like)
+    seeds = np.zeros(TRUTH.shape, np.uint8)
+    seeds[5, 5] = 30
+    tifffile.imwrite("seeds.tif", seeds)
+    labels, _ = refined(f"{name} --seeds seeds.tif" + " --image image.tif" * guided)
+    assert labels.data[5, 5] == 30
+    assert np.mean(labels.data != codes[TRUTH - 1]) < 0.03
+
+
+@pytest.mark.parametrize("name", ["coarse.npy", "coarse.tif", "plane.tif"])
+@pytest.mark.parametrize("tiles", ["", "--memory 1GB"])
+def test_coarse_probabilities_and_the_refined_ones(name, tiles, monkeypatch):
+    monkeypatch.setattr("mrfseg.cli.large.Limits._fits", lambda *_: not tiles)
+    truth = 1 + (np.indices((60, 90))[1] >= 42)
+    tifffile.imwrite("image.tif", np.float32(truth + (IMAGE - TRUTH) / 8))
+    cells = np.eye(6, dtype=np.float32)[truth - 1].reshape(6, 10, 9, 10, 6).mean((1, 3))
+    np.save("coarse.npy", cells)
+    tifffile.imwrite("coarse.tif", np.moveaxis(cells, -1, 0), photometric="minisblack")
+    tifffile.imwrite("plane.tif", cells[..., 1])
+    labels, record = refined(f"{name} --image image.tif --probabilities p.npy {tiles}")
+    assert np.array_equal(labels.data, truth) and record["stride"] == 10
+    assert np.array_equal(np.load("p.npy").argmax(-1) + 1, truth)
+
+
+@pytest.mark.parametrize("as_labels", [False, True])
+def test_a_coarser_map_is_placed_by_its_coordinates(as_labels):
+    def write(name, planes, side, west):
+        transform = rasterio.Affine(side, 0, west, 0, -side, 1000)
+        count, height, width = planes.shape
+        profile = {"crs": "EPSG:32617", "transform": transform, "dtype": planes.dtype}
+        with rasterio.open(name, "w", "GTiff", width, height, count, **profile) as file:
+            file.write(planes)
+
+    wide = 1 + (np.indices((64, 128))[1] >= 75)
+    truth = wide[:60, 32:122]
+    write("scene.tif", np.float32(truth + (IMAGE - TRUTH) / 8)[None], 1, 32)
+    cells = np.float32([wide == 1, wide == 2]).reshape(2, 8, 8, 16, 8).mean((2, 4))
+    write("coarse.tif", np.uint8(1 + cells.argmax(0))[None] if as_labels else cells, 8, 0)
+    assert np.array_equal(refined("coarse.tif --image scene.tif")[0].data, truth)

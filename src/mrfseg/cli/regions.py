@@ -26,6 +26,10 @@ def regions(
     min_size: Annotated[int | None, Option(
         min=0, metavar="N", help="Regions of fewer pixels join a neighbour (100; for a scene, 0).",
     )] = None,
+    features: Annotated[Literal["pretrained"] | None, Option(
+        help="Let a pretrained model help with a photograph. It is downloaded on first use.",
+    )] = None,
+    backbone: options.Backbone = None,
     mask: options.Mask = None,
     overlay: Annotated[str | None, options.result("Write the picture with its boundaries.")] = None,
     means: Annotated[str | None, options.result("Write each region in its mean colour.")] = None,
@@ -64,6 +68,8 @@ def regions(
             min_size,
             scale=scale,
             size=size,
+            features=features,
+            backbone=backbone,
             n_labels=n_labels,
             constants=constants,
             smoothness=smoothness,
@@ -76,7 +82,7 @@ def regions(
     plan = planning.plan(inputs, images, files, also_read=[mask], also_written=[table], page=page)
 
     def work(job: planning.Job, scan: io.Scan) -> Record:
-        inside = io.read_mask(mask, scan) if mask else None
+        inside = io.read_mask(mask, scan, resample=files.resample) if mask else None
         found = library.regions(
             scan, method, min_size=min_size, mask=inside, progress=job.progress, **settings
         )
@@ -104,10 +110,14 @@ def regions(
 
 
 def _rows(found: "Regions") -> list[Record]:
-    suffixes = _band_suffixes(found)
-    names = ["label", "pixels", "fraction", "row", "column"]
-    names += [statistic + suffix for statistic in ("mean", "deviation") for suffix in suffixes]
-    columns = [found.sizes, found.sizes / found.sizes.sum(), *found.centres.T]
+    import numpy as np
+
+    suffixes, grid = _band_suffixes(found), found.scene.geometry
+    unit = f"{grid.unit}^2" if grid.spacing and grid.unit else None
+    names = ["label", "pixels", "fraction", "size", "size_unit", "row", "column"]
+    names += [statistic + suffix for statistic in ("mean", "sd") for suffix in suffixes]
+    columns = [found.sizes, found.sizes / found.sizes.sum(), found.volumes]
+    columns += [np.full(found.count, unit), *found.centres.T]
     columns += [*found.means.T, *found.deviations.T]
     rows = zip(range(1, found.count + 1), *(column.tolist() for column in columns), strict=True)
     return [dict(zip(names, row, strict=True)) for row in rows]
@@ -120,8 +130,8 @@ def _band_suffixes(found: "Regions") -> list[str]:
         return [""]
     if found.method != "scene":
         return ["_red", "_green", "_blue"]
-    named = found.band_names and len(set(found.band_names)) == count
-    return [f"_{name}" for name in (named and found.band_names) or range(1, count + 1)]
+    named = found.scene.band_names and len(set(found.scene.band_names)) == count
+    return [f"_{name}" for name in (named and found.scene.band_names) or range(1, count + 1)]
 
 
 def _table(records: list[Record]) -> list[Record]:

@@ -1,8 +1,7 @@
 """The classes of a result: as a record, as a few lines to read and as the rows of a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from math import ceil, prod
-from typing import Any
 
 from mrfseg.cli.console import Record, show, show_table
 
@@ -10,21 +9,6 @@ _MOST_BANDS_SHOWN = 4
 _MOST_CLASSES_SHOWN = 30
 _MOST_FRAMES_SHOWN = 12
 _PLACES = ("series", "frame", "time", "time_unit")
-
-
-def of_labels(result: Any, names: Mapping[int, str], counts: Sequence[int] = ()) -> Record:
-    """For jobs that fit no class model. `counts` spares the count, where it is known."""
-    labels, codes = result.labels, result.classes.tolist()
-    counts = counts or [int((labels == code).sum()) for code in codes]
-    total = sum(counts)
-    return {
-        "shape": labels.shape,
-        "masked_pixels": labels.size - total,
-        "classes": [
-            {"label": code, "name": names.get(code), "pixels": count, "fraction": count / total}
-            for code, count in zip(codes, counts, strict=True)
-        ],
-    }
 
 
 def describe_segmentation(record: Record) -> None:

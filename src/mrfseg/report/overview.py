@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.io.scan import Scan
 from mrfseg.io.windows import slabs
-from mrfseg.jobs.measure import Measurements
-from mrfseg.report.findings import Doubt, Findings
+from mrfseg.report.findings import Findings
 from mrfseg.report.view import View
 
 _MOST_VALUES = 6_000_000
 
 
-def overview(result: Any, found: Findings | None, scan: Scan) -> Findings:
+def overview(result: Any, found: Findings) -> Findings:
     source = result.work.source
     pixels = source.arrays.get("image", source.arrays.get("probabilities"))
     room = _MOST_VALUES // (pixels.shape[-1] + 2)  # The bands, the labels and the doubt.
@@ -28,18 +26,7 @@ def overview(result: Any, found: Findings | None, scan: Scan) -> Findings:
     def at(view: View) -> np.ndarray:
         return view.cut(doubt)
 
-    if found:
-        doubt = _thinned(result.uncertainty, strides)
-    else:
-        counts = _counted(result.labels, result.classes.tolist())
-        changed, doubt = _counted(result.changed, [1])[1], _thinned(result.changed, strides)
-        facts: dict[str, object] = {"Beta": f"{result.beta:.3g}", "Changed": f"{changed:,} pixels"}
-        meaning = "Where the classifier's likeliest class was overruled."
-        pixels, unknown = np.array([*counts.values()]), np.zeros((len(counts), 0))
-        sizes = Measurements(pixels, pixels * prod(scan.spacing or ()), unknown, unknown)
-        found = Findings(
-            labels, bands, scan.geometry, result.classes, sizes, facts, Doubt(at, meaning, "kept")
-        )
+    doubt = _thinned(result.uncertainty, strides)
     return replace(
         found,
         labels=labels,
@@ -60,9 +47,3 @@ def _thinned(array: Any, strides: list[int]) -> np.ndarray:
         if into.size:
             into[...] = array[window][tuple(slice(-at.start % n, None, n) for at, n in spans)]
     return kept
-
-
-def _counted(array: Any, codes: list[int]) -> dict[int, int]:
-    parts = (array[window] for window in slabs(array))
-    counts = np.sum([[np.count_nonzero(part == code) for code in codes] for part in parts], axis=0)
-    return dict(zip(codes, counts.tolist(), strict=True))

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.cutout.job import Cutout
-from mrfseg.jobs.inputs import Scene, stays_unread
+from mrfseg.jobs.inputs import stays_unread
 from mrfseg.jobs.objects.result import Objects
 from mrfseg.jobs.refine.job import Refinement
 from mrfseg.jobs.regions.job import Regions
-from mrfseg.jobs.result import Result
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.report.findings import Doubt, Findings
 from mrfseg.report.view import View
@@ -32,7 +30,7 @@ def findings(
     elif scan:
         from mrfseg.report.overview import overview
 
-        found = overview(result, _read(result, scan) if isinstance(result, Result) else None, scan)
+        found = overview(result, _read(result, scan))
     else:
         raise InputError("a result that is worked out tile by tile is too large to be drawn")
     return replace(found, names=found.names | dict(names or {}))
@@ -90,7 +88,7 @@ def _regions(result: Regions, scan: Scan | None) -> Findings:
         return np.sqrt(sum(gap**2 for gap in gaps) / 3) * (codes > 0)
 
     return Findings.of(
-        _as_result(result.labels, np.arange(1, result.count + 1), result._planes, scan),
+        result,
         facts={"Method": result.method, "Regions": f"{result.count:,}"},
         doubt=Doubt(
             misfit,
@@ -125,25 +123,19 @@ def _cutout(result: Cutout, scan: Scan | None) -> Findings:
     )
 
 
-@_read.register(Refinement)
-def _refinement(result: Any, scan: Scan | None) -> Findings:
-    def overruled(view: View) -> np.ndarray:
-        codes = view.cut(result.labels)
-        planes = zip(result.classes, result._probabilities, strict=True)
-        return np.sum([(1 - view.cut(p)) * (codes == code) for code, p in planes], axis=0)
-
-    planes = result._planes or [result._probabilities.max(axis=0)]
-    return Findings.of(
-        _as_result(result.labels, result.classes, planes, scan),
-        facts={"Beta": f"{result.beta:.3g}", "Changed": f"{result.changed:,} pixels"},
-        doubt=Doubt(overruled, "The classifier's probability against the final label."),
-        notes=[] if result._planes else ["With no image, the largest probability stands for it."],
+@_read.register
+def _refinement(result: Refinement, scan: Scan | None) -> Findings:
+    stride = {"Stride": f"{result.stride:.3g} pixels"} if result.stride > 1 else {}
+    found = Findings.of(
+        result,
+        facts={"Beta": f"{result.beta:.3g}", **stride, "Changed": f"{result.changed:,} pixels"},
+        doubt=Doubt(
+            lambda view: view.cut(result.uncertainty),
+            "The probability that a pixel's label is wrong, given its neighbours' labels.",
+            top=50,
+        ),
     )
-
-
-def _as_result(labels: np.ndarray, classes: np.ndarray, planes: Any, scan: Scan | None) -> Result:
-    grid = scan.geometry if scan else Geometry(labels.shape, "ZYX"[-labels.ndim :])
-    names = scan.band_names if scan and len(scan.band_names or ()) == len(planes) else None
-    return Result(
-        labels=labels, classes=classes, scene=Scene(list(planes), labels > 0, grid, names)
-    )
+    if result.scene.bands or stays_unread(result.labels):
+        return found
+    note = "With no image, the probability of each pixel's label stands for it."
+    return replace(found, bands=[1 - result.uncertainty], notes=[*found.notes, note])

@@ -67,6 +67,12 @@ def test_a_map_of_three_bands_is_a_scene(tmp_path):
     assert covering(truth, regions(io.read(tmp_path / "map.tif"), size=25).labels) > 0.9
 
 
+def test_a_bare_picture_of_small_things_is_not_one_region():
+    image, truth = fields(3, side=4, count=100)
+    assert regions(image, "merge").count == 1
+    assert regions(image, min_size=0).count > truth.max() / 10
+
+
 def test_lines_of_one_pixel_survive_in_a_large_scene():
     image = np.random.default_rng(0).normal(size=(700, 900, 5)).astype(np.float32)
     image[300] += 8
@@ -127,4 +133,4 @@ def test_the_command_names_each_bands_statistics(tmp_path, monkeypatch):
     labels = io.read("l.tif").data
     row = list(csv.DictReader(Path("t.csv").read_text("utf-8-sig").splitlines()))[6]
     assert float(row["mean_nir"]) == pytest.approx(image[labels == 7, 3].mean())
-    assert float(row["deviation_green"]) == pytest.approx(image[labels == 7, 1].std())
+    assert float(row["sd_green"]) == pytest.approx(image[labels == 7, 1].std())

@@ -1,90 +1,121 @@
 """A classifier's output, in the forms in which it is saved, as planes that sum to 1."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from mrfseg.errors import InputError
+from mrfseg.jobs.refine.survey import MOST_CODES, Survey
 
 _SAMPLE = 4096
 _OVERSHOOT = 0.2  # Below 0, as a share of the peak: what cubic resampling leaves.
 _MOST_UNNORMALISED_CLASSES = 16
+_MOST_SCATTERED_CODES = 24
+_LARGEST_EXACT_CODE = 1 << 24
 _CERTAINTIES = ((0, 1.2, 1), (90, 100.5, 100), (127, 255.5, 255), (32767, 65535.5, 65535))
 """For a single plane: the range of its peak, and the value that then stands for certainty."""
 
 
-def classes_last(values: np.ndarray, grid: tuple[int, ...] | None) -> np.ndarray:
-    """A view of shape `(*grid, K)`, where K is 1 for a single plane. `grid` may be unknown."""
-    if values.dtype.kind not in "buif":
-        raise InputError(f"probabilities are real numbers, not {values.dtype}")
-    if values.ndim not in (2, 3, 4) or not values.size:
-        raise InputError(
-            f"probabilities have 2 or 3 axes and then one of classes, not shape {values.shape}"
-        )
+def has_class_axis(values: np.ndarray, is_on_grid: bool | None) -> bool:
+    """Whether the last axis holds classes. `is_on_grid` says if another input has this shape."""
     if values.ndim == 2:
-        return values[..., None]
+        return False
     if values.shape[-1] == 1 or _has_one_total(values, -1):
-        return values
+        return True
     if _has_one_total(values, 0) and len(values) < values.shape[-1]:
         raise InputError(
-            f"the probabilities of shape {values.shape} add up along their first axis, and classes "
-            "go last: use np.moveaxis(probabilities, 0, -1)"
+            "the probabilities add up along their first axis, and classes go last: "
+            "use np.moveaxis(probabilities, 0, -1)"
         )
-    if values.ndim == 3 and values.shape == grid and values.shape[-1] > 4:
-        return values[..., None]
-    if values.ndim == 3 and values.shape[-1] > _MOST_UNNORMALISED_CLASSES and not grid:
+    if values.ndim == 4 or values.shape[-1] <= 4:
+        return True
+    if is_on_grid or values.shape[-1] <= _MOST_UNNORMALISED_CLASSES:
+        return not is_on_grid
+    if values.dtype.kind != "f":
+        return False
+    if is_on_grid is None:
         raise InputError(
-            f"the probabilities of shape {values.shape} do not add up along their last axis: "
+            "the probabilities do not add up along their last axis: "
             "for a volume of foreground probabilities, pass probabilities[..., None]"
         )
-    return values
+    return True
 
 
-def class_planes(
-    values: np.ndarray, mask: np.ndarray | None, certainty: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """From `(*grid, K)`: float32 `(K, *grid)`, and where it holds data. Elsewhere it is 0.
+class Form(NamedTuple):
+    """How stored values stand for probabilities."""
 
-    A single plane becomes two: background, then foreground. A tile is told its image's `certainty`.
-    """
-    planes, inside = finite_planes(values, mask)
-    if certainty is None:
-        certainty = checked_scale(planes, planes.min(), planes.max(), values.dtype.kind == "f")
-    np.maximum(planes, 0, out=planes)
-    if len(planes) == 1:
-        foreground = np.minimum(planes[0] / certainty, 1)
-        return np.stack([(1 - foreground) * inside, foreground]), inside
-    totals = planes.sum(0)
-    inside &= totals > 0
-    planes /= np.where(inside, totals, 1)
-    return planes, inside
+    certainty: float = 1
+    """In a single plane of foreground probabilities."""
+    codes: tuple[int, ...] = ()
+    """In a map of labels, the code of each class."""
+
+    @classmethod
+    def of(cls, survey: Survey, fractional: bool) -> Self:
+        """`fractional` says whether the values were stored as floats."""
+        lowest, peak = survey.extremes.tolist()
+        certainty = next((sure for low, high, sure in _CERTAINTIES if low <= peak <= high), None)
+        if survey.codes is not None and not _are_levels(survey.codes, certainty):
+            if lowest < 0 or peak > _LARGEST_EXACT_CODE:
+                raise InputError(
+                    f"labels must be from 0 (no data) to {_LARGEST_EXACT_CODE:,}, but run from "
+                    f"{lowest:.0f} to {peak:.0f}: mask any no-data value"
+                )
+            return cls(codes=tuple(int(code) for code in survey.codes if code))
+        several = len(survey.values) > 1
+        large = fractional and several and peak > _CERTAINTIES[0][1]
+        if lowest < -_OVERSHOOT * peak or (large and not _has_one_total(survey.values, 0)):
+            raise InputError(
+                f"the values run from {lowest:.4g} to {peak:.4g}, so they are not probabilities: "
+                "put logits through a softmax (a sigmoid for one plane), and mask any no-data value"
+            )
+        if not several and certainty is None:
+            raise InputError(
+                f"a single plane that peaks at {peak:.4g} could be on any scale: divide it by the "
+                f"value that means certainty. Labels are whole numbers, of up to {MOST_CODES} kinds"
+            )
+        return cls(certainty or 1)
+
+    def planes(self, values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From `finite_planes`, which it overwrites: the probabilities, and where there are any.
+
+        A single plane becomes two: background, then foreground.
+        """
+        if self.codes:
+            # A map of one class still gets two planes, as every later step expects.
+            codes = (*self.codes, np.nan)[: max(len(self.codes), 2)]
+            planes = np.array([values[0] == code for code in codes], np.float32)
+            return planes, inside & (values[0] > 0)
+        np.maximum(values, 0, out=values)
+        if len(values) == 1:
+            foreground = np.minimum(values[0] / self.certainty, 1)
+            return np.stack([(1 - foreground) * inside, foreground]), inside
+        totals = values.sum(0)
+        values /= np.where(totals > 0, totals, 1)
+        return values, inside & (totals > 0)
 
 
-def finite_planes(values: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def finite_planes(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From `(*grid, K)`: float32 `(K, *grid)`, and where it holds data. Elsewhere it is 0."""
     with np.errstate(over="ignore"):
-        planes = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
-    inside = np.asarray(np.isfinite(planes).all(0) & (True if mask is None else mask))
+        planes = np.moveaxis(np.asarray(values), -1, 0).astype(np.float32, order="C")
+    inside = np.isfinite(planes).all(0) & mask
+    if np.ma.is_masked(values):
+        inside &= ~np.ma.getmaskarray(values).any(-1)
+    if len(planes) > 1:
+        inside &= planes.any(0)
     if not inside.all():
         np.copyto(planes, 0, where=~inside)
     return planes, inside
 
 
-def checked_scale(planes: np.ndarray, lowest: float, peak: float, fractional: bool) -> float:
-    """The value that means certainty in a single plane. `planes` may be a sample."""
-    large = fractional and peak > _CERTAINTIES[0][1] and len(planes) > 1
-    if lowest < -_OVERSHOOT * peak or (large and not _has_one_total(planes, 0)):
-        raise InputError(
-            f"the values run from {lowest:.4g} to {peak:.4g}, so they are not probabilities: put "
-            "logits through a softmax (a sigmoid for one plane), and mask any no-data value"
-        )
-    if len(planes) > 1:
-        return 1
-    for least, most, certainty in _CERTAINTIES:
-        if least <= peak <= most:
-            return certainty
-    labels = "" if fractional else "; if it holds labels, give a plane of 0 and 1 for each class"
-    raise InputError(
-        f"a single plane that peaks at {peak:.4g} could be on any scale: "
-        f"divide it by the value that means certainty{labels}"
-    )
+def _are_levels(values: np.ndarray, certainty: float | None) -> bool:
+    """Whether a plane's distinct whole values are levels of probability, rather than labels."""
+    if certainty is None:
+        return False
+    if len(values) <= 2:
+        return values[0] <= 0 or certainty == 1 or abs(values.sum() - certainty) <= 1
+    gaps = np.diff(values)
+    return len(values) > _MOST_SCATTERED_CODES or (len(values) > 4 and np.ptp(gaps) <= 1)
 
 
 def _has_one_total(values: np.ndarray, axis: int) -> bool:

@@ -25,6 +25,8 @@ WEIGHTS = {
     "dominance": 1.00,
     "constant": -4.78,
 }
+SET_BY_HAND = ("flat_step", "sliver", "dominance")
+"""Two serve drawings. The last keeps a dull photograph from collapsing into one region."""
 
 
 def boundary_scores(graph: RegionGraph, weights: dict[str, float] = WEIGHTS) -> np.ndarray:

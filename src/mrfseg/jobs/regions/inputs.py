@@ -1,5 +1,6 @@
 """The arguments of `regions`, checked, and the method that suits them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.alpha import without_alpha
-from mrfseg.jobs.inputs import ChannelAxis, checked_scene
+from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene
 
 _MAP_ML_SETTINGS = {"n_labels", "constants", "smoothness", "max_iter", "rng"}
 _SETTINGS = {
-    "merge": {"scale"},
+    "merge": {"scale", "features", "backbone"},
     "scene": {"scale", "size"},
     "mapml": _MAP_ML_SETTINGS,
     "mapml-original": _MAP_ML_SETTINGS,
@@ -24,9 +25,8 @@ class Picture(NamedTuple):
     planes: np.ndarray
     """Shape `(C, height, width)`, float32: a copy that is 0 where masked."""
     mask: np.ndarray | None
-    band_names: tuple[str, ...] | None
-    is_map: bool
-    """Whether its file places it on the Earth."""
+    scene: Scene
+    """Its bands are those planes."""
 
 
 def checked_picture(
@@ -58,15 +58,15 @@ def checked_picture(
         raise InputError("every pixel is masked, transparent or not a number")
     if not inside.all():
         np.copyto(planes, 0, where=~inside)
-    is_map = isinstance(image, Scan) and bool(image.geometry.earth)
-    return Picture(planes, None if inside.all() else inside, scene.band_names, is_map)
+    scene = replace(scene, bands=list(planes), mask=inside)
+    return Picture(planes, None if inside.all() else inside, scene)
 
 
 def chosen_method(method: str | None, picture: Picture, settings: dict) -> str:
     """Photographs are merged as people outline them. Maps and other bands are scenes."""
     is_photograph = len(picture.planes) in (1, 3)
     if method is None:
-        as_scene = picture.is_map or not is_photograph or "size" in settings
+        as_scene = picture.scene.geometry.earth or not is_photograph or "size" in settings
         method = "scene" if as_scene and settings.keys() <= _SETTINGS["scene"] else "merge"
     if method != "scene" and not is_photograph:
         raise InputError(
@@ -91,10 +91,14 @@ def check_settings(method: str | None, min_size: int | None, **settings: object)
             checks.whole_number(name, value, 1)
         if name == "constants":
             checks.one_of(name, value, ("calibrated", "paper"))
+        if name == "features":
+            checks.one_of(name, value, ("pretrained",))
         if name in ("scale", "size") and not checks.is_positive(value):
             raise InputError(f"{name} must be a positive number, not {value!r}")
         if name == "smoothness":
             checks.strength(name, value)
+    if "backbone" in given and "features" not in given:
+        raise InputError('a backbone needs features="pretrained" (--features pretrained)')
     if {"scale", "size"} <= given.keys():
         raise InputError("scale and size both say how large the regions are: give one")
     return given

@@ -1,18 +1,21 @@
 """`regions`: a photograph or a scene into its connected regions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.components import absorb_small, connected
+from mrfseg.features.colour import displayed
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import ChannelAxis
+from mrfseg.jobs.measure import measure
 from mrfseg.jobs.regions.inputs import check_settings, checked_picture, chosen_method
-from mrfseg.jobs.regions.pictures import displayed, outlined
+from mrfseg.jobs.regions.pictures import outlined
 from mrfseg.jobs.regions.working_copy import WorkingCopy
-from mrfseg.jobs.result import Displayed
+from mrfseg.jobs.result import Result
 from mrfseg.loop import Progress
 from mrfseg.resources import check_memory
 
@@ -24,54 +27,52 @@ _Found = tuple[np.ndarray, list[float], bool]
 """Labels, energies, and whether they converged."""
 
 
-@dataclass(frozen=True, eq=False)
-class Regions(Displayed):
-    """Row `i` of `sizes`, `centres`, `means` and `deviations` describes label `i + 1`."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class Regions(Result):
+    """Connected regions, from 1 in scan order. Row `i` of each array describes label `i + 1`."""
 
-    labels: np.ndarray
-    """Shape `(height, width)`, int32: connected regions from 1 in scan order, 0 where masked."""
-    count: int
     method: str
     energies: list[float]
-    """After each iteration of a MAP-ML method. Merging has none."""
+    """After each iteration of a MAP-ML method. The others have none."""
     converged: bool
-    band_names: tuple[str, ...] | None
-    _planes: np.ndarray = field(repr=False)
 
-    @cached_property
+    @property
+    def count(self) -> int:
+        return len(self.classes)
+
+    @property
     def sizes(self) -> np.ndarray:
         """In pixels."""
-        return self._totals(None)
+        return self.counts
 
     @cached_property
     def centres(self) -> np.ndarray:
         """Shape `(count, 2)`: the mean row and column."""
         places = np.broadcast_arrays(*np.indices(self.labels.shape, sparse=True))
-        return np.stack([self._totals(place.ravel()) / self.sizes for place in places], 1)
+        return measure(self.labels, self.classes, list(places), self.scene.geometry).means
 
-    @cached_property
+    @property
     def means(self) -> np.ndarray:
         """Shape `(count, bands)`: the mean of each band, in the image's units."""
-        return np.stack([self._totals(plane.ravel()) / self.sizes for plane in self._planes], 1)
+        return self.measurements.means
 
-    @cached_property
+    @property
     def deviations(self) -> np.ndarray:
         """Shape `(count, bands)`: the standard deviation of each band."""
-        means = np.pad(self.means, ((1, 0), (0, 0))).T
-        gaps = (plane - mean[self.labels] for plane, mean in zip(self._planes, means, strict=True))
-        return np.sqrt([self._totals(gap.ravel() ** 2) / self.sizes for gap in gaps]).T
+        return self.measurements.deviations
 
     def overlay(self) -> np.ndarray:
         """The image as 8-bit RGB, with the boundaries drawn in yellow."""
-        return outlined(displayed(self._planes, self._planes), self.labels)
+        planes = np.array(self.scene.bands)
+        return outlined(displayed(planes, planes), self.labels)
 
     def mean_picture(self) -> np.ndarray:
         """8-bit RGB, with each region in its mean colour and masked pixels black."""
-        colours = displayed(self.means.T, self._planes)
+        colours = displayed(self.means.T, np.array(self.scene.bands))
         return np.pad(colours, ((1, 0), (0, 0)))[self.labels]
 
-    def _totals(self, values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(self.labels.ravel(), values)[1:]
+    def __repr__(self) -> str:
+        return f"Regions(shape={self.labels.shape}, count={self.count}, method={self.method!r})"
 
 
 def regions(
@@ -81,6 +82,8 @@ def regions(
     scale: float | None = None,
     size: float | None = None,
     min_size: int | None = None,
+    features: str | None = None,
+    backbone: str | Path | None = None,
     mask: np.ndarray | None = None,
     channel_axis: ChannelAxis = ...,
     n_labels: int | None = None,
@@ -100,10 +103,14 @@ def regions(
     method : "merge" outlines a grey or RGB photograph about as a person would. "scene" finds
         uniform regions in any bands, at full resolution. "mapml" is Karande and Kshirsagar's
         algorithm, and "mapml-original" is Chen et al.'s. Left out, it is "scene" for a
-        georeferenced file, for other than 1 or 3 bands, or with `size`; otherwise "merge".
+        georeferenced file, for other than 1 or 3 bands, with `size`, or if "merge" finds only one
+        region.
     scale : for "merge" and "scene". Below 1 gives finer regions, and above 1 coarser ones.
     size : for "scene", in place of `scale`: the regions' mean area, in pixels.
     min_size : regions of fewer pixels join a neighbour. Left out, it is 100, or 0 for "scene".
+    features : for "merge". With "pretrained", a vision transformer helps to tell what belongs
+        together; it is downloaded on first use.
+    backbone : the name or folder of that model, in place of `facebook/dinov2-small`.
     mask : shape `(height, width)`. Pixels where it is false get label 0.
     channel_axis : the axis of bands in a bare array, if it is not the last.
     n_labels : for MAP-ML, the k-means clusters to start from (10).
@@ -130,12 +137,15 @@ def regions(
         min_size,
         scale=scale,
         size=size,
+        features=features,
+        backbone=backbone,
         n_labels=n_labels,
         constants=constants,
         smoothness=smoothness,
         max_iter=max_iter,
         rng=rng,
     )
+    is_open = method is None and not settings
     picture = checked_picture(image, mask, channel_axis)
     method, planes, mask = chosen_method(method, picture, settings), picture.planes, picture.mask
     bands, height, width = planes.shape
@@ -150,12 +160,22 @@ def regions(
         found = _by_uniformity(planes, mask, **settings)
     elif method == "merge":
         found = _by_merging(planes, mask, **settings)
+        # To the photograph's cues, a map or a mosaic full of small things is one texture.
+        if is_open and found[0].max() == 0:
+            method, found = "scene", _by_uniformity(planes, mask)
     else:
         found = _by_map_ml(planes, mask, min_size, method == "mapml-original", progress, settings)
     labels, energies, converged = found
     labels, count = connected(absorb_small(labels, min_size) if min_size > 1 else labels)
     labels += 1
-    return Regions(labels, count, method, energies, converged, picture.band_names, planes)
+    return Regions(
+        labels=labels,
+        classes=np.arange(1, count + 1),
+        scene=picture.scene,
+        method=method,
+        energies=energies,
+        converged=converged,
+    )
 
 
 def _by_uniformity(planes: np.ndarray, mask: np.ndarray | None, **settings: float) -> _Found:
@@ -164,11 +184,22 @@ def _by_uniformity(planes: np.ndarray, mask: np.ndarray | None, **settings: floa
     return uniform_regions(planes, mask, **settings), [], True
 
 
-def _by_merging(planes: np.ndarray, mask: np.ndarray | None, scale: float = 1) -> _Found:
+def _by_merging(
+    planes: np.ndarray,
+    mask: np.ndarray | None,
+    scale: float = 1,
+    features: str | None = None,
+    backbone: str | Path | None = None,
+) -> _Found:
     from mrfseg.jobs.regions.merging import MOST_ZOOM, merged_regions
 
+    patches = None
+    if features:
+        from mrfseg.features.pretrained import load_backbone, patch_features
+
+        patches = patch_features(planes, load_backbone(backbone), mask=mask).values
     copy = WorkingCopy(planes, mask, MOST_ZOOM)
-    return copy.carried_back(merged_regions(copy.lab, copy.inside, scale)), [], True
+    return copy.carried_back(merged_regions(copy.lab, copy.inside, scale, patches)), [], True
 
 
 def _by_map_ml(

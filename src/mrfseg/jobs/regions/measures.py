@@ -60,7 +60,7 @@ def measure(picture: Appearance, regions: np.ndarray) -> RegionGraph:
     """
     count = int(regions.max()) + 1
     tasks: list[Callable] = [
-        partial(_edge_sums, regions, count, picture.edges),
+        partial(edge_sums, regions, count, picture.edges),
         partial(colour_histograms, picture.colour_places, regions, count),
         partial(code_histograms, picture.textons, N_TEXTONS, regions, count),
         partial(add_pixels, picture.lab, regions, count),
@@ -85,7 +85,7 @@ def measure(picture: Appearance, regions: np.ndarray) -> RegionGraph:
     )
 
 
-def _edge_sums(
+def edge_sums(
     regions: np.ndarray, count: int, edges: list[tuple[np.ndarray, int]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each boundary's ends; and its length, then each kind of change at right angles to it."""

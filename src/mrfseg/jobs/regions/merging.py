@@ -6,6 +6,7 @@ from math import log, sqrt
 import numpy as np
 
 from mrfseg.components import renumbered
+from mrfseg.jobs.regions import pretrained
 from mrfseg.jobs.regions.cues import boundary_scores
 from mrfseg.jobs.regions.graph import RegionGraph, merge
 from mrfseg.jobs.regions.measures import appearance, measure
@@ -26,9 +27,16 @@ def oversegment(lab: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, Region
     return pieces, measure(looks, pieces)
 
 
-def merged_regions(lab: np.ndarray, inside: np.ndarray, scale: float) -> np.ndarray:
-    """Labels from 0, and -1 where masked."""
+def merged_regions(
+    lab: np.ndarray, inside: np.ndarray, scale: float, patches: np.ndarray | None = None
+) -> np.ndarray:
+    """Labels from 0, and -1 where masked. `patches` are a backbone's, on cells that cover `lab`."""
     pieces, graph = oversegment(lab, inside)
+    score: Callable[[RegionGraph], np.ndarray] = boundary_scores
+    threshold = _THRESHOLD
+    if patches is not None:
+        graph = pretrained.with_patches(graph, pieces, patches)
+        score, threshold = pretrained.boundary_scores, pretrained.THRESHOLD
     # The two area cues weigh about a half together, so a change of length just shifts the scores.
-    threshold = _THRESHOLD + log(scale) + log(sqrt(pieces.size / WORKING_PIXELS))
-    return renumbered(pieces, merge(graph, boundary_scores, threshold=threshold))
+    threshold += log(scale) + log(sqrt(pieces.size / WORKING_PIXELS))
+    return renumbered(pieces, merge(graph, score, threshold=threshold))

@@ -10,14 +10,17 @@ import numpy as np
 from mrfseg.compiled import flat, kernel
 from mrfseg.components import connected, renumbered
 from mrfseg.features.contrast import squared_steps
+from mrfseg.features.pca import PrincipalAxes
 from mrfseg.jobs.regions.graph import RegionGraph, add_pixels, cracks, distinct_pairs, merge
 from mrfseg.jobs.regions.superpixels import catchments
+from mrfseg.sampling import Sites
 
 _BOUNDARY_COST = 1.8  # Differences are in units of the grain. This is enough for white noise.
 _LINEAR_FROM = 0.2  # Squared differences past this count less, or every bright speck would stay.
 _LEAST_GRAIN = 0.03  # Of a band's variance, so that a smooth image is not cut into slivers.
 _ALIKE = 0.01  # Added to squared differences, so that equal regions merge smallest first.
-_SAMPLE_ROWS = 256
+_SAMPLE_VALUES = 1 << 18
+_MOST_BANDS = 12
 _CLIPPED_PERCENT = 0.1
 
 
@@ -47,28 +50,29 @@ def uniform_regions(
 
 
 def _in_grain_units(planes: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The bands, centred, and scaled so that their changes from pixel to pixel count alike."""
-    rows = np.flatnonzero(inside.any(1))
-    rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
-    below = np.minimum(rows + 1, len(inside) - 1)
-    used = inside[rows]
-    across, down = used[:, 1:] & used[:, :-1], used & inside[below] & (below > rows)[:, None]
-    scaled = []
-    for plane in planes:
-        sample = plane[rows].astype(float)
-        low, high = np.percentile(sample[used], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
-        if low == high:
-            low, high = plane[inside].min(), plane[inside].max()
-        if low == high:
-            continue
-        sample = sample.clip(low, high)
-        steps = np.r_[np.diff(sample)[across], (sample - plane[below].clip(low, high))[down]]
-        grain = steps @ steps / (2 * len(steps) or 1) + _LEAST_GRAIN * sample[used].var()
-        deviation = float(np.sqrt(grain) or _LEAST_GRAIN * (high - low))
-        scaled.append((plane - np.float32(sample[used].mean())) / deviation)
-    if not scaled:
+    """The bands, centred, and scaled so that their changes from pixel to pixel count alike.
+
+    Many bands give way to their first principal components.
+    """
+    sites = Sites(inside, np.random.default_rng(0), _SAMPLE_VALUES // len(planes))
+    rows = planes.reshape(len(planes), -1)
+    here, beside = (rows.take(at, 1).astype(float) for at in (sites.at, sites.along(1)))
+    low, high = np.percentile(here, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT], 1, keepdims=True)
+    here, beside = here.clip(low, high), beside.clip(low, high)
+    grains = np.sqrt(np.square(here - beside).mean(1) / 2 + _LEAST_GRAIN * here.var(1))
+    for band in np.flatnonzero(low == high):  # A few pixels may still differ.
+        grains[band] = _LEAST_GRAIN * np.ptp(planes[band][inside])
+    varying = np.flatnonzero(grains)
+    if not len(varying):
         return np.zeros_like(planes[:1])
-    return np.stack(scaled) / np.float32(np.sqrt(len(scaled)))
+    means, grains = here.mean(1)[varying], grains[varying] * np.sqrt(len(varying))
+    values = planes[varying]
+    values -= means.astype(np.float32)[:, None, None]
+    values /= grains.astype(np.float32)[:, None, None]
+    if len(values) <= _MOST_BANDS:
+        return values
+    sample = values.reshape(len(values), -1).take(sites.at, 1)
+    return PrincipalAxes.of(sample, _MOST_BANDS).project(values)
 
 
 def _smallest_pieces(values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, int]:

@@ -23,19 +23,27 @@ def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1500) -> np.ndar
     colour = lab * _COLOUR_BALANCE
     down, _, across = second_moments(blur(colour, 1.2))
     slope = np.sqrt(down + across)
-    basins, n_basins = catchments(_lowest_neighbours(np.where(mask, slope, np.inf)))
-    sides = cracks(basins)
-    boundary_of, ends = distinct_pairs(basins.take(sides), n_basins)
+    pieces, n_basins = basins(np.where(mask, slope, np.inf))
+    sides = cracks(pieces)
+    boundary_of, ends = distinct_pairs(pieces.take(sides), n_basins)
     ridge = slope.take(sides).max(0)
     graph = RegionGraph(
         ends,
         add_rows(np.stack([np.ones_like(ridge), ridge], 1), boundary_of, ends.shape[1]),
-        add_pixels([np.ones_like(slope), *colour], basins, n_basins),
+        add_pixels([np.ones_like(slope), *colour], pieces, n_basins),
     )
     # Islands of the mask cannot merge, and must not use up the count.
     islands = 1 if mask.all() else connected(mask.astype(np.int32) - 1)[1]
     owners = merge(graph, _merge_cost, fewest=count + islands - 1, patient=False)
-    return renumbered(basins, owners)
+    return renumbered(pieces, owners)
+
+
+def basins(slope: np.ndarray) -> tuple[np.ndarray, int]:
+    """A watershed by steepest descent, and its count of basins. An infinite slope is masked.
+
+    scikit-image's floods through a heap, which would take most of the job's time.
+    """
+    return catchments(_lowest_neighbours(slope))
 
 
 def _merge_cost(graph: RegionGraph) -> np.ndarray:
@@ -70,8 +78,8 @@ def catchments(drains: np.ndarray) -> tuple[np.ndarray, int]:
 
     `drains` holds flat indices, and -1 where masked. Returns the groups and their count.
     """
-    basins = np.full(drains.shape, -1, np.int32)
-    drain, basin = flat(drains), flat(basins)
+    groups = np.full(drains.shape, -1, np.int32)
+    drain, basin = flat(drains), flat(groups)
     count = 0
     for pixel in range(drains.size):
         if drain[pixel] == pixel:
@@ -86,4 +94,4 @@ def catchments(drains: np.ndarray) -> tuple[np.ndarray, int]:
             while step != known:
                 basin[step] = basin[known]
                 step = drain[step]
-    return basins, count
+    return groups, count

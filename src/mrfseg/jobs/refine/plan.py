@@ -1,0 +1,142 @@
+"""All that `refine` decides from a survey, after which each pixel needs only its surroundings."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.errors import InputError
+from mrfseg.jobs.refine.coarseness import Coarseness, blur_of, estimated_coarseness
+from mrfseg.jobs.refine.inputs import Pixels, Request
+from mrfseg.jobs.refine.probabilities import Form
+from mrfseg.jobs.refine.sharpening import Sharpening
+from mrfseg.jobs.refine.smoothing import Evidence, Smoothing
+from mrfseg.jobs.refine.strength import strength_for
+from mrfseg.jobs.refine.survey import Survey, window_sides
+from mrfseg.jobs.refine.symptoms import Sample
+from mrfseg.labelling import likeliest
+from mrfseg.sampling import SAMPLE_PIXELS
+
+
+class Outcome(NamedTuple):
+    indices: np.ndarray
+    """Each pixel's plane, or -1 where there is no data."""
+    changed: np.ndarray
+    """Where that is not the input's likeliest."""
+    evidence: Evidence
+    """What the indices were chosen by."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    form: Form
+    classes: np.ndarray
+    """The label of each plane."""
+    sharpening: Sharpening | None
+    smoothing: Smoothing
+
+    @classmethod
+    def of(cls, survey: Survey, request: Request) -> Self:
+        form, classes = _form_and_classes(survey, request)
+        sample, neighbourhood = sample_of(survey, form), request.neighbourhood
+        if coarseness := coarseness_of(sample, request):
+            sharpening = Sharpening.of(sample, coarseness, neighbourhood.fine_axes)
+            stride = max(coarseness.strides)
+            smoothing = Smoothing.after_sharpening(sample, neighbourhood, stride, request.beta)
+            return cls(form, classes, sharpening, smoothing)
+        if request.beta is not None:
+            return cls(
+                form, classes, None, Smoothing.with_beta(sample, neighbourhood, request.beta)
+            )
+        strength = 0 if sample.is_clean() else strength_for(sample.symptoms())
+        return cls(form, classes, None, Smoothing.with_strength(sample, neighbourhood, strength))
+
+    @property
+    def reach(self) -> int:
+        """How far beyond a tile its costs depend on the pixels."""
+        return self.sharpening.reach if self.sharpening else self.smoothing.shortest_line
+
+    def applied(self, pixels: Pixels, origin: tuple[int, ...]) -> Outcome:
+        """To the part of the image that begins at `origin`. It overwrites the pixels' values."""
+        scene, seeds = pixels.scene, None
+        planes, inside = self.form.planes(pixels.values, scene.mask)
+        if scene.seeds is not None:
+            seeds = np.full(inside.shape, -1, np.int32)
+            for index, code in enumerate(self.classes.tolist()):
+                seeds[(scene.seeds == code) & inside] = index
+        evidence = given = Evidence(planes, inside, scene.bands, seeds)
+        if self.sharpening:
+            evidence = given._replace(planes=self.sharpening.applied(given, origin))
+        indices = self.smoothing.labels(evidence)
+        return Outcome(indices, (indices != likeliest(planes)) & inside, evidence)
+
+    def labels(self, outcome: Outcome) -> np.ndarray:
+        return np.append(self.classes, np.int32(0))[outcome.indices]
+
+    def probabilities(self, outcome: Outcome) -> np.ndarray:
+        """Shape `(*grid, K)`."""
+        planes = self.smoothing.probabilities(outcome.evidence, outcome.indices)
+        return np.moveaxis(planes[: len(self.classes)], 0, -1)
+
+
+def surveyed(pixels: Pixels, request: Request, origin: tuple[int, ...]) -> Survey | None:
+    """None if no pixel of this part of the image holds data."""
+    values, scene = pixels
+    if not scene.mask.any():
+        return None
+    sides = window_sides(request.grid, request.neighbourhood.fine_axes)
+    is_sampled = math.prod(request.grid) > SAMPLE_PIXELS
+    return Survey.of(values, scene.mask, scene.bands, scene.seeds, sides, origin, is_sampled)
+
+
+def sample_of(survey: Survey, form: Form) -> Sample:
+    """Without the axes along which the windows are single pixels, unless all are."""
+    count, *sides = survey.inside.shape
+    shape = (count, *([side for side in sides if side > 1] or [1]))
+    values, bands = (each.reshape(len(each), *shape) for each in (survey.values, survey.bands))
+    return Sample(*form.planes(values.copy(), survey.inside.reshape(shape)), bands)
+
+
+def coarseness_of(sample: Sample, request: Request) -> Coarseness | None:
+    """None where the probabilities are to be taken at the resolution that they have."""
+    if request.beta == 0 or not sample.edge_scales:
+        return None
+    if not (strides := request.strides):
+        return estimated_coarseness(sample, request.neighbourhood)
+    if max(strides) == 1:
+        return None
+    return Coarseness(strides, request.is_enlarged or blur_of(sample) < max(strides) / 3)
+
+
+def _form_and_classes(survey: Survey, request: Request) -> tuple[Form, np.ndarray]:
+    form, seeded = Form.of(survey, request.is_fractional), survey.seed_codes
+    if form.codes:
+        # Seeds may bring a class that the map lacks.
+        listed = seeded if request.classes is None else _checked_classes(request.classes, None)
+        codes = _checked_classes(np.unique([*form.codes, *seeded, *listed]), None)
+        return Form(codes=tuple(codes.tolist())), codes
+    count = max(len(survey.values), 2)
+    given = np.arange(1, count + 1) if request.classes is None else request.classes
+    codes = _checked_classes(given, count)
+    if len(unknown := np.setdiff1d(seeded, codes)):
+        if request.classes is None and len(seeded) == count:
+            return form, _checked_classes(seeded, count)
+        raise InputError(
+            f"the seeds hold {unknown[0]}, but the planes' classes are {codes.tolist()}: "
+            "give each plane's label with classes= (--classes)"
+        )
+    return form, codes
+
+
+def _checked_classes(classes: ArrayLike, count: int | None) -> np.ndarray:
+    codes = np.asarray(classes)
+    count = count or codes.size
+    whole = codes.dtype.kind in "uif" and np.all((codes % 1 == 0) & (codes > 0) & (codes < 2**31))
+    if not whole or codes.shape != (count,) or len(np.unique(codes)) < count:
+        raise InputError(
+            f"classes must be {count} different whole numbers from 1, one for each plane, as 0 "
+            f"means no data; not {codes.tolist()}"
+        )
+    return codes.astype(np.int32)
