@@ -13,6 +13,7 @@ from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window, extent
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import Embedding, Source
+from mrfseg.learning.exposure import QUANTILES
 from mrfseg.learning.forest import Forest
 from mrfseg.resources import in_parallel
 
@@ -54,6 +55,8 @@ class Classifier:
     """What each class costs before the image is seen, in nats."""
     contrast: np.ndarray
     """The weight of each component in the difference between neighbours."""
+    levels: np.ndarray
+    """Quantiles of the first component in the painted images."""
 
     def __post_init__(self) -> None:
         forest, probe = self.committee.forest, self.committee.probe
@@ -63,8 +66,9 @@ class Classifier:
             and (probe is None or probe.shape == (len(forest.votes), embedded + 1))
             and (probe is None or np.isfinite(probe).all())
             and self.rarities.shape == forest.votes.shape[:1]
+            and self.levels.shape == QUANTILES.shape
             and self.contrast.shape == self.bank.projection.shape[:1]
-            and np.isfinite([*self.rarities, *self.contrast]).all()
+            and np.isfinite([*self.rarities, *self.contrast, *self.levels]).all()
         )
         if not sound:
             raise InputError("its filters and trees do not fit together")

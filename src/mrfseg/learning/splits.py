@@ -71,7 +71,7 @@ def grow_tree(
 
 
 @inlined
-def _split(row: np.ndarray, inside: np.ndarray, share: float, gathered: np.ndarray) -> int:
+def _split(row: np.ndarray, inside: np.ndarray, share: float, gathered: np.ndarray) -> np.int64:
     """The level at this share of the members' range, or one beyond all if they do not differ.
 
     It leaves their levels in `gathered`.
@@ -82,12 +82,12 @@ def _split(row: np.ndarray, inside: np.ndarray, share: float, gathered: np.ndarr
         own[at] = level[member[at]]
     for at in range(len(inside)):
         lowest, top = min(lowest, own[at]), max(top, own[at])
-    return lowest + int(share * (top - lowest)) if lowest < top else 128
+    return np.int64(lowest + int(share * (top - lowest))) if lowest < top else np.int64(128)
 
 
 @inlined
 def _weigh(
-    levels: np.ndarray, weights: np.ndarray, ends: np.ndarray, highest: int, right: np.ndarray
+    levels: np.ndarray, weights: np.ndarray, ends: np.ndarray, highest: np.int64, right: np.ndarray
 ) -> None:
     """Each class's weight above a level. Weights are whole, so that the sums are vectorised."""
     level, weight = flat(levels), flat(weights)

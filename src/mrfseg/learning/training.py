@@ -12,6 +12,7 @@ from mrfseg.grid import neighbour_offsets
 from mrfseg.labelling import cheapest, softmax
 from mrfseg.learning.classifier import Classifier, Committee, along_classes
 from mrfseg.learning.embedding import Embedding
+from mrfseg.learning.exposure import QUANTILES
 from mrfseg.learning.growing import Kinds, best_weight, committees
 from mrfseg.learning.lesson import Lesson
 from mrfseg.learning.place import remoteness
@@ -65,8 +66,10 @@ def learn(
     if (ndim := len(bank.aspect)) == 3:
         rarities = _emboldened(rarities, overview, shares)
     carried = _CARRIED_RARITY * rarities
+    brightness = np.hstack([each.overview.values[0, each.overview.inside] for each in lessons])
+    levels = np.quantile(brightness if brightness.size else features[0], QUANTILES)
     classifier = Classifier(
-        bank, embedding, Committee.joined(folds), carried, _contrast(lessons, bank)
+        bank, embedding, Committee.joined(folds), carried, _contrast(lessons, bank), levels
     )
     mosaic = Mosaic.of(lessons)
     costs = mosaic.stacked([each.patch_costs for each in located])

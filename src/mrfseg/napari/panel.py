@@ -105,7 +105,7 @@ class Panel(widgets.Container):
         self.new_seeds.clicked.connect(lambda: self._add_seeds())
         self.run.clicked.connect(lambda: self._start())
         self.cancel.clicked.connect(lambda: self._cancelled.set())
-        self.uncertainty.changed.connect(lambda: self._last[1] and self._run_soon())
+        self.uncertainty.changed.connect(lambda: self._run_soon() if self._last[1] else None)
         self.save_labels.clicked.connect(lambda: self._save_labels())
         self.save_model.clicked.connect(lambda: self._save_model())
         self.progress.hide()

@@ -25,7 +25,7 @@ from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.jobs.segment.strokes import Course, filled_bands
+from mrfseg.jobs.segment.strokes import Course, filled_bands, for_exposure
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
@@ -119,6 +119,9 @@ def segment(
         )
         bands = Bands.of(fitted.scene, model).in_image
         canvas = TiledCanvas(source, reader, bands, settings.progress)
+        if settings.model:
+            fixed, notes = for_exposure(fixed, canvas)
+            fitted.notes += notes
         view = view._replace(embedded=classifier.embedded(canvas, fixed.backbone))
     else:
         tiling = Tiling.for_labels(grid, each, model.reach)

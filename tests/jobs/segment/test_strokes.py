@@ -141,3 +141,13 @@ def test_requests_that_cannot_be_met_are_named(learnt):
             mrfseg.segment(IMAGE, **options)
     with pytest.raises(InputError, match="2-D image"):
         mrfseg.segment(np.tile(IMAGE, (5, 1, 1)), model=learnt.model)
+
+
+def test_a_model_allows_for_another_exposure_but_not_for_other_shares():
+    image = IMAGE + 12 * TRUTH
+    model = mrfseg.segment(image, seeds=STROKES, features="texture").model
+    brighter = mrfseg.segment(image + 15, model=model)
+    assert "shifted by" in brighter.notes[-1]
+    assert accuracy(brighter.labels, TRUTH) > 0.93
+    one_class = mrfseg.segment(woven(cell=500)[0] + 12, model=model)
+    assert not one_class.notes and np.mean(one_class.labels == 1) > 0.98

@@ -21,7 +21,8 @@ from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.sample import Sample, sample_of
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.shading import corrected, gain_field, offset_field
-from mrfseg.jobs.segment.strokes import Course, canvas_of, marks_of
+from mrfseg.jobs.segment.strokes import Course, canvas_of, for_exposure, marks_of
+from mrfseg.learning.canvas import ArrayCanvas
 from mrfseg.models.mismatch import check_described
 from mrfseg.resources import check_memory
 
@@ -49,25 +50,21 @@ def segment(
     each = settings.pixel_bytes(len(grid), len(scene.bands), seeded, guide.planes)
     check_memory(scene.mask.size * each, f"segmenting {grid} pixels into {guide.planes} classes")
 
-    canvas = learnt = None
+    checked, canvas, local_costs, notes = settings.model is not None, None, None, list[str]()
     if settings.learns(seeded):
         if course is None:
-            canvas, course = (
-                canvas_of(scene, last._canvas if last else None),
-                Course(settings.features, settings.backbone),
-            )
+            canvas = canvas_of(scene, last._canvas if last else None)
+            course = Course(settings.features, settings.backbone)
             course.add(canvas, marks_of(scene))
-        learnt = course.learnt(guide, settings, scene)
-    checked = settings.model is not None
-    if learnt:
-        settings = replace(settings.applying(learnt.model), progress=settings.progress)
-    local_costs = learnt.local_costs if learnt else None
-    view = View.of(scene, canvas, None if sample else local_costs)
-    result = _segmented(
-        scene, settings, guide, view, checked, sample, last._labelled if last else None
-    )
-    if learnt:
-        result.notes.append(learnt.note)
+        if learnt := course.learnt(guide, settings, scene):
+            settings = replace(settings.applying(learnt.model), progress=settings.progress)
+            local_costs, notes = learnt.local_costs, [learnt.note]
+    elif settings.classifier and not sample:
+        used = Bands.of(scene, settings.model).picked(scene)
+        settings, notes = for_exposure(settings, ArrayCanvas(used.bands, used.mask, used.spacing))
+    view, start = View.of(scene, canvas, local_costs), last._labelled if last else None
+    result = _segmented(scene, settings, guide, view, checked, sample, start)
+    result.notes += notes
     result._local_costs = local_costs
     result._canvas = canvas if last or scene.mask.size <= _MOST_KEPT_PIXELS else None
     return result

@@ -1,6 +1,7 @@
 """Learning the classes' texture from seeds, in memory, by tiles or from several images."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from mrfseg.jobs.segment.guidance import Guide
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import Embedding, Source
+from mrfseg.learning.exposure import exposure_shift
 from mrfseg.learning.lesson import Lesson, bank_for, lesson_from
 from mrfseg.learning.strokes import Examples, Marks, marks_in
 from mrfseg.learning.training import learn
@@ -83,6 +85,22 @@ class Course:
         cues = looks + " and their distance from the seeds" * found.by_distance
         note = f"The classes are told apart by their {cues}."
         return Learnt(guide.named(model), found.local_costs, note)
+
+
+def for_exposure(settings: Settings, canvas: Canvas) -> tuple[Settings, list[str]]:
+    """With the model's classifier moved to the brightness of this image, and a note if it was."""
+    model, classifier = settings.model, settings.classifier
+    if model is None or classifier is None:
+        return settings, []
+    bank = classifier.suited_to(len(canvas.shape), None).bank
+    if (shift := exposure_shift(canvas, bank, classifier.levels)) is None:
+        return settings, []
+    moved = replace(classifier, bank=replace(bank, centre=bank.centre + shift))
+    note = (
+        f"The image has the histogram of the painted one, shifted by {shift.mean():.3g}; "
+        "the model allowed for that."
+    )
+    return replace(settings, model=replace(model, likelihood=moved)), [note]
 
 
 def filled_bands(scene: Scene) -> list[int]:
