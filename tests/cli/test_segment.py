@@ -185,6 +185,12 @@ def test_a_file_for_each_class():
     assert "p_x.tif: it exists" in call(line.replace("l.png", "m.png"), status=2).stderr
 
 
+def test_an_inputs_name_is_never_a_placeholder():
+    Path("a.png").rename("a{}.png")
+    call("segment a{}.png -k 3 -o out/ --probabilities out/")
+    assert files()[-2:] == ["out/a___labels.png", "out/a___probabilities.tif"]
+
+
 def test_the_air_around_a_sample_is_left_out_of_its_shares_along_an_axis():
     depth, down, across = np.indices((6, 120, 120))
     inside = np.hypot(down - 60, across - 60) < 50

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from mrfseg.cli.guides import Guides
-from mrfseg.io import formats
+from mrfseg.io import formats, patterns
 from mrfseg.io.reading import shared_start
 
 _BIDS_NAME = re.compile(r"(sub-[a-z\d+]+(?:_[a-z]+-[a-z\d+]+)*)_([a-z\d]+)", re.IGNORECASE)
@@ -89,6 +89,9 @@ def _distinct_stems(entries: Sequence[Entry]) -> list[str]:
         for number, parts in zip(numbers, folders, strict=True):
             suffix = formats.suffix(paths[number]).split(".")[1:] * (folders.count(parts) > 1)
             stems[number] = "_".join([*parts[start:], stems[number], *suffix])
+    stems = [
+        re.sub("[{}%]", "_", stem) if patterns.is_pattern(Path(stem)) else stem for stem in stems
+    ]
     counts = Counter(stem.casefold() for stem in stems)
     return [
         stem if counts[stem.casefold()] == 1 else f"{stem}_{number}"

@@ -158,9 +158,8 @@ def _suffix(job: Job, files: Files, kind: str, floats: bool) -> str:
         return ".ome.tif"
     form = formats.for_output(Path(f"output{suffix}"), io.Geometry())
     lacks_time = job.is_film and "films" not in form.holds and not files.suffix
-    if (floats and "floats" not in form.holds) or (form.labels_of and kind != "labels"):
-        suffix = ".tif"
-    elif lacks_time:
+    lacks_floats = floats and "floats" not in form.holds
+    if lacks_time or lacks_floats or (form.labels_of and kind != "labels"):
         suffix = ".tif" if grid.affine is None else ".nii.gz"
     is_split = len(job.series) > 1 and not formats.holds_series(Path(f"output{suffix}"))
     return "_series{index}" * is_split + suffix
@@ -204,7 +203,7 @@ def _inspected(entry: Entry, files: Files, by_window: bool) -> Job:
 
 
 def _check_new_folder(folder: Path) -> None:
-    if folder.exists() or formats.by_suffix(folder):
+    if os.path.lexists(folder) or formats.by_suffix(folder):
         raise InputError(
             f"{folder}: several inputs need a folder for their outputs, not a file; "
             "if they are the channels of one image, add --stack"

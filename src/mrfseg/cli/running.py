@@ -42,7 +42,7 @@ def run(
         try:
             if job.header and job.earlier:
                 plan.report.add_earlier(job, job.earlier)
-                return _record(job, job.earlier) | {"skipped": True}
+                return _record(job, job.earlier) | {"resumed": True}
             if job.header:
                 startup.load_numba()
                 opened = (
@@ -88,7 +88,7 @@ def run(
         show_json(records if plan.is_batch else records[0])
     elif done:
         for record in done:
-            if record.get("skipped"):
+            if record.get("resumed"):
                 show(f"{record['input']}: done in an earlier run")
                 continue
             describe(record)

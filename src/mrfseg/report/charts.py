@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mrfseg.models.model import Model
 from mrfseg.report.findings import Findings
 from mrfseg.report.legend import Key, colour, printable
 from mrfseg.report.stills import data_url
@@ -53,11 +54,10 @@ def histogram(axes: Axes, found: Findings) -> None:
         variances = np.diagonal(model.covariances, axis1=1, axis2=2)
         apart = model.means.var(axis=0)[model.bands] / variances.mean(axis=0)[model.bands]
         band = model.bands[apart.argmax()]
-    values, codes = found.bands[band][at].astype(float), found.labels[at]
+    values, codes = (found.corrected or found.bands)[band][at].astype(float), found.labels[at]
     name = found.band_names[band] if found.band_names else f"band {band + 1}"
     name = printable(name)[:40] if len(found.bands) > 1 else "value"
-    if found.gain is not None:
-        values, name = values / found.gain[at], f"{name}, divided by the gain field"
+    name += ", corrected for shading" * bool(found.corrected)
     edges = _edges(values)
     total = np.histogram(values, edges)[0] / len(values)
     axes.stairs(total, edges, fill=True, color="#d5d9de")
@@ -66,8 +66,8 @@ def histogram(axes: Axes, found: Findings) -> None:
         shade = found.keys[code].colour
         own = np.histogram(values[codes == code], edges)[0] / len(values)
         axes.stairs(own, edges, fill=True, color=shade, alpha=0.4)
-        if model and not model.likelihood:
-            density = np.exp(-model.densities([band]).costs(line[None])[k])
+        if model and found.has_curves:
+            density = _densities(model, band, line)[k]
             axes.plot(line, density * entry["fraction"] * (edges[1] - edges[0]), color=shade)
     # A spike of padding or saturation must not flatten the rest.
     top = min(total.max(), 2 * np.sort(total)[-3:][0] or 1) * 1.15
@@ -119,6 +119,15 @@ def trend(axes: Axes, shares: Sequence[Mapping[int, float]], keys: Mapping[int, 
         axes.plot([100 * frame.get(code, 0) for frame in shares], color=key.colour)
     axes.set(xlabel="frame", ylabel="share of pixels (%)", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _densities(model: Model, band: int, line: np.ndarray) -> np.ndarray:
+    """That of each class, at these evenly spaced values of one band."""
+    if not model.likelihood:
+        return np.exp(-model.densities([band]).costs(line[None]))
+    costs = model.costs([line[None]], np.ones((1, len(line)), bool))[:, 0]
+    odds = np.exp(costs.min(axis=1, keepdims=True) - costs)
+    return odds / odds.sum(axis=1, keepdims=True) / (line[1] - line[0])
 
 
 def _edges(values: np.ndarray) -> np.ndarray:

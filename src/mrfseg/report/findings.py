@@ -49,7 +49,8 @@ class Findings:
     band_names: Sequence[str] | None = None
     notes: Sequence[str] = ()
     model: Model | None = None
-    gain: np.ndarray | None = None
+    corrected: Sequence[np.ndarray] = ()
+    """The bands without their shading, if that was fitted."""
     energies: Sequence[float] = ()
     converged: bool = True
     diameters: tuple[np.ndarray, np.ndarray] | None = None
@@ -83,6 +84,12 @@ class Findings:
     def masked(self) -> int:
         """Between objects there is background, which is not masked."""
         return 0 if self.diameters else prod(self.geometry.shape) - self.labelled
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether the model gives each class a density over a single band."""
+        model = self.model
+        return bool(model and not (model.likelihood and (model.reach or len(model.bands) > 1)))
 
     @property
     def size_heading(self) -> str | None:

@@ -53,10 +53,16 @@ def _segmentation(result: Segmentation, scan: Scan | None) -> Findings:
             top=50,
         ),
         model=result.model,
-        gain=result.bias_field,
+        corrected=()
+        if result.corrected is None
+        else _bands(result.corrected, result.scene.channel_axis),
         energies=result.energies,
         converged=result.converged,
     )
+
+
+def _bands(image: np.ndarray, channel_axis: int | None) -> list[np.ndarray]:
+    return [image] if channel_axis is None else list(np.moveaxis(image, channel_axis, 0))
 
 
 @_read.register
