@@ -35,7 +35,9 @@ class View(NamedTuple):
     """The whole image's pretrained features."""
 
     @classmethod
-    def of(cls, scene: Scene, canvas: ArrayCanvas | None, local_costs: Layer | None) -> "View":
+    def of(
+        cls, scene: Scene, canvas: ArrayCanvas | None = None, local_costs: Layer | None = None
+    ) -> "View":
         """For a scene that is the whole image."""
         return cls((0,) * scene.mask.ndim, whole(scene.mask.shape), local_costs, canvas)
 

@@ -36,9 +36,9 @@ class Segmentation(Result):
     """The place of each class in the model of `_labelled`."""
     _offsets: np.ndarray | None = None
     """Shape `(C, *grid)`: what the shading added to each band, beside its gain."""
-    _local_costs: Layer | None = None
+    _local_costs: Layer | None
     """What was added to the model's costs in this image, such as distance from the seeds."""
-    _canvas: ArrayCanvas | None = None
+    _canvas: ArrayCanvas | None
     """The image's features, for a rerun with more seeds."""
 
     @property

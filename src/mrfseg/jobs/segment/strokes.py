@@ -9,7 +9,9 @@ import numpy as np
 from mrfseg.features.layers import Layer
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.segment.guidance import Guide
+from mrfseg.jobs.segment.classify import View
+from mrfseg.jobs.segment.guidance import Bands, Guide
+from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import Embedding, Source
@@ -85,6 +87,39 @@ class Course:
         cues = looks + " and their distance from the seeds" * found.by_distance
         note = f"The classes are told apart by their {cues}."
         return Learnt(guide.named(model), found.local_costs, note)
+
+
+class Approach(NamedTuple):
+    """How a scene is to be labelled, once any seeds have had their say."""
+
+    settings: Settings
+    """With a classifier as their model, if one was learnt."""
+    view: View
+    notes: list[str]
+
+
+def approach_to(
+    scene: Scene, settings: Settings, guide: Guide, course: Course | None, last: Segmentation | None
+) -> Approach:
+    """Learn from the seeds unless Gaussian classes will do, or suit a classifier that is given.
+
+    With a `course`, the scene is only a sample of the images that gave it.
+    """
+    if settings.classifier and course is None:
+        used = Bands.of(scene, settings.model).picked(scene)
+        settings, notes = for_exposure(settings, ArrayCanvas(used.bands, used.mask, used.spacing))
+        return Approach(settings, View.of(scene), notes)
+    if not settings.learns(seeded=scene.seeds is not None):
+        return Approach(settings, View.of(scene), [])
+    canvas = None
+    if course is None:
+        canvas = canvas_of(scene, last._canvas if last else None)
+        course = Course(settings.features, settings.backbone)
+        course.add(canvas, marks_of(scene))
+    if (learnt := course.learnt(guide, settings, scene)) is None:
+        return Approach(settings, View.of(scene, canvas), [])
+    applying = replace(settings.applying(learnt.model), progress=settings.progress)
+    return Approach(applying, View.of(scene, canvas, learnt.local_costs), [learnt.note])
 
 
 def for_exposure(settings: Settings, canvas: Canvas) -> tuple[Settings, list[str]]:
