@@ -1,6 +1,6 @@
-"""`mrfseg.cutout` beside OpenCV's `grabCut` on the GrabCut photographs.
+"""`mrfseg.cutout` beside OpenCV's `grabCut` on the GrabCut photographs, or on objects of BSDS500.
 
-The constants were chosen on every second picture, the "design" half.
+The constants were chosen on every second GrabCut picture, the "design" half, and on `bsds-train`.
 """
 
 import json
@@ -9,14 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
+import cv2
 import numpy as np
 import typer
 from PIL import Image
 
 import mrfseg
+from benchmarks.cutout_objects import bsds_objects
 from benchmarks.timing import describe_machine, fastest
+from mrfseg.features.pretrained.patches import _remembered
 
-Half = Literal["design", "held-out", "all"]
+Pictures = Literal["design", "held-out", "all", "bsds-train", "bsds-val"]
 Given = Literal["scribbles", "box", "both"]
 Box = tuple[int, int, int, int]
 
@@ -40,8 +43,11 @@ class Photograph(NamedTuple):
         return float((found & truth).sum() / ((found | truth) & (self.truth != 128)).sum())
 
 
-def photographs(data: Path, half: Half) -> Iterator[Photograph]:
-    chosen = {"design": np.s_[::2], "held-out": np.s_[1::2], "all": np.s_[:]}[half]
+def photographs(data: Path, which: Pictures) -> Iterator[Photograph]:
+    if which.startswith("bsds"):
+        yield from (Photograph(*each) for each in bsds_objects(data, which.removeprefix("bsds-")))
+        return
+    chosen = {"design": np.s_[::2], "held-out": np.s_[1::2], "all": np.s_[:]}[which]
     for path in sorted((data / "grabcut/images").iterdir())[chosen]:
         scribbles, box, truth = (
             np.array(Image.open(data / "grabcut" / kind / f"{path.stem}.png"))
@@ -56,10 +62,13 @@ def with_mrfseg(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) 
     return mrfseg.cutout(rgb, scribbles, box=box).labels == 1
 
 
+def with_backbone(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) -> np.ndarray:
+    _remembered.cache_clear()  # Or a repeat would find its features ready.
+    return mrfseg.cutout(rgb, scribbles, box=box, features="pretrained").labels == 1
+
+
 def with_opencv(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) -> np.ndarray:
     """Five iterations. Unmarked pixels start as probable background, or in a box as object."""
-    import cv2
-
     state = np.full(rgb.shape[:2], cv2.GC_BGD if box else cv2.GC_PR_BGD, np.uint8)
     if box:
         # It needs some background, so a box that fills the picture leaves out the frame.
@@ -74,15 +83,18 @@ def with_opencv(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) 
 
 def main(
     data: Path = Path("../shared/data"),
-    half: Half = "held-out",
+    pictures: Pictures = "held-out",
     given: Given = "scribbles",
     zoom: Annotated[int, typer.Option(help="Enlarge the pictures this many times.")] = 1,
+    pretrained: Annotated[bool, typer.Option(help="Run with the backbone too.")] = True,
     peer: Annotated[bool, typer.Option(help="Run OpenCV too.")] = True,
 ) -> None:
     print(describe_machine("opencv-python-headless"))
-    tools = {"mrfseg": with_mrfseg} | ({"OpenCV": with_opencv} if peer else {})
+    tools = {"mrfseg": with_mrfseg}
+    tools |= {"pretrained": with_backbone} if pretrained else {}
+    tools |= {"OpenCV": with_opencv} if peer else {}
     results: dict[str, dict[str, tuple[float, float]]] = {tool: {} for tool in tools}
-    for photo in photographs(data, half):
+    for photo in photographs(data, pictures):
         size = [zoom * side for side in photo.truth.shape[::-1]]
         photo = Photograph(
             photo.name,
@@ -96,10 +108,13 @@ def main(
             seconds, found = fastest(partial(cut, photo.rgb, *photo.hints(given)), runs)
             results[tool][photo.name] = (photo.iou(found), seconds)
     for tool, scores in results.items():
-        iou, seconds = np.mean(list(scores.values()), 0)
-        print(f"{tool:8} mean IoU {iou:.3f}, {1000 * seconds:.0f} ms a picture, of {len(scores)}")
+        ious, seconds = np.transpose(list(scores.values()))
+        print(
+            f"{tool:10} mean IoU {ious.mean():.3f}, worst {ious.min():.3f}; "
+            f"{1000 * seconds.mean():.0f} ms a picture, of {len(scores)}"
+        )
     Path("results").mkdir(exist_ok=True)
-    Path(f"results/cutout-{half}-{given}-{zoom}.json").write_text(json.dumps(results))
+    Path(f"results/cutout-{pictures}-{given}-{zoom}.json").write_text(json.dumps(results))
 
 
 if __name__ == "__main__":
