@@ -1,6 +1,6 @@
 """`mrfseg.cutout` beside OpenCV's `grabCut` on the GrabCut photographs, or on objects of BSDS500.
 
-The constants were chosen on every second GrabCut picture, the "design" half, and on `bsds-train`.
+The constants were chosen on the GrabCut pictures and `bsds-train`, and not on `bsds-val`.
 """
 
 import json
@@ -19,7 +19,7 @@ from benchmarks.cutout_objects import bsds_objects
 from benchmarks.timing import describe_machine, fastest
 from mrfseg.features.pretrained.patches import _remembered
 
-Pictures = Literal["design", "held-out", "all", "bsds-train", "bsds-val"]
+Pictures = Literal["grabcut", "bsds-train", "bsds-val"]
 Given = Literal["scribbles", "box", "both"]
 Box = tuple[int, int, int, int]
 
@@ -47,8 +47,7 @@ def photographs(data: Path, which: Pictures) -> Iterator[Photograph]:
     if which.startswith("bsds"):
         yield from (Photograph(*each) for each in bsds_objects(data, which.removeprefix("bsds-")))
         return
-    chosen = {"design": np.s_[::2], "held-out": np.s_[1::2], "all": np.s_[:]}[which]
-    for path in sorted((data / "grabcut/images").iterdir())[chosen]:
+    for path in sorted((data / "grabcut/images").iterdir()):
         scribbles, box, truth = (
             np.array(Image.open(data / "grabcut" / kind / f"{path.stem}.png"))
             for kind in ("scribbles", "box", "truth")
@@ -83,7 +82,7 @@ def with_opencv(rgb: np.ndarray, scribbles: np.ndarray | None, box: Box | None) 
 
 def main(
     data: Path = Path("../shared/data"),
-    pictures: Pictures = "held-out",
+    pictures: Pictures = "grabcut",
     given: Given = "scribbles",
     zoom: Annotated[int, typer.Option(help="Enlarge the pictures this many times.")] = 1,
     pretrained: Annotated[bool, typer.Option(help="Run with the backbone too.")] = True,

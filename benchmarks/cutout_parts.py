@@ -12,8 +12,6 @@ from mrfseg.features.colour import to_lab
 from mrfseg.features.contrast import Pairs, squared_steps
 from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.grid import neighbour_offsets, pair_slices
-from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
-from mrfseg.models.gaussian import Gaussians
 
 
 def with_dijkstra(starts: np.ndarray, lengths: Pairs) -> list[np.ndarray]:
@@ -37,17 +35,18 @@ def main() -> None:
     strokes = np.zeros(rgb.shape[:2], int)
     strokes[100:400, 200], strokes[20:200, 400] = 1, 2
     starts = np.equal.outer([1, 2], strokes[::4, ::4])
-    mixture = ColourMixture.fit(lab, strokes >= 0)
-    gaussians = Gaussians.around(np.zeros((len(mixture.coefficients), 3)))
+    noise = np.random.default_rng(0).random((1, 44, 44, 44), np.float32)
+    steps_3d, starts_3d = squared_steps(noise, neighbour_offsets(3, 1)), noise < 0.001
+    steps_3d = {offset: np.sqrt(step) + 0.1 for offset, step in steps_3d.items()}
     races = {
         "L*a*b*; scikit-image": (lambda: to_lab(planes), lambda: rgb2lab(rgb)),
         "geodesics; SciPy": (
             lambda: geodesic_distances(starts, lengths),
             lambda: with_dijkstra(starts, lengths),
         ),
-        "two mixtures' costs; Gaussians": (
-            lambda: colour_costs([mixture] * 2, lab),
-            lambda: [gaussians.costs(lab).min(0) for _ in range(2)],
+        "geodesics in 3-D; SciPy": (
+            lambda: geodesic_distances(starts_3d, steps_3d),
+            lambda: with_dijkstra(starts_3d, steps_3d),
         ),
         "all of cutout": (lambda: mrfseg.cutout(rgb, strokes),),
     }

@@ -5,9 +5,10 @@ from scipy.stats import multivariate_normal
 
 from mrfseg.features.contrast import squared_steps
 from mrfseg.features.geodesic import geodesic_distances
-from mrfseg.features.resample import shrunk_seeds
+from mrfseg.features.resample import fitted_volume, resized, shrunk_seeds
 from mrfseg.grid import neighbour_offsets, pair_slices
 from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
+from mrfseg.models.gaussian import Gaussians
 
 
 def test_geodesic_distances_are_dijkstras():
@@ -33,7 +34,7 @@ def test_colour_costs_are_those_of_the_fitted_gaussians():
         for size, centre in ((600, 10), (200, 60))
     ]
     colours = np.concatenate(clusters).T
-    split = ColourMixture(np.outer([1, -1], [35, -1, *[0] * 8]).repeat(4, 0))
+    split = ColourMixture(Gaussians.around(np.repeat([[10.0] * 3, [60] * 3], 4, 0)), np.ones(8))
     mixture = ColourMixture.fit(colours, np.ones(800, bool), split)
     densities = [
         multivariate_normal(each.mean(0), np.cov(each.T, bias=True) + 2 * np.eye(3)).logpdf(
@@ -51,3 +52,10 @@ def test_shrinking_loses_no_stroke_and_the_rarer_label_wins():
     seeds = np.random.default_rng(0).choice(np.int8([-1, 0, 1]), (60, 90), p=[0.8, 0.15, 0.05])
     cells = seeds.reshape(20, 3, 30, 3)
     assert np.array_equal(shrunk_seeds(seeds, (20, 30)), cells.max((1, 3)))
+
+
+def test_a_volume_shrinks_to_the_means_of_its_blocks():
+    volume = np.random.default_rng(0).random((1, 8, 9, 10), np.float32)
+    means = volume.reshape(1, 4, 2, 3, 3, 5, 2).mean((2, 4, 6))
+    np.testing.assert_allclose(resized(volume, (4, 3, 5))[0], means, rtol=1e-5)
+    assert fitted_volume((10, 200, 200), (5, 1, 1), 25_000) == (10, 50, 50)

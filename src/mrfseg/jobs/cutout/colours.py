@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mrfseg.labelling import Labelling
+from mrfseg.models.gaussian import Gaussians
 from mrfseg.models.kmeans import kmeans, squared_distances
 from mrfseg.models.moments import Moments
 
@@ -13,17 +14,11 @@ _FEWEST = 16  # Pixels for each component.
 _STRAYS = 0.005  # A rarer colour is more likely another object's, wrongly labelled.
 _SAMPLE = 1024
 _ADDED_VARIANCE = 2.0  # In L*a*b* units squared: strokes show less variety than their objects.
-_PIXELS_AT_ONCE = 1 << 13
 
 
 class ColourMixture(NamedTuple):
-    """Each component's log density is linear in a colour's terms of up to second order.
-
-    So one matrix product prices all components, where `Gaussians` would whiten for each.
-    """
-
-    coefficients: np.ndarray
-    """Shape `(components, terms)`."""
+    components: Gaussians
+    shares: np.ndarray
 
     @classmethod
     def fit(cls, picture: np.ndarray, chosen: np.ndarray, start: Self | None = None) -> Self:
@@ -35,22 +30,20 @@ class ColourMixture(NamedTuple):
         colours = picture.reshape(len(picture), -1)[:, places[:: len(places) // _SAMPLE | 1]]
         colours = colours.astype(float)
         wanted = min(_COMPONENTS, 1 + colours.shape[1] // _FEWEST)
-        if start is None or 2 * len(start.coefficients) <= wanted:
+        if start is None or 2 * len(start.shares) <= wanted:
             centres = kmeans(colours.T, wanted, np.random.default_rng(0))
             members = squared_distances(colours.T, centres).argmin(0)
         else:
-            members = (start.coefficients @ _terms(colours)).argmax(0)
+            members = start.component_costs(colours).argmin(0)
         common = np.flatnonzero(np.bincount(members) > _STRAYS * len(members))
         sizes, means, scatters = Moments.of(colours, members == common[:, None])
         covariances = scatters / sizes[:, None, None] + _ADDED_VARIANCE * np.eye(len(colours))
+        return cls(Gaussians(means, covariances), sizes / sizes.sum())
 
-        precisions = np.linalg.inv(covariances)
-        linear = np.einsum("kij,kj->ki", precisions, means)
-        spread = np.linalg.slogdet(2 * np.pi * covariances)[1]
-        constant = np.log(sizes / sizes.sum()) - (spread + (linear * means).sum(1)) / 2
-        rows, columns = np.triu_indices(len(colours))
-        quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
-        return cls(np.column_stack([constant, linear, quadratic]).astype(np.float32))
+    def component_costs(self, picture: np.ndarray) -> np.ndarray:
+        costs = self.components.costs(picture)
+        costs -= np.log(self.shares, dtype=costs.dtype).reshape(-1, *[1] * (picture.ndim - 1))
+        return costs
 
 
 class ColourClasses(NamedTuple):
@@ -77,22 +70,10 @@ class ColourClasses(NamedTuple):
 
 def colour_costs(mixtures: list[ColourMixture], picture: np.ndarray) -> np.ndarray:
     """`(C, *grid)` into `(K, *grid)`: minus the log density of each one's likeliest component."""
-    colours = picture.reshape(len(picture), -1)
-    costs = np.empty((len(mixtures), colours.shape[1]), np.float32)
-    for first in range(0, colours.shape[1], _PIXELS_AT_ONCE):
-        part = slice(first, first + _PIXELS_AT_ONCE)
-        terms = _terms(colours[:, part])
-        for row, mixture in zip(costs, mixtures, strict=True):
-            row[part] = -(mixture.coefficients @ terms).max(0)
-    return costs.reshape(len(mixtures), *picture.shape[1:])
+    return np.stack([mixture.component_costs(picture).min(0) for mixture in mixtures])
 
 
 def colour_odds(picture: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The log-odds that a colour is of the `own` pixels rather than of the `others`."""
     costs = colour_costs([ColourMixture.fit(picture, each) for each in (others, own)], picture)
     return costs[0] - costs[1]
-
-
-def _terms(colours: np.ndarray) -> np.ndarray:
-    products = [colour * colours[index:] for index, colour in enumerate(colours)]
-    return np.concatenate([np.ones_like(colours[:1]), colours, *products])

@@ -14,7 +14,7 @@ from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window
 from mrfseg.jobs.cutout import starts
 from mrfseg.jobs.cutout.cutting import Balance, find, trace
-from mrfseg.jobs.cutout.placement import WorkingCopy, holder_of_frame
+from mrfseg.jobs.cutout.placement import WorkingCopy, holder_of_frame, outline_weakness
 from mrfseg.jobs.cutout.scores import patch_scores
 from mrfseg.jobs.cutout.subject import Subject
 from mrfseg.jobs.cutout.windows import closer_look, enclosed
@@ -23,6 +23,7 @@ from mrfseg.loop import Progress
 _FINDING_PIXELS = 16_000
 _TRACING_PIXELS = 500_000
 _TEXTURE = 4.0
+_CLEAR_LEAD = 0.005
 _RIM, _CORE = 2.0, 0.9
 _TRACING = Balance(colour_cap=8.0)
 
@@ -78,16 +79,12 @@ def cut(
         window: Window, seeds: np.ndarray, told: Progress | None
     ) -> tuple[_Pyramid, np.ndarray]:
         pyramid = _Pyramid(subject.within(window), seeds[window])
-        copy, teachers = pyramid.small, seeds
-        if not backbone:
-            start = (starts.in_box if boxed else starts.near_strokes)(copy, count)
-            return pyramid, find(copy, start, boxed, told)
-        if not (seeds > 0).any():  # What colours alone find in the box stands in for a stroke.
-            core = blur(find(copy, starts.in_box(copy, count), boxed, None), _RIM)
-            teachers = seeds.copy()
-            teachers[window][enlarged(core, seeds[window].shape) > _CORE * core.max()] = 1
-        scores = patch_scores(subject, backbone, teachers, count, window, copy.shape)
-        return pyramid, find(copy, starts.from_scores(copy, scores, boxed), boxed, told)
+        copy, scores = pyramid.small, None
+        if backbone:
+            stand_in = boxed and not (copy.seeds > 0).any()
+            teachers = _with_stand_in(copy, seeds, window) if stand_in else seeds
+            scores = patch_scores(subject, backbone, teachers, count, window, copy.shape)
+        return pyramid, _rough_labels(copy, count, boxed, scores, told)
 
     window, seeds = enclosed(seeds, box) if box else (whole(subject.shape), seeds)
     pyramid, rough = found(window, seeds, progress)
@@ -95,3 +92,26 @@ def cut(
         window, seeds = enclosed(seeds, surroundings)
         pyramid, rough = found(window, seeds, None)
     return window, np.where(seeds[window] < 0, pyramid.traced(rough, count, boxed), seeds[window])
+
+
+def _rough_labels(
+    copy: WorkingCopy, count: int, boxed: bool, scores: np.ndarray | None, progress: Progress | None
+) -> np.ndarray:
+    if scores is not None:
+        start = starts.from_scores(copy, scores, boxed)
+    else:
+        start = (starts.in_box if boxed else starts.near_strokes)(copy, count)
+    rough = find(copy, start, boxed, progress)
+    if boxed and scores is None and (copy.seeds > 0).any():
+        rival = find(copy, starts.whole_box(copy, start), boxed, None)
+        if outline_weakness(copy, rival) < outline_weakness(copy, rough) - _CLEAR_LEAD:
+            return rival
+    return rough
+
+
+def _with_stand_in(copy: WorkingCopy, seeds: np.ndarray, window: Window) -> np.ndarray:
+    """Seeds in which the core of what colours alone find in the box takes a stroke's place."""
+    core = blur(find(copy, starts.in_box(copy, 2), True, None), _RIM)
+    seeds = seeds.copy()
+    seeds[window][enlarged(core, seeds[window].shape) > _CORE * core.max()] = 1
+    return seeds

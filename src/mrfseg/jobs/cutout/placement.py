@@ -11,7 +11,7 @@ import numpy as np
 from mrfseg.components import connected
 from mrfseg.features.contrast import Pairs
 from mrfseg.features.geodesic import geodesic_distances
-from mrfseg.grid import Offset, neighbour_offsets
+from mrfseg.grid import Offset, neighbour_offsets, pair_slices
 
 _SMALLEST_PART = 0.2  # Of the largest: in a box, a part of this size needs no stroke.
 
@@ -70,6 +70,16 @@ def holder_of_frame(copy: WorkingCopy, count: int) -> int:
     """The label whose strokes are nearest to most of the frame."""
     distances = edge_distances(copy, one_hot(copy.seeds, count))
     return int(np.bincount(distances[:, frame_of(copy.shape)].argmin(0)).argmax())
+
+
+def outline_weakness(copy: WorkingCopy, labels: np.ndarray) -> float:
+    """How far the outlines run where the image has no edge: from 0 for nowhere, to 1."""
+    crossed = []
+    for offset, step in copy.steps.items():
+        first, second = pair_slices(copy.shape, offset)
+        crossed.append(step[labels[first] != labels[second]])
+    steps = np.concatenate(crossed)
+    return float(np.exp(-steps / 2).mean()) if steps.size else 1.0
 
 
 def attached(labels: np.ndarray, anchors: np.ndarray, boxed: bool = False) -> np.ndarray:

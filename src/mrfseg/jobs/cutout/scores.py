@@ -16,6 +16,7 @@ _PATCHES = {2: 1024, 3: 4096}
 _CLOSE_UP_BELOW = 0.25  # Of the image. A larger window gains too little to describe it anew.
 _RIDGE = 0.01
 _UNLIKE = -0.1
+_FRAME_WEIGHT = 0.2  # Beside the strokes of one label.
 
 
 def patch_scores(
@@ -54,7 +55,9 @@ def _scores(values: np.ndarray, seeds: np.ndarray, count: int) -> np.ndarray:
     # Strokes miss much of the background. The frame shows more, except where an object reaches it.
     objects = attached(((first.max(0) > _UNLIKE) | (seeds > 0)).astype(np.int32), seeds > 0)
     frame = (frame_of(seeds.shape) & (objects == 0)).ravel()
-    return _ridge(vectors, targets, weights + frame / max(frame.sum(), 1)).reshape(first.shape)
+    return _ridge(vectors, targets, weights + _FRAME_WEIGHT * frame / max(frame.sum(), 1)).reshape(
+        first.shape
+    )
 
 
 def _ridge(vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

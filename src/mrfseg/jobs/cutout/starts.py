@@ -1,6 +1,6 @@
 """The first guess at a picture's objects: from strokes, from a box, or from a backbone's scores.
 
-The constants were chosen on the design half of `benchmarks.cutout`, and on BSDS500 `train`.
+The constants were chosen on the GrabCut pictures of `benchmarks.cutout`, and on BSDS500 `train`.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ _DISTANCE_COST = 2.5
 _REMOTE = 0.7  # The frame teaches the background's colours, unless it is this far from its strokes.
 _LIKELY = 0.16  # Depth times strangeness, above which a pixel in a box starts as object.
 _CLEAR_ODDS, _SHALLOW = 0.5, 0.1
+_DISTRUST = 0.5
 _SURROUNDINGS = 6.0  # In pixels of the copy: a patch's score is also compared with these.
 
 
@@ -37,23 +38,34 @@ class _Weights(NamedTuple):
     strangeness: float = 0
     depth: float = 0
     score: float = 0
+    clearest_score: float = np.inf
     prominence: float = 0
 
     def odds(self, cues: _Cues, scores: np.ndarray | None = None) -> np.ndarray:
         odds = self.constant + self.strangeness * cues.strangeness + self.depth * cues.depth
         odds = odds + self.remoteness * remoteness(cues.distances)[1:]
         if scores is not None:
+            odds += self.score * np.minimum(scores, self.clearest_score)
             # A patch on the outline scores like the object, so it must also stand out to count.
-            odds += self.score * scores + self.prominence * (scores - blur(scores, _SURROUNDINGS))
+            odds += self.prominence * (scores - blur(scores, _SURROUNDINGS))
         return odds
 
 
 _BOX = _Weights(-1, depth=2)
 _BOX_AND_STROKES = _Weights(0.95, remoteness=-2.5, strangeness=1)
-_SCORED_STROKES = _Weights(-0.2, remoteness=-0.6, strangeness=0.65, score=2.5, prominence=3.6)
+_BOX_AND_STROKES_BALANCE = Balance(smoothness=7, softness=1.5, frame_cost=2, rounds=5)
+_SCORED_STROKES = _Weights(
+    -0.2,
+    remoteness=-1.4,
+    strangeness=0.4,
+    depth=1.3,
+    score=2.5,
+    clearest_score=0.15,
+    prominence=3.7,
+)
 _SCORED_BOX = _Weights(-0.9, strangeness=0.9, depth=1.7, score=2, prominence=3.4)
-_SCORED_BALANCE = Balance(smoothness=7.5, softness=1.0, colour_weight=0.55, frame_cost=2, rounds=3)
-_SCORED_LIKELY, _SCORED_UNLIKELY = -0.4, -1.5
+_SCORED_BALANCE = Balance(smoothness=7, softness=0.9, colour_weight=0.75, frame_cost=2, rounds=3)
+_SCORED_LIKELY, _SCORED_UNLIKELY = -0.1, -1.3
 
 
 def near_strokes(copy: WorkingCopy, count: int) -> Start:
@@ -68,14 +80,14 @@ def in_box(copy: WorkingCopy, count: int) -> Start:
     """The background's seeds closely surround the objects, of which one may have no stroke."""
     cues = _boxed_cues(copy, count)
     if (copy.seeds > 0).any():
-        odds = _BOX_AND_STROKES.odds(cues)
+        odds, balance = _BOX_AND_STROKES.odds(cues), _BOX_AND_STROKES_BALANCE
         # Far from the stroke is not enough to teach the background: it may be another part.
         likely, unlikely = odds.max(0) > 0, (odds.max(0) < -_CLEAR_ODDS) & (cues.depth < _SHALLOW)
     else:
-        odds = _BOX.odds(cues)
+        odds, balance = _BOX.odds(cues), Balance()
         likely, unlikely = cues.depth * cues.strangeness > _LIKELY, frame_of(copy.shape)
     guess = likely * (1 + cues.distances[1:].argmin(0))
-    return from_odds(copy, odds, guess, cues.outside | unlikely, Balance())
+    return from_odds(copy, odds, guess, cues.outside | unlikely, balance)
 
 
 def from_scores(copy: WorkingCopy, scores: np.ndarray, boxed: bool) -> Start:
@@ -89,6 +101,12 @@ def from_scores(copy: WorkingCopy, scores: np.ndarray, boxed: bool) -> Start:
         odds = _SCORED_STROKES.odds(_cues(copy, marked), scores)
     guess = (odds.max(0) > _SCORED_LIKELY) * (1 + odds.argmax(0))
     return from_odds(copy, odds, guess, odds.max(0) < _SCORED_UNLIKELY, _SCORED_BALANCE)
+
+
+def whole_box(copy: WorkingCopy, start: Start) -> Start:
+    """GrabCut's start, with all of the box as object. It finds parts unlike the strokes."""
+    odds = -_DISTRUST * start.place_costs[1:]
+    return from_odds(copy, odds, 1 + odds.argmax(0), copy.seeds == 0, start.balance)
 
 
 def from_odds(
