@@ -6,7 +6,7 @@ from mrfseg.grid import local_mean
 from mrfseg.models.model import Model
 from mrfseg.models.standardizer import Standardizer
 
-_SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.03, 0.2
+_SPREAD_INSIDE, _SPREAD_AT_BORDER = 0.03, 0.12
 """The variance of a pixel's fraction about that of its surroundings."""
 
 

@@ -89,49 +89,56 @@ class Shading:
         return min(guesses, key=lambda guess: guess[0])[1]
 
     def refitted(
-        self, places: np.ndarray, values: np.ndarray, around: np.ndarray, means: np.ndarray
+        self,
+        places: np.ndarray,
+        values: np.ndarray,
+        around: np.ndarray,
+        means: np.ndarray,
+        rough: bool = False,
     ) -> Self:
         """To values `(C, n)` at these places, each of which is taken to be of its nearest class.
 
-        `around` holds what each one's neighbours look like, and `means` is `(K, C)`.
+        `around` holds what each one's neighbours look like, and `means` is `(K, C)`. A `rough` fit
+        counts border pixels in full, and takes the low degrees first, or it would follow the
+        errors of its first labels.
         """
         basis, found, means = self.basis(places), self, means.T.copy()
         centre = basis.mean(axis=1)
         basis -= centre[:, None]
-        unit = np.ptp(means, axis=1, keepdims=True) + values.std(axis=1, keepdims=True) * 1e-3
-        field = found.coefficients @ basis
-        for done in range(_ROUNDS):
+        bulk = np.ptp(np.quantile(values, [0.1, 0.9], axis=1), axis=0)
+        unit = (np.ptp(means, axis=1) + bulk)[:, None] + 1e-300
+        field, rounds = found.coefficients @ basis, _ROUNDS * (3 if rough else 1)
+        for done in range(rounds):
             signal, context = (np.array(found.removed(list(v), field)) for v in (values, around))
             own, squares = _nearest((signal + context) / 2, means, unit)
-            is_inside = _nearest(context, means, unit)[0] == own
-            classes = np.unique(own)
-            widths = np.zeros(means.shape[1])
-            widths[classes] = [np.median(squares[own == k]) for k in classes]
-            widths = _WIDTH * (widths + 0.3 * np.median(squares) + 1e-9)[own]
-            weights = (is_inside + _BORDER_WEIGHT) * (1 + squares / widths) ** -2 / widths
+            classes, widths = np.unique(own), np.zeros(means.shape[1])
+            if not rough:
+                widths[classes] = [np.median(squares[own == k]) for k in classes]
+            widths = _WIDTH * (widths + np.median(squares) / (1 if rough else 3) + 1e-9)[own]
+            weights = (1 + squares / widths) ** -2 / widths
+            if not rough:
+                weights *= (_nearest(context, means, unit)[0] == own) + _BORDER_WEIGHT
             for k in classes:
                 means[:, k] = np.average(signal[:, own == k], 1, weights[own == k])
             levels, shifts = means[:, own] / unit, ((values - means[:, own]) / unit).clip(-9, 9)
+            used = self.terms.sum(axis=1) <= (1 + done // 3 if rough else _DEGREE)
 
-            tried = [(1.0, np.zeros(len(means)))]  # A gain.
+            # A plain gain, an offset, or both. The simpler is preferred, unless it is clearly worse.
+            tried = [(1.0, np.zeros(len(means))), (0.0, np.ones(len(means)))]
             if field.any():
-                tried += [_rates(field, levels, shifts, weights, gains) for gains in (False, True)]
-            else:
-                tried.append((0.0, np.ones(len(means))))
+                tried[1:] = [_rates(field, levels, shifts, weights, both) for both in (False, True)]
             outcomes = []
             for index, (gain_rate, rates) in enumerate(tried):
                 response = gain_rate * levels + rates[:, None]
                 pulls, stiff = (response * shifts).sum(axis=0), np.square(response).sum(axis=0)
-                coefficients = self._solved(basis, pulls * weights, stiff * weights)
+                coefficients = self._solved(basis * used[:, None], pulls * weights, stiff * weights)
                 error = np.square(shifts - response * (coefficients @ basis)).sum(axis=0) @ weights
-                handicap = _CLEARLY_BETTER ** -(index / 2 if done == _ROUNDS - 1 else 0)
-                outcomes.append((error * handicap, coefficients, gain_rate, rates * unit[:, 0]))
-            _, coefficients, gain_rate, rates = min(outcomes, key=lambda outcome: outcome[0])
+                error /= _CLEARLY_BETTER ** (index / 2 if done == rounds - 1 else 0)
+                outcomes.append((error, coefficients, gain_rate, rates * unit[:, 0]))
+            _, coefficients, gain, offsets = min(outcomes, key=lambda outcome: outcome[0])
             field = coefficients @ basis
             coefficients[0] = -coefficients[1:] @ centre[1:]
-            found = replace(
-                self, coefficients=coefficients, gain_rate=gain_rate, offset_rates=rates
-            )
+            found = replace(self, coefficients=coefficients, gain_rate=gain, offset_rates=offsets)
         return found
 
     def _solved(self, design: np.ndarray, pulls: np.ndarray, weights: np.ndarray) -> np.ndarray:

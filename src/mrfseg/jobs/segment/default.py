@@ -18,12 +18,13 @@ from mrfseg.jobs.segment.shading import corrected_sample, fitted_shading
 from mrfseg.jobs.segment.starts import has_few_values
 from mrfseg.models.discovery import smoothing
 from mrfseg.models.discovery.judge import Hearing, Verdict
-from mrfseg.models.discovery.lattice import Lattice
+from mrfseg.models.discovery.lattice import Lattice, spread_evenly
 from mrfseg.models.discovery.padding import constants, without_padding
 from mrfseg.models.model import Model
 from mrfseg.models.rims import without_rims
 from mrfseg.models.screening import equal_to
 from mrfseg.potts.prior import PULL_IF_WHITE, couplings
+from mrfseg.sampling import values_at
 
 
 def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) -> Fit:
@@ -48,28 +49,17 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
 
     if given and given.likelihood and not settings.refit:
         return Fit(given, shading=shading)
-    scene, verdict = sample.scene, None
-    is_guided = sample.seeded.seeds is not None or scene.priors or (given and not given.likelihood)
-    if not is_guided:
-        hearing = hearing or Hearing.of(scene.bands, lattice)
+    scene, verdict, found = sample.scene, None, None
+    if sample.seeded.seeds is None and not (given and (scene.priors or not given.likelihood)):
+        hearing = hearing or Hearing.of(scene.bands, lattice, count)
         count = count or count_classes(scene, hearing)
         if settings.start == "auto" and not has_few_values(scene, count):
             verdict = hearing.verdict(count)
-    assert count
-    if hearing and verdict and settings.variance == "auto" and settings.class_model == "gaussian":
-        model = _model(scene, hearing, verdict, settings)
-        model = _in_order_of(given, model) if given else model
-        # Finding the classes is the first iteration, and labelling under them the second.
-        found = Fit(model, variance="a mixture for each class", converged=settings.max_iter > 1)
-        if k != "auto" and notes.shows_fewer(hearing, verdict):
-            message = (
-                f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
-            )
-            warnings.warn(message, SegmentationWarning, stacklevel=2)
-        said += notes.of_doubt(scene, hearing, verdict)
-    else:
-        labels = verdict and np.where(scene.mask.ravel(), verdict.labels().astype(np.int32), -1)
-        labels = None if labels is None else labels.reshape(scene.mask.shape)
+        if verdict and settings.variance == "auto" and settings.class_model == "gaussian":
+            found = _judged(scene, hearing, verdict, given, settings)
+    if found is None:
+        assert count
+        labels = verdict.labels().astype(np.int32) if verdict and not scene.priors else None
         given = given and replace(given, likelihood=None, temperature=None, rim_width=0)
         found = ellipsoids.fit(sample, lattice, count, given, settings, labels)
     model = replace(found.model, padding=padding)
@@ -101,6 +91,38 @@ def _solved(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -
     if model.likelihood or (settings.beta is not None and not settings.refit):
         return fixed.label(scene, model, _with_beta(settings, model, scene), labels)
     return ellipsoids.relabel(scene, fit, settings, labels)
+
+
+def _judged(
+    scene: Scene, hearing: Hearing, verdict: Verdict, given: Model | None, settings: Settings
+) -> Fit | None:
+    """The verdict's classes as mixtures; None if an atlas has classes that values do not show."""
+    is_needless = settings.n_classes != "auto" and notes.shows_fewer(hearing, verdict)
+    order = _order_in_atlas(scene, hearing.lattice, verdict) if scene.priors else None
+    if scene.priors and (order is None or is_needless):
+        return None
+    model, k = _model(scene, hearing, verdict, settings), len(verdict.scores)
+    if order is not None:  # The atlas says how common each class is, and where it may lie.
+        model = replace(model.reordered(order), weights=np.full(k, 1 / k), rim_width=0)
+    elif given:
+        model = _in_order_of(given, model)
+    elif is_needless:
+        message = f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
+        warnings.warn(message, SegmentationWarning, stacklevel=2)
+    said = () if scene.priors else notes.of_doubt(scene, hearing, verdict)
+    # Finding the classes is the first iteration, and labelling under them the second.
+    converged = settings.max_iter > 1
+    return Fit(model, variance="a mixture for each class", notes=said, converged=converged)
+
+
+def _order_in_atlas(scene: Scene, lattice: Lattice, verdict: Verdict) -> np.ndarray | None:
+    """For each plane of the atlas, the class that it favours most; None unless they pair off."""
+    at, k = lattice.at[spread_evenly(len(lattice.at), 1 << 16)], len(verdict.scores)
+    shares = np.fmax(values_at(scene.priors or [], at), 0) + 1e-9
+    members = verdict.labels()[at] == np.arange(k)[:, None]
+    favour = shares / shares.sum(axis=0) @ members.T / members.sum(axis=1).clip(1)
+    order = (favour + 1e-6 * np.eye(k)).argmax(axis=1)  # A flat atlas leaves the order as it is.
+    return order if len(set(order)) == k else None
 
 
 def _model(scene: Scene, hearing: Hearing, verdict: Verdict, settings: Settings) -> Model:

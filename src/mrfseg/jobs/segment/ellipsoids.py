@@ -29,7 +29,7 @@ def fit(
     settings: Settings,
     labels: np.ndarray | None,
 ) -> Fit:
-    """Start from the guidance, or from the sample's `labels` if there are any, and run the loop."""
+    """Start from the guidance, or from the sample's flat `labels` if it has any, and run the loop."""
     scene = sample.scene
     flat = given.constants if given else constants(scene.bands, lattice)
     flat = np.reshape(flat, (-1, len(scene.bands)))
@@ -39,6 +39,7 @@ def fit(
     if labels is None:
         start = starter.guided(sample, seeded, k, given) or starter.unsupervised(k)
     else:
+        labels = np.where(scene.mask, labels.reshape(scene.mask.shape), np.int32(-1))
         start = starter.from_labels(labels, k)
     model = given or Model.of(settings.class_model, start.classes, constants=flat)
     # The classes are fitted under the beta that suits the image. Under a weaker one that was asked

@@ -23,7 +23,7 @@ _GREATEST_SCALE = 4.0
 
 
 def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model | None) -> Shading:
-    """The judge chooses between no shading and a first guess, and its classes then refine it."""
+    """The judge chooses between no shading and two first guesses, and its classes then refine it."""
     bands, places = sample.scene.bands, sample.places.reshape(len(sample.grid), -1)
     at = lattice.at[spread_evenly(len(lattice.at), _SITES)]
 
@@ -33,11 +33,11 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
 
     def classes_under(shading: Shading) -> tuple[float, np.ndarray | None, Shading]:
         signal = shading.removed(bands, shading.field()[tuple(sample.places)])
-        hearing = Hearing.of(signal, lattice)
+        hearing = Hearing.of(signal, lattice, k)
         if not (verdict := hearing.verdict(min(k or hearing.count(), MOST_CLASSES))):
             return 0.0, None, shading
-        own = verdict.labels()[lattice.at]
-        each = [lattice.at[own == label] for label in range(len(verdict.scores))]
+        labels = verdict.labels()[lattice.at]
+        each = [lattice.at[labels == label] for label in range(len(verdict.scores))]
         few = [values_at(signal, at[spread_evenly(len(at), _SITES)]) for at in each if len(at)]
         return verdict.scores.mean(), np.array([np.median(v, axis=1) for v in few]), shading
 
@@ -48,12 +48,18 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
         np.array([places[:, at], places[:, partners]]),
         np.array([values, local_means(partners)]),
     )
-    guesses = map(classes_under, (flat, flat.from_steps(*pairs)))
+    own = values_at(bands, at)
+    count, few = min(k or 3, MOST_CLASSES), np.s_[:, ::3]
+    slices = own[
+        :, own.sum(axis=0).argsort()[((np.arange(count) + 0.5) / count * len(at)).astype(int)]
+    ]
+    rough = flat.refitted(places[:, at][few], own[few], values[few], slices.T, rough=True)
+    guesses = map(classes_under, (flat, flat.from_steps(*pairs), rough))
     _, means, shading = max(guesses, key=lambda guess: guess[0])
     for done in range(_ROUNDS):
         means = classes_under(shading)[1] if done else means
         if means is not None and np.ptp(means, axis=0).all():
-            shading = shading.refitted(places[:, at], values_at(bands, at), values, means)
+            shading = shading.refitted(places[:, at], own, values, means)
     if given:
         field = shading.coefficients @ shading.basis(places[:, at[::8]])
         signal = shading.removed(list(values_at(bands, at[::8])), field)

@@ -1,5 +1,7 @@
 """What the judge sees of each candidate class. No cue has units, or depends on orientation."""
 
+from functools import cache
+
 import numpy as np
 
 from mrfseg.models.discovery.lattice import Tally
@@ -9,6 +11,12 @@ _TINY = 1e-9
 
 def _log_ratio(top: np.ndarray, bottom: np.ndarray | float) -> np.ndarray:
     return np.log((top + _TINY) / (bottom + _TINY)).clip(-9, 9)
+
+
+@cache
+def _runs(n_cells: int) -> tuple[np.ndarray, ...]:
+    """The first and the last cut of every run of cells."""
+    return np.triu_indices(n_cells + 1, 1)
 
 
 def _running(values: np.ndarray) -> np.ndarray:
@@ -28,7 +36,7 @@ class Row:
     def __init__(self, tally: Tally) -> None:
         self.tally, self.total = tally, tally.counts.sum()
         self.shares = tally.counts / self.total
-        self.first, self.last = np.triu_indices(len(self.shares) + 1, 1)
+        self.first, self.last = _runs(len(self.shares))
         steps = np.linalg.norm(np.diff(tally.means, axis=0), axis=1)
         self.places = _running(steps)
         """How far along the row each cell lies."""
@@ -170,7 +178,7 @@ def cues_of(tally: Tally, setting: list[float]) -> np.ndarray:
 
 def with_count(cues: np.ndarray, n_cells: int, k: int | None) -> np.ndarray:
     """The cues, then each run's place in the row, and the number of classes if it is known."""
-    ends = np.transpose(np.triu_indices(n_cells + 1, 1)) / n_cells
+    ends = np.transpose(_runs(n_cells)) / n_cells
     count = np.broadcast_to([np.log(k or 1), k is not None], ends.shape)
     return np.concatenate([cues, ends, count], axis=1, dtype="f")
 

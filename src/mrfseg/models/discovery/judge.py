@@ -16,6 +16,7 @@ MOST_CLASSES = 12
 _SOFTNESS = 0.02  # In units of score. Cuts that score within about this are averaged.
 _CLOSE = 0.08  # Likewise. Another partition within this is about as good.
 _SAME_DICE = 0.72  # Two candidates that overlap by less are different classes.
+_SOUND = 0.35  # A mean score below this may yet rise with more smoothing.
 _PRICE = 0.1  # What one more class must add to the score, when classes are counted.
 
 
@@ -73,30 +74,36 @@ class Hearing:
 
     lattice: Lattice
     heard: list[tuple[Proposal, np.ndarray]]
-    _verdicts: dict[int, Verdict | None] = field(default_factory=dict)
+    _verdicts: dict[tuple[int, int], Verdict | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, bands: list[np.ndarray], lattice: Lattice) -> Self:
-        heard, is_volume = [], len(lattice.strides) == 3
+    def of(cls, bands: list[np.ndarray], lattice: Lattice, k: int | None = None) -> Self:
+        """Where `k` is known, smoothing stops as soon as it makes sound classes worse."""
+        hearing, is_volume = cls(lattice, []), len(lattice.strides) == 3
         for view in views(bands, lattice):
+            before = 0.0
             for each in proposals(view, lattice):
                 setting = [each.level, each.level == 0, is_volume, len(bands) > 1, len(view) > 1]
-                heard.append((each, cues_of(each.tally, setting)))
-        return cls(lattice, heard)
+                hearing.heard.append((each, cues_of(each.tally, setting)))
+                if k and (verdict := hearing._verdict(len(hearing.heard) - 1, k)):
+                    if before > max(verdict.scores.mean(), _SOUND):
+                        break
+                    before = verdict.scores.mean()
+        return hearing
 
     def verdict(self, k: int) -> Verdict | None:
         """The best `k` classes; None if no proposal has that many cells."""
-        if k in self._verdicts:
-            return self._verdicts[k]
-        found = []
-        for proposal, cues in self.heard:
-            if k <= min(size := len(proposal.row), MOST_CLASSES):
-                table = _scores(cues, size, k)
-                cuts = partitions.best_cuts(table, k)
-                chosen = partitions.places(cuts[:-1], cuts[1:], size)
-                found.append(Verdict(proposal, cues[chosen], table, cuts))
-        self._verdicts[k] = max(found, key=lambda verdict: verdict.scores.sum(), default=None)
-        return self._verdicts[k]
+        found = filter(None, (self._verdict(index, k) for index in range(len(self.heard))))
+        return max(found, key=lambda verdict: verdict.scores.sum(), default=None)
+
+    def _verdict(self, index: int, k: int) -> Verdict | None:
+        proposal, cues = self.heard[index]
+        if (index, k) not in self._verdicts and k <= min(size := len(proposal.row), MOST_CLASSES):
+            table = _scores(cues, size, k)
+            cuts = partitions.best_cuts(table, k)
+            chosen = partitions.places(cuts[:-1], cuts[1:], size)
+            self._verdicts[index, k] = Verdict(proposal, cues[chosen], table, cuts)
+        return self._verdicts.get((index, k))
 
     @cached_property
     def totals(self) -> np.ndarray:

@@ -21,7 +21,7 @@ def without_padding(
     for value in candidates:
         rest = lattice.without(equal_to(bands, value))
         if len(rest.at):
-            trial = Hearing.of(bands, rest)
+            trial = Hearing.of(bands, rest, k)
             cues = padding_cues(bands, value, lattice, trial, k or max(trial.count(), 2))
             lead = network.outputs(network.layers_of("padding"), cues[None])[0, 0]
             if lead > 0 and trial.count() > 1:  # One plain class needs the constant as its other.

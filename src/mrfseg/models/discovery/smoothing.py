@@ -20,6 +20,7 @@ RIM_WIDTHS = (0, 1, 2, 3)
 TEMPERATURES = (0.3, 100.0)
 """The least and the most. Between them, the network's output is a share of the logarithm."""
 MATCHING_PULL = 4.5  # Under a stronger pull, weights could hardly move a border.
+_NEARLY = 0.06
 _POINTS = 1024  # Of each class.
 _SITES = 1 << 13
 _FARTHEST = 10  # Times the distance within which nine tenths of a class lie.
@@ -45,7 +46,9 @@ def choose(cues: np.ndarray) -> Choice:
     low, high = TEMPERATURES
     temperature = low * (high / low) ** float(odds @ warmths[matched])
     pull = float(np.exp(odds @ np.log(PULLS)))
-    return Choice(bool(matched), pull, temperature, RIM_WIDTHS[rims.argmax()])
+    # Rims that are left all swell one class, so a wider width that is nearly as good is better.
+    widest = np.flatnonzero(rims > rims.max() - _NEARLY)[-1] if rims.argmax() else 0
+    return Choice(bool(matched), pull, temperature, RIM_WIDTHS[widest])
 
 
 def choice_cues(
@@ -107,7 +110,7 @@ def classes_of(bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, k:
     for label, at in enumerate(each):
         at = at[spread_evenly(len(at), _SITES // 2)]
         alike = sum((labels[lattice.beside(at, lag)] == label).mean(axis=0) for lag in (1, 2, 3))
-        weights = (alike / 3) ** 12 + 1e-9
+        weights = (alike / 3) ** 3 + 1e-9
         values = values_at(bands, at).clip(*(middle + [[[[-1]]], [[[1]]]] * reach)[:, label])
         means.append(values @ weights / weights.sum())
         offsets = values - means[-1][:, None]
