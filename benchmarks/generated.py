@@ -229,21 +229,6 @@ def generated(seed: int, n_classes: int | None = None) -> Case:
             return case
 
 
-def crowded(seed: int) -> Case:
-    """Evenly spaced classes about two deviations apart, in broad regions under coarse noise."""
-    rng = np.random.default_rng(seed)
-    k, ndim = int(rng.integers(2, 7)), 2 + (rng.random() < 0.15)
-    grid = (int(between(rng, 90, 260) if ndim == 2 else between(rng, 36, 50)),) * ndim
-    layout = [_bands, _blobs, _grains, _stripes, _objects][rng.integers(5)]
-    labels = layout(grid, k, grid[0] * rng.uniform(0.04, 0.1), rng)
-    if np.bincount(labels.ravel(), minlength=k).min() < 30:
-        return crowded(seed + 10**9)
-    clean = ndimage.gaussian_filter(labels.astype("f"), rng.choice([0, rng.uniform(0.5, 1.1)]))
-    noise = smooth_noise(grid, rng.choice([0, 1, 1]) * rng.uniform(0.6, 2.6), rng)
-    image = clean + rng.uniform(0.35, 0.6) * noise
-    return Case(image, (labels + 1).astype(np.uint8), k, traits=["crowded"])
-
-
 def faded(seed: int) -> Case:
     """An image that fades into zeros around it, as a resampled or reconstructed one does."""
     rng = np.random.default_rng(seed)

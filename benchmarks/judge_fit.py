@@ -37,8 +37,6 @@ app = typer.Typer(add_completion=False)
 def case_of(data: Path, seed: int, real_every: int = 6) -> Case:
     if seed % real_every == 0:
         return spoiled.spoiled(data, seed // real_every, held_out=False)
-    if seed % 4 == 1 and seed >= FIRST_SEED + 10_000:
-        return generated.crowded(seed)
     if seed % 31 == 0:
         return generated.drawing(seed)
     return generated.generated(seed, {0: 1, 1: 7 + seed % 4}.get(seed % 41))
@@ -73,9 +71,11 @@ def class_examples(data: Path, seed: int) -> Iterator[Example]:
 def padding_examples(data: Path, seed: int) -> Iterator[Example]:
     """Each constant, under the true count. Padding is a class if more classes are asked for."""
     rng, kind = np.random.default_rng(seed), seed % 10
-    if (
-        seed >= FIRST_SEED + 2000
-    ):  # The third thousand has only the kinds that are rare in the rest.
+    if seed >= FIRST_SEED + 3000:  # The last two thousands have the kinds that are rare before.
+        if kind:
+            return
+        case = spoiled.stripped(data, seed)
+    elif seed >= FIRST_SEED + 2000:
         if kind > 4:
             return
         case = spoiled.framed(data, seed) if kind < 2 else generated.faded(seed)
@@ -102,7 +102,8 @@ def padding_examples(data: Path, seed: int) -> Iterator[Example]:
         if is_padding and (k == 1 or "sandstone" not in case.traits):
             asked += [(k + 1, False, 0.35), (k + 2, False, 0.1)]
         for count, target, weight in asked:
-            weight *= 3 if "sandstone" in case.traits and constant.mean() > 0.02 else 1
+            is_real = {"sandstone", "stripped"} & {*case.traits} and constant.mean() > 0.02
+            weight *= 3 if is_real else 1
             cues = padding.padding_cues(bands, value, lattice, hearing, count)
             yield cues[None], np.array([[target]], "f"), np.array([weight])
         lattice = rest if is_padding else lattice
@@ -195,7 +196,7 @@ def examples(
 
 
 @app.command()
-def classes(thousands: int = 14, epochs: int = 10, data: Path = DATA, cache: Path = CACHE) -> None:
+def classes(thousands: int = 10, epochs: int = 10, data: Path = DATA, cache: Path = CACHE) -> None:
     """The judge of candidate classes. Its last weights only choose which examples to keep."""
     cues, overlaps, weights = examples(class_examples, data, cache, thousands)
     cues[np.random.default_rng(0).random(len(cues)) < 0.25, -2:] = 0  # The count is not told.
@@ -205,7 +206,7 @@ def classes(thousands: int = 14, epochs: int = 10, data: Path = DATA, cache: Pat
 
 
 @app.command("padding")
-def fit_padding(thousands: int = 3, data: Path = DATA, cache: Path = CACHE) -> None:
+def fit_padding(thousands: int = 4, data: Path = DATA, cache: Path = CACHE) -> None:
     """The judge of constants."""
     rows = examples(padding_examples, data, cache, thousands)
     np.savez(network.WEIGHTS / "padding", *networks.fitted(*rows, (24,), 100, 64, decay=0.3))

@@ -110,6 +110,19 @@ def framed(data: Path, seed: int) -> Case:
     return _spoilt(case, rng) if rng.random() < 0.5 else case
 
 
+def stripped(data: Path, seed: int) -> Case:
+    """A whole brain that the judge may be fitted on, among zeros, with no mask."""
+    rng = np.random.default_rng(seed)
+    cases = [originals(data, "ibsr")[name] for name in _FITTED_ON["ibsr"]]
+    case = [*cases, *originals(data, "brainweb").values(), _tissues(data, rng)][rng.integers(6)]
+    image = (case.image * case.mask).astype(np.float32) ** between(rng, 0.8, 1.25)
+    if rng.random() < 0.4:  # Resampling after the stripping fades the edge.
+        image = ndimage.gaussian_filter(image, 0.7, radius=1)
+    margins = [rng.integers(0, n // 2, 2) for n in image.shape]
+    truth = np.where(image > 0, case.truth.clip(1), 0).astype(np.uint8)
+    return Case(np.pad(image, margins), np.pad(truth, margins), 3, None, 0, ["stripped"])
+
+
 def spoiled(data: Path, seed: int, held_out: bool) -> Case:
     """The case of this seed, from the images that the judge was fitted on, or from the others."""
     rng, source = np.random.default_rng(seed), SOURCES[seed % len(SOURCES)]

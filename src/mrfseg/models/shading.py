@@ -123,7 +123,7 @@ class Shading:
             levels, shifts = means[:, own] / unit, ((values - means[:, own]) / unit).clip(-9, 9)
             used = self.terms.sum(axis=1) <= (1 + done // 3 if rough else _DEGREE)
 
-            # A plain gain, an offset, or both. The simpler is preferred, unless it is clearly worse.
+            # A plain gain, an offset, or both. The simpler wins, unless it is clearly worse.
             tried = [(1.0, np.zeros(len(means))), (0.0, np.ones(len(means)))]
             if field.any():
                 tried[1:] = [_rates(field, levels, shifts, weights, both) for both in (False, True)]
@@ -151,7 +151,7 @@ class Shading:
 def _nearest(
     points: np.ndarray, means: np.ndarray, unit: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest of the means `(C, K)` to each of the points `(C, n)`, and its squared distance."""
+    """Which of the means `(C, K)` is nearest to each point `(C, n)`, and the squared distance."""
     offsets = (points[:, None] - means[..., None]) / unit[..., None]
     squares = np.square(offsets.clip(-9, 9)).sum(axis=0)
     return squares.argmin(axis=0), squares.min(axis=0)

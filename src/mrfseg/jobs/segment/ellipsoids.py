@@ -29,7 +29,7 @@ def fit(
     settings: Settings,
     labels: np.ndarray | None,
 ) -> Fit:
-    """Start from the guidance, or from the sample's flat `labels` if it has any, and run the loop."""
+    """Start from the guidance, or from any flat `labels` of the sample, and run the loop."""
     scene = sample.scene
     flat = given.constants if given else constants(scene.bands, lattice)
     flat = np.reshape(flat, (-1, len(scene.bands)))

@@ -23,7 +23,7 @@ _GREATEST_SCALE = 4.0
 
 
 def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model | None) -> Shading:
-    """The judge chooses between no shading and two first guesses, and its classes then refine it."""
+    """The judge chooses between no shading and two first guesses, and its classes refine it."""
     bands, places = sample.scene.bands, sample.places.reshape(len(sample.grid), -1)
     at = lattice.at[spread_evenly(len(lattice.at), _SITES)]
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from mrfseg.models.discovery.lattice import Tally
 
+FEWEST_PIXELS = 1000
+"""The judge has seen hardly any smaller image."""
 _TINY = 1e-9
 
 
@@ -170,7 +172,7 @@ def cues_of(tally: Tally, setting: list[float]) -> np.ndarray:
     runs = row.run_cues(cuts)
     # The whole row is one of the runs. How even it is tells how coarse the image is.
     whole = runs[15:22, len(tally.counts) - 1]
-    overall = [*setting, np.log(row.total), np.log(len(tally.counts)), *whole]
+    overall = [*setting, np.log(max(row.total, FEWEST_PIXELS)), np.log(len(tally.counts)), *whole]
     overall.append(_log_ratio(np.array(row.bend), row.slope))
     shared = np.broadcast_to(np.array(overall)[:, None], (len(overall), runs.shape[1]))
     return np.concatenate([runs, cuts[:, row.first], cuts[:, row.last], shared], dtype="f").T

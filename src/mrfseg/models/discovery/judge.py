@@ -106,14 +106,21 @@ class Hearing:
         return self._verdicts.get((index, k))
 
     @cached_property
+    def _untold(self) -> list[np.ndarray]:
+        """Each proposal's table of scores, from a judge who is not told how many classes."""
+        return [_scores(cues, len(proposal.row), None) for proposal, cues in self.heard]
+
+    @cached_property
     def totals(self) -> np.ndarray:
-        """The best score for 0, 1, 2, ... classes, from a judge who is not told how many."""
-        tables = [_scores(cues, len(proposal.row), None) for proposal, cues in self.heard]
-        return np.max([partitions.totals(table, MOST_CLASSES)[:, -1] for table in tables], axis=0)
+        """That judge's best score for 0, 1, 2, ... classes."""
+        return np.max([partitions.totals(t, MOST_CLASSES)[:, -1] for t in self._untold], axis=0)
 
     def count(self) -> int:
-        """How many classes the sample shows."""
-        return int(np.argmax(self.totals - _PRICE * np.arange(MOST_CLASSES + 1)))
+        """How many classes the sample shows. A sliver that only tidies its neighbour is none."""
+        k = int(np.argmax(self.totals - _PRICE * np.arange(MOST_CLASSES + 1)))
+        table = max(self._untold, key=lambda table: partitions.totals(table, k)[k, -1])
+        cuts = partitions.best_cuts(table, k)
+        return max(int(np.sum(table[cuts[:-1], cuts[1:]] > _PRICE)), 1)
 
 
 def _scores(cues: np.ndarray, n_cells: int, k: int | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfseg.models.discovery import network
+from mrfseg.models.discovery.cues import FEWEST_PIXELS
 from mrfseg.models.discovery.judge import MOST_CLASSES, Hearing
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
 from mrfseg.models.screening import equal_to
@@ -20,7 +21,7 @@ def without_padding(
     padding, hearing = [], None
     for value in candidates:
         rest = lattice.without(equal_to(bands, value))
-        if len(rest.at):
+        if len(rest.at) >= min(FEWEST_PIXELS, len(lattice.at) / 2):
             trial = Hearing.of(bands, rest, k)
             cues = padding_cues(bands, value, lattice, trial, k or max(trial.count(), 2))
             lead = network.outputs(network.layers_of("padding"), cues[None])[0, 0]
