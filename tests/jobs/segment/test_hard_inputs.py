@@ -36,7 +36,7 @@ def test_no_class_lies_in_an_empty_stretch(k, scattered):
     image = (rng.permutation(image) if scattered else image).reshape(100, 100)
     result = mrfseg.segment(image, k)
     assert np.array_equal(result.labels == 1, image == 0)
-    assert np.allclose(result.model.means.ravel(), [0, 0.8, 0.8][:k], atol=0.05)
+    assert np.abs(image.ravel() - result.model.means).min(axis=1).max() < 0.01
 
 
 @every_method

@@ -97,7 +97,7 @@ def corrected(scene: Scene, fit: Fit) -> Scene:
 
 def gain_field(fit: Fit, box: Window, grid: tuple[int, ...]) -> np.ndarray | None:
     """The gain over the whole grid, of which it was fitted to this box."""
-    return fit.shading and fit.shading.gain(_field(fit.shading, box, grid))
+    return fit.shading.gain(_field(fit.shading, box, grid)) if fit.shading else None
 
 
 def offset_field(fit: Fit, box: Window, grid: tuple[int, ...], bands: Bands) -> np.ndarray | None:

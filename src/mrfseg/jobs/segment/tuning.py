@@ -1,4 +1,4 @@
-"""How far the default lets beta and the class weights follow the labels. See docs/defaults.md.
+"""How far beta and the weights of ellipsoidal classes may follow the labels.
 
 A "pull" is beta times the total weight of a pixel's neighbours, so it means the same on any grid.
 """

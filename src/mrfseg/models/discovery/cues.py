@@ -1,5 +1,6 @@
 """What the judge sees of each candidate class. No cue has units, or depends on orientation."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -162,7 +163,7 @@ class Row:
         )
 
 
-def cues_of(tally: Tally, setting: list[float]) -> np.ndarray:
+def cues_of(tally: Tally, setting: Sequence[float]) -> np.ndarray:
     """Shape `(candidates, cues)`, in the order of `np.triu_indices(B + 1, 1)`.
 
     `setting` holds the numbers that describe the whole proposal.

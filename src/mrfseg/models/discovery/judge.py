@@ -17,6 +17,7 @@ _SOFTNESS = 0.02  # In units of score. Cuts that score within about this are ave
 _CLOSE = 0.08  # Likewise. Another partition within this is about as good.
 _SAME_DICE = 0.72  # Two candidates that overlap by less are different classes.
 _SOUND = 0.35  # A mean score below this may yet rise with more smoothing.
+_COARSENESS = 0.1  # Cells in several bands are coarse, so they must score this much better.
 _PRICE = 0.1  # What one more class must add to the score, when classes are counted.
 
 
@@ -94,13 +95,18 @@ class Hearing:
     def verdict(self, k: int) -> Verdict | None:
         """The best `k` classes; None if no proposal has that many cells."""
         found = filter(None, (self._verdict(index, k) for index in range(len(self.heard))))
-        return max(found, key=lambda verdict: verdict.scores.sum(), default=None)
+
+        def worth(verdict: Verdict) -> float:
+            is_coarse = len(verdict.proposal.planes) > 1
+            return float(_worth(verdict.scores).mean()) - _COARSENESS * is_coarse
+
+        return max(found, key=worth, default=None)
 
     def _verdict(self, index: int, k: int) -> Verdict | None:
         proposal, cues = self.heard[index]
         if (index, k) not in self._verdicts and k <= min(size := len(proposal.row), MOST_CLASSES):
             table = _scores(cues, size, k)
-            cuts = partitions.best_cuts(table, k)
+            cuts = partitions.best_cuts(_worth(table), k)
             chosen = partitions.places(cuts[:-1], cuts[1:], size)
             self._verdicts[index, k] = Verdict(proposal, cues[chosen], table, cuts)
         return self._verdicts.get((index, k))
@@ -121,6 +127,11 @@ class Hearing:
         table = max(self._untold, key=lambda table: partitions.totals(table, k)[k, -1])
         cuts = partitions.best_cuts(table, k)
         return max(int(np.sum(table[cuts[:-1], cuts[1:]] > _PRICE)), 1)
+
+
+def _worth(scores: np.ndarray) -> np.ndarray:
+    """The scores, less a fine on those near 0: a class that is surely none is a class lost."""
+    return scores - 0.2 * np.exp(-scores.clip(0) / 0.03)
 
 
 def _scores(cues: np.ndarray, n_cells: int, k: int | None) -> np.ndarray:

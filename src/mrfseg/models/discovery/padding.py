@@ -18,7 +18,8 @@ def without_padding(
     bands: list[np.ndarray], lattice: Lattice, candidates: list[np.ndarray], k: int | None
 ) -> tuple[np.ndarray, Lattice, Hearing | None]:
     """The values `(n, C)` that are padding, the other pixels, and any hearing that those had."""
-    padding, hearing = [], None
+    padding: list[np.ndarray] = []
+    hearing = None
     for value in candidates:
         rest = lattice.without(equal_to(bands, value))
         if len(rest.at) >= min(FEWEST_PIXELS, len(lattice.at) / 2):

@@ -109,8 +109,8 @@ def classes_of(bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, k:
     means, covariances = [], []
     for label, at in enumerate(each):
         at = at[spread_evenly(len(at), _SITES // 2)]
-        alike = sum((labels[lattice.beside(at, lag)] == label).mean(axis=0) for lag in (1, 2, 3))
-        weights = (alike / 3) ** 3 + 1e-9
+        around = np.concatenate([labels[lattice.beside(at, lag)] for lag in (1, 2, 3)])
+        weights = (around == label).mean(axis=0) ** 3 + 1e-9
         values = values_at(bands, at).clip(*(middle + [[[[-1]]], [[[1]]]] * reach)[:, label])
         means.append(values @ weights / weights.sum())
         offsets = values - means[-1][:, None]
