@@ -112,12 +112,12 @@ def strength_cases(data: Path, generated: int) -> Iterator[Case]:
         yield refine_cases.random_case(rng)
         yield refine_cases.random_grey_case(rng)
     rng = np.random.default_rng(1)
-    for _ in range(generated // 2):
+    for _ in range(generated * 3 // 5):
         yield refine_cases.random_drawing_case(rng)
 
 
 @app.command()
-def strength(data: Path = Path("../shared/data"), generated: int = 450) -> None:
+def strength(data: Path = Path("../shared/data"), generated: int = 375) -> None:
     rows = [row for case in strength_cases(data, generated) for row in tried(case)]
     symptoms, regrets = zip(*rows, strict=True)
     write("refine/strength", fitted_strength(list(symptoms), np.array(regrets)))
