@@ -74,7 +74,7 @@ def test_clean_labels_on_a_gradual_border_are_left_alone(guided):
     ramp = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(60, 90)), 2)
     image = np.tanh(ramp / ramp.std()) + 40 * (np.indices(ramp.shape)[1] > 80)
     found = refine(special.expit(4 * ramp / ramp.std()), image if guided else None)
-    assert found.changed <= 0.02 * ramp.size * guided
+    assert found.changed == 0
 
 
 def test_thin_lines_under_white_noise_are_not_taken_for_clumps():

@@ -79,8 +79,8 @@ class Smoothing:
     @classmethod
     def with_beta(cls, sample: Sample, neighbourhood: Neighbourhood, beta: float) -> Self:
         strength = beta * neighbourhood.quarter / sample.lead
-        # Only smoothing that can overrule the usual pixel would erase a rare class.
-        offsets = sample.rarity_offsets * min(max((strength - 0.3) / 0.4, 0), 1)
+        # Light smoothing cannot erase a rare class, and so needs no offsets.
+        offsets = sample.rarity_offsets * min(max((strength - 0.15) / 0.25, 0), 1)
         return cls(neighbourhood, float(beta), tuple(offsets.tolist()), sample.edge_scales)
 
     @classmethod

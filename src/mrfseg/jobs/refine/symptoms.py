@@ -12,6 +12,7 @@ from mrfseg.labelling import likeliest
 
 DOUBT = 0.02
 """Added to each probability: a forest's zero means "no vote", not "impossible"."""
+WITHOUT_IMAGE = {"image": 0.0, "edges_on_boundaries": 0.0, "edges_elsewhere": 0.0}
 
 _ROW_PIXELS = 1 << 14
 _NEAR = 8
@@ -221,7 +222,7 @@ class Sample:
     def _of_image(self) -> dict[str, float]:
         """How much the image's edges weaken the boundaries, and all other pairs."""
         if not self.edge_scales:
-            return {"image": 0, "edges_on_boundaries": 0, "edges_elsewhere": 0}
+            return WITHOUT_IMAGE
         on, off = [], []
         for rows in self.rows:
             (counted, unlike), edges = rows.pairs(1), 1 - np.exp(-self.image_steps(rows))
