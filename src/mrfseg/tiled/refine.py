@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.measure import Measurements, measure
+from mrfseg.jobs.measure import measure
 from mrfseg.jobs.refine.inputs import NOTHING_LEFT, Arrays, Request, pixel_bytes
 from mrfseg.jobs.refine.job import Refinement, uncertainty_of
 from mrfseg.jobs.refine.plan import Plan, surveyed
@@ -18,36 +18,19 @@ from mrfseg.jobs.refine.survey import Survey, window_sides
 from mrfseg.resources import check_memory
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
-from mrfseg.tiled.work import Tally, Work, total
+from mrfseg.tiled.work import Tally, TiledResult, Work, total
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TiledRefinement(Refinement):
+class TiledRefinement(TiledResult, Refinement):
     """Its arrays, and `changed`, are Dask's, and `scene` holds no pixels."""
 
     work: Work
 
     def finished(self, arrays: dict[str, Any], tallies: list[Tally]) -> Self:
         """With outputs that have been worked out, in place of their graphs."""
-        vars(self).update(arrays, tallies=tallies, changed=int(total(tallies, "changed")))
-        return self
-
-    @cached_property
-    def probabilities(self) -> Any:
-        return self.work.lazy("probabilities")
-
-    @cached_property
-    def uncertainty(self) -> Any:
-        return self.work.lazy("uncertainty")
-
-    @cached_property
-    def tallies(self) -> list[Tally]:
-        """It labels every tile to find them."""
-        return self.work.tallies()
-
-    @cached_property
-    def measurements(self) -> Measurements:
-        return Measurements.total(tally["measurements"] for tally in self.tallies if tally)
+        self.changed = int(total(tallies, "changed"))
+        return super().finished(arrays, tallies)
 
 
 def refine(request: Request, arrays: Arrays, lazily: bool) -> Refinement:

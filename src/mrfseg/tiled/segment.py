@@ -19,7 +19,7 @@ from mrfseg.jobs.inputs import (
     holds_data,
     stays_unread,
 )
-from mrfseg.jobs.measure import Measurements, measure
+from mrfseg.jobs.measure import measure
 from mrfseg.jobs.segment import job
 from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
@@ -32,45 +32,23 @@ from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
 from mrfseg.tiled.canvas import Reader, TiledCanvas, filter_tiling
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
-from mrfseg.tiled.work import Tally, Work
+from mrfseg.tiled.work import Tally, TiledResult, Work
 
 _UNSETTLED_SHARE = 0.01
 _CUT_REACH = {2: 48, 3: 12}
 """Added to the usual halo, as a classifier's cut can be smoothed much more strongly."""
 
 
-class TiledSegmentation(Segmentation):
+class TiledSegmentation(TiledResult, Segmentation):
     """Its arrays are Dask's. `energies` and `scene` are those of the sample that was fitted."""
 
     def __init__(self, fitted: Segmentation, work: Work) -> None:
         super().__init__(**{field.name: getattr(fitted, field.name) for field in fields(fitted)})
         self.work, self.labels = work, work.lazy("labels")
 
-    def finished(self, arrays: dict[str, Any], tallies: list[Tally]) -> "TiledSegmentation":
-        """With outputs that have been worked out, in place of their graphs."""
-        vars(self).update(arrays, tallies=tallies)
-        return self
-
-    @cached_property
-    def probabilities(self) -> Any:
-        return self.work.lazy("probabilities")
-
-    @cached_property
-    def uncertainty(self) -> Any:
-        return self.work.lazy("uncertainty")
-
     @cached_property
     def fractions(self) -> Any:
         return self.work.lazy("fractions")
-
-    @cached_property
-    def tallies(self) -> list[Tally]:
-        """It labels every tile to find them."""
-        return self.work.tallies()
-
-    @cached_property
-    def measurements(self) -> Measurements:
-        return Measurements.total(tally["measurements"] for tally in self.tallies if tally)
 
     def summary(self) -> dict[str, Any]:
         found, labelled = super().summary(), [tally for tally in self.tallies if tally]

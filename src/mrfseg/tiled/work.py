@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
 from mrfseg.io.windows import extent
+from mrfseg.jobs.measure import Measurements
 from mrfseg.loop import Progress
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
@@ -56,8 +57,32 @@ class Work:
         return self.gathered([])[1]
 
 
-def class_counts(labels: np.ndarray, codes: np.ndarray) -> list[int]:
-    return [int(np.count_nonzero(labels == code)) for code in codes.tolist()]
+class TiledResult:
+    """What a job's result has in place of arrays when it comes from tiles: Dask's lazy ones."""
+
+    work: Work
+
+    def finished(self, arrays: dict[str, Any], tallies: list[Tally]) -> Self:
+        """With outputs that have been worked out, in place of their graphs."""
+        vars(self).update(arrays, tallies=tallies)
+        return self
+
+    @cached_property
+    def probabilities(self) -> Any:
+        return self.work.lazy("probabilities")
+
+    @cached_property
+    def uncertainty(self) -> Any:
+        return self.work.lazy("uncertainty")
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        """It labels every tile to find them."""
+        return self.work.tallies()
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        return Measurements.total(tally["measurements"] for tally in self.tallies if tally)
 
 
 def total(tallies: list[Tally], name: str) -> Any:
