@@ -12,11 +12,12 @@ from mrfseg.learning.classifier import Committee, surprise
 from mrfseg.learning.forest import MOST_LEAVES, Forest
 from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 
-_TREES_PER_FOLD = 8
-_VALUE_TREES = (0, 2, 4, 6)
-"""How many of them may see only values."""
+_TREES_PER_FOLD, _TREES_BESIDE_BACKBONE = 12, 32
+"""More trees are steadier, and take no time to speak of beside a pretrained network."""
+_VALUE_QUARTERS = range(4)
+"""How many quarters of the trees may see only values."""
 _VALUE_LEAVES_PER_CLASS = 32
-_EMBEDDED_FOR_TREES = 32
+_EMBEDDED_FOR_TREES = 16
 _RIDGE, _PROBE_WEIGHTS = 0.003, (0.0, 1.0, 2.0, 4.0)
 _FEW_PIECES, _NEARLY_BEST = 30, 0.03
 _TEMPERATURES = np.array([0.35, 0.5, 0.7, 1, 1.4, 2], np.float32)
@@ -33,7 +34,8 @@ def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[C
     """For each fold, a committee that has not seen it."""
     taught = examples.weights * (examples.folds != np.arange(FOLDS)[:, None])
     seen = features[: kinds.filtered + _EMBEDDED_FOR_TREES]
-    forests, votes = _forests(examples, seen, taught, kinds.values)
+    trees = _TREES_PER_FOLD if len(features) == kinds.filtered else _TREES_BESIDE_BACKBONE
+    forests, votes = _forests(examples, seen, taught, kinds.values, trees)
     if len(features) == kinds.filtered:
         return [Committee(forest, None) for forest in forests]
 
@@ -74,16 +76,17 @@ def best_weight(
     if not clearly_positive(losses[0] - losses[1], strictness=min(_FEW_PIECES / len(losses[0]), 1)):
         return 0.0
     totals = np.sum(losses, axis=1)
-    return weights[np.flatnonzero(totals <= totals.min() + _NEARLY_BEST * totals[0])[-1]]
+    return weights[np.flatnonzero(totals <= totals.min() + _NEARLY_BEST * abs(totals[0]))[-1]]
 
 
 def _forests(
-    examples: Examples, features: np.ndarray, taught: np.ndarray, n_values: int
+    examples: Examples, features: np.ndarray, taught: np.ndarray, n_values: int, trees: int
 ) -> tuple[list[Forest], np.ndarray]:
     """A forest for each row of weights in `taught`, and their votes `(K, n)` on the rest."""
     repeats, classes = _repeats(features, examples), examples.classes
     leaves = min(_VALUE_LEAVES_PER_CLASS * (classes.max() + 1), MOST_LEAVES)
-    runs = _TREES_PER_FOLD, max(_VALUE_TREES)
+    counts = [trees * quarters // 4 for quarters in _VALUE_QUARTERS]
+    runs = trees, max(counts)
     families = [
         Forest.grown(features, classes, np.repeat(taught, run, axis=0), repeats, seen, most)
         for run, seen, most in zip(
@@ -96,13 +99,13 @@ def _forests(
             held = examples.folds == fold
             tried[:, held] = family.part(fold * run, run).shares(features[:, held])
 
-    mixes = {n: votes[0] + (votes[1] - votes[0]) * (n / _TREES_PER_FOLD) for n in _VALUE_TREES}
+    mixes = {n: votes[0] + (votes[1] - votes[0]) * (n / trees) for n in counts}
     count = min(
         mixes, key=lambda n: _log_losses(surprise(mixes[n]), classes, examples.weights).sum()
     )
-    kept = list(zip(families, runs, (_TREES_PER_FOLD - count, count), strict=True))
+    kept = list(zip(families, runs, (trees - count, count), strict=True))
     forests = [
-        Forest.joined([family.part(fold * run, trees) for family, run, trees in kept if trees])
+        Forest.joined([family.part(fold * run, n) for family, run, n in kept if n])
         for fold in range(FOLDS)
     ]
     return forests, mixes[count]
@@ -111,7 +114,7 @@ def _forests(
 def _log_losses(costs: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each example's weighted loss under costs `(K, n)`, once these are scaled to do best."""
     tempered = softmax(-costs[:, None] * _TEMPERATURES[:, None])
-    losses = -np.log(tempered[classes, :, np.arange(len(classes))] + 1e-3) * weights[:, None]
+    losses = -np.log(tempered[classes, :, np.arange(len(classes))].clip(1e-3, 1)) * weights[:, None]
     return losses[:, losses.sum(axis=0).argmin()]
 
 

@@ -151,3 +151,10 @@ def test_a_model_allows_for_another_exposure_but_not_for_other_shares():
     assert accuracy(brighter.labels, TRUTH) > 0.93
     one_class = mrfseg.segment(woven(cell=500)[0] + 12, model=model)
     assert not one_class.notes and np.mean(one_class.labels == 1) > 0.98
+
+
+def test_strokes_that_are_told_apart_without_any_error():
+    truth = np.tile(np.arange(48) // 24 + 1, (80, 1))
+    image = 100 * truth + np.random.default_rng(0).normal(size=truth.shape)
+    seeds = truth * (np.arange(80) % 10 == 0)[:, None]
+    assert np.array_equal(mrfseg.segment(image, seeds=seeds).labels, truth)
