@@ -122,7 +122,8 @@ def test_beta_is_recovered_from_simulated_fields(k, beta, connectivity):
     rng = np.random.default_rng(k)
     image = potts_field(k, beta, connectivity, rng) + rng.normal(0, 0.1, (150, 150))
     for options in ({}, {"method": "icm"}, {"method": "graphcut", "refit": False}):
-        found = mrfseg.segment(image, k, connectivity=connectivity, **options).beta
+        options |= {"connectivity": connectivity, "variance": "class"}
+        found = mrfseg.segment(image, k, **options).beta
         assert found == pytest.approx(beta, rel=0.1)
 
 

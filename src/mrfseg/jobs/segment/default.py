@@ -130,6 +130,7 @@ def _model(scene: Scene, hearing: Hearing, verdict: Verdict, settings: Settings)
     classes = smoothing.classes_of(bands, lattice, labels := verdict.labels(), k)
     cues = smoothing.choice_cues(bands, hearing, verdict, labels, classes)
     matched, pull, temperature, rim_width = smoothing.choose(cues)
+    rim_width *= k > 2 and settings.beta != 0
     weights = np.full(k, 1 / k)
     if matched:
         weights = smoothing.matched_weights(bands, lattice, labels, classes.mixtures, pull)
@@ -142,7 +143,7 @@ def _model(scene: Scene, hearing: Hearing, verdict: Verdict, settings: Settings)
         beta=pull / _total_coupling(scene, 1),
         grain=max(pull / PULL_IF_WHITE, 1.0),
         temperature=temperature,
-        rim_width=rim_width * (k > 2 and settings.beta != 0),
+        rim_width=smoothing.harmless_width(bands, lattice, labels, classes, rim_width),
     )
 
 

@@ -12,6 +12,7 @@ from mrfseg.sampling import values_at
 _SITES = 1 << 14
 _TOWERING = 3  # How much commoner than the values beside it a constant is, at least.
 _MOST_CONSTANTS = 2
+_FAR, _GAP_CUE = 8, 3  # A constant this many ranges from the other pixels is a code for no data.
 
 
 def without_padding(
@@ -26,7 +27,8 @@ def without_padding(
             trial = Hearing.of(bands, rest, k)
             cues = padding_cues(bands, value, lattice, trial, k or max(trial.count(), 2))
             lead = network.outputs(network.layers_of("padding"), cues[None])[0, 0]
-            if lead > 0 and trial.count() > 1:  # One plain class needs the constant as its other.
+            is_far = cues[_GAP_CUE] > np.log(_FAR)
+            if (lead > 0 or is_far) and trial.count() > 1:  # One plain class needs another.
                 padding, hearing, lattice = [*padding, value], trial, rest
     return np.reshape(padding, (-1, len(bands))), lattice, hearing
 

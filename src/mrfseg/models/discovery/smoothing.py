@@ -10,7 +10,7 @@ from mrfseg.models.discovery import network
 from mrfseg.models.discovery.cues import summary_cues
 from mrfseg.models.discovery.judge import Hearing, Verdict
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
-from mrfseg.models.rims import rim_widths
+from mrfseg.models.rims import rim_widths, without_rims
 from mrfseg.models.variances import variance_floor
 from mrfseg.sampling import values_at
 
@@ -63,10 +63,7 @@ def choice_cues(
     at = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
     costs = classes.mixtures.costs(list(values_at(bands, at)), np.ones(len(at), bool))
     missed = np.mean(costs.argmin(axis=0) != labels[at])
-    whole = np.where(
-        lattice.usable, labels.reshape(lattice.usable.shape).view(np.int8), np.int8(-1)
-    )
-    widths = rim_widths(whole, classes.means, 8)
+    widths = rim_widths(_on_grid(labels, lattice), classes.means, 8)
     profile = np.cumsum(widths)[:5] / (widths.sum() + 0.002)
     overall = [np.log(k), scores.mean(), scores.min(), np.log(missed + 0.002), *widths[:6] ** 0.5]
     overall += [widths.sum(), *profile]
@@ -125,6 +122,22 @@ def _typical(bands: list[np.ndarray], at: np.ndarray) -> np.ndarray:
     if len(bands) == 1:
         return np.sort(values_at(bands, at))[:, ranks]
     return values_at(bands, at[np.argsort(values_at(bands[:1], at)[0])[ranks]])
+
+
+def harmless_width(
+    bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, classes: Classes, width: int
+) -> int:
+    """The widest rims, up to `width`, that leave every class at least half of its pixels."""
+    whole = _on_grid(labels, lattice)
+    for tried in range(width, 0, -1):
+        moved = whole[without_rims(whole, bands, classes.means, tried) != whole]
+        if np.all(2 * np.bincount(moved, minlength=len(classes.counts)) < classes.counts):
+            return tried
+    return 0
+
+
+def _on_grid(labels: np.ndarray, lattice: Lattice) -> np.ndarray:
+    return np.where(lattice.usable, labels.reshape(lattice.usable.shape).view(np.int8), np.int8(-1))
 
 
 def matched_weights(
