@@ -75,7 +75,7 @@ def segment(
         returned. A Dask or Zarr array is labelled tile by tile, and gives lazy results.
     n_classes : a number, or `"auto"`. Seeds, priors or a model imply it.
     method : `"meanfield"` (the default), `"graphcut"`, `"icm"`, `"mesh"`, `"pcvt"` or `"ml"`.
-    class_model : `"gaussian"` (the default), or `"student"` for noise with heavy tails.
+    class_model : `"gaussian"` (the default, usually a mixture for each class) or `"student"`.
     beta : nats per pair of unlike neighbours. Left out, it is estimated.
     refit : whether the classes follow the labels. They do, unless they come from `model`.
         Without a model, `False` gives the algorithms of Flesia et al. as published.
@@ -94,7 +94,7 @@ def segment(
     priors : shape `(*grid, K)`, each class's probability before the image is seen.
     model : classes fitted earlier, or built from means and covariances.
     init : the last result for this image, which makes a rerun with more seeds quicker.
-    bias_field : fit a smooth gain, and segment the image divided by it.
+    bias_field : fit smooth shading, a gain or an offset, and segment the image without it.
     min_size : regions of fewer pixels are merged into their surroundings.
     start : `"kmeans"`, `"modes"` or `"random"`, for EM from those centres.
     variance : `"class"`, `"shared"`, or a number that fixes it.

@@ -35,7 +35,7 @@ _SETTLED_SHARE = 2e-4
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keywords of `mrfseg.segment` other than arrays, with nothing left open but `beta`."""
+    """The keywords of `mrfseg.segment` other than arrays. None leaves the choice to the fit."""
 
     n_classes: ClassCount | None
     class_names: Names | None
