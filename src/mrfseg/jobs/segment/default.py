@@ -19,7 +19,7 @@ from mrfseg.jobs.segment.starts import has_few_values
 from mrfseg.models.discovery import smoothing
 from mrfseg.models.discovery.judge import Hearing, Verdict
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
-from mrfseg.models.discovery.padding import constants, without_padding
+from mrfseg.models.discovery.padding import constants, find_padding
 from mrfseg.models.model import Model
 from mrfseg.models.rims import without_rims
 from mrfseg.models.screening import equal_to
@@ -40,7 +40,7 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
             return Fit(replace(given, beta=given.beta or 0.0))
     else:
         unseeded = [v for v in constants(scene.bands, lattice) if not _is_seeded(sample.seeded, v)]
-        padding, lattice, hearing = without_padding(scene.bands, lattice, unseeded, count)
+        padding, lattice, hearing = find_padding(scene.bands, lattice, unseeded, count)
     said, shading = notes.of_padding(padding), None
     sample = replace(sample, scene=replace(scene, mask=lattice.usable))
     if settings.bias_field:
@@ -108,7 +108,7 @@ def _judged(
         model = _in_order_of(given, model)
     elif is_needless:
         message = f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warnings.warn(message, SegmentationWarning, stacklevel=6)
     said = () if scene.priors else notes.of_doubt(scene, hearing, verdict)
     # Finding the classes is the first iteration, and labelling under them the second.
     converged = settings.max_iter > 1

@@ -47,7 +47,7 @@ def fit(
     fitting = replace(settings.for_fitting(), beta=None, refit=settings.refit and not start.exact)
     first = Fit(model, seeded, grain=grain)
     found, _ = refit(scene, usable, first, fitting, _tuning(scene, fitting), labels)
-    return replace(found, variance=_variance_in_words(found.whiteness, grain))
+    return replace(found, variance=_noise_in_words(found.whiteness, grain))
 
 
 def relabel(scene: Scene, fit: Fit, settings: Settings, labels: np.ndarray) -> Labelled:
@@ -61,7 +61,7 @@ def _tuning(scene: Scene, settings: Settings) -> NoiseTuning:
     return NoiseTuning(beta=settings.beta is None, weights=settings.refit and not guided)
 
 
-def _variance_in_words(whiteness: float, grain: Grain) -> str:
+def _noise_in_words(whiteness: float, grain: Grain) -> str:
     if whiteness == 1:
         scale = "" if grain.lag == 1 else f" at {grain.lag} pixels"
         return f"per class, as the noise is white{scale}"

@@ -9,7 +9,7 @@ from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.guidance import Bands
 from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.sample import Sample
-from mrfseg.models.discovery.judge import MOST_CLASSES, Hearing
+from mrfseg.models.discovery.judge import MOST_JUDGED, Hearing
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
 from mrfseg.models.model import Model
 from mrfseg.models.screening import equal_to
@@ -34,7 +34,7 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
     def classes_under(shading: Shading) -> tuple[float, np.ndarray | None, Shading]:
         signal = shading.removed(bands, shading.field()[tuple(sample.places)])
         hearing = Hearing.of(signal, lattice, k)
-        if not (verdict := hearing.verdict(min(k or hearing.count(), MOST_CLASSES))):
+        if not (verdict := hearing.verdict(min(k or hearing.count(), MOST_JUDGED))):
             return 0.0, None, shading
         labels = verdict.labels()[lattice.at]
         each = [lattice.at[labels == label] for label in range(len(verdict.scores))]
@@ -49,7 +49,7 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
         np.array([values, local_means(partners)]),
     )
     own = values_at(bands, at)
-    count, few = min(k or 3, MOST_CLASSES), np.s_[:, ::3]
+    count, few = min(k or 3, MOST_JUDGED), np.s_[:, ::3]
     slices = own[
         :, own.sum(axis=0).argsort()[((np.arange(count) + 0.5) / count * len(at)).astype(int)]
     ]

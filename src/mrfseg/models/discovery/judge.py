@@ -11,7 +11,7 @@ from mrfseg.models.discovery.cues import cues_of, with_count
 from mrfseg.models.discovery.lattice import Lattice
 from mrfseg.models.discovery.proposals import Proposal, proposals, views
 
-MOST_CLASSES = 12
+MOST_JUDGED = 12
 """A row has too few cells for more."""
 _SOFTNESS = 0.02  # In units of score. Cuts that score within about this are averaged.
 _CLOSE = 0.08  # Likewise. Another partition within this is about as good.
@@ -104,7 +104,7 @@ class Hearing:
 
     def _verdict(self, index: int, k: int) -> Verdict | None:
         proposal, cues = self.heard[index]
-        if (index, k) not in self._verdicts and k <= min(size := len(proposal.row), MOST_CLASSES):
+        if (index, k) not in self._verdicts and k <= min(size := len(proposal.row), MOST_JUDGED):
             table = _scores(cues, size, k)
             cuts = partitions.best_cuts(_worth(table), k)
             chosen = partitions.places(cuts[:-1], cuts[1:], size)
@@ -119,11 +119,11 @@ class Hearing:
     @cached_property
     def totals(self) -> np.ndarray:
         """That judge's best score for 0, 1, 2, ... classes."""
-        return np.max([partitions.totals(t, MOST_CLASSES)[:, -1] for t in self._untold], axis=0)
+        return np.max([partitions.totals(t, MOST_JUDGED)[:, -1] for t in self._untold], axis=0)
 
     def count(self) -> int:
         """How many classes the sample shows. A sliver that only tidies its neighbour is none."""
-        k = int(np.argmax(self.totals - _PRICE * np.arange(MOST_CLASSES + 1)))
+        k = int(np.argmax(self.totals - _PRICE * np.arange(MOST_JUDGED + 1)))
         table = max(self._untold, key=lambda table: partitions.totals(table, k)[k, -1])
         cuts = partitions.best_cuts(table, k)
         return max(int(np.sum(table[cuts[:-1], cuts[1:]] > _PRICE)), 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mrfseg.models.discovery import network
 from mrfseg.models.discovery.cues import FEWEST_PIXELS
-from mrfseg.models.discovery.judge import MOST_CLASSES, Hearing
+from mrfseg.models.discovery.judge import MOST_JUDGED, Hearing
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
 from mrfseg.models.screening import equal_to
 from mrfseg.sampling import values_at
@@ -15,7 +15,7 @@ _MOST_CONSTANTS = 2
 _FAR, _GAP_CUE = 8, 3  # A constant this many ranges from the other pixels is a code for no data.
 
 
-def without_padding(
+def find_padding(
     bands: list[np.ndarray], lattice: Lattice, candidates: list[np.ndarray], k: int | None
 ) -> tuple[np.ndarray, Lattice, Hearing | None]:
     """The values `(n, C)` that are padding, the other pixels, and any hearing that those had."""
@@ -74,7 +74,7 @@ def padding_cues(
     sizes += [*np.quantile(away[rim], [0.2, 0.5]), away[rim].mean() / away.mean()]
     sizes += [steps[rim].mean() / steps.mean(), np.median(away[rim]) / steps.mean(), k]
     below = (points < value[:, None]).mean()
-    totals, counts = rest.totals.clip(0), np.array([k - 1, k, k + 1]).clip(1, MOST_CLASSES)
+    totals, counts = rest.totals.clip(0), np.array([k - 1, k, k + 1]).clip(1, MOST_JUDGED)
     shown = [totals[counts] / counts, np.diff(totals[counts]).clip(-1, 1)]
     for verdict in map(rest.verdict, counts[:2]):
         shown.append([verdict.scores.mean(), verdict.scores.min()] if verdict else [0, 0])
