@@ -48,6 +48,13 @@ def test_a_small_middle_class_in_a_large_image():
     assert dice(mrfseg.segment(rng.normal(30.0 * truth), 3).labels == 2, truth == 2) > 0.95
 
 
+@pytest.mark.parametrize("side", [2, 4])
+def test_a_fine_checkerboard(side):
+    truth = (np.indices((128, 128)) // side).sum(axis=0) % 2 + 1
+    image = np.random.default_rng(0).normal(3.0 * truth)
+    assert accuracy(mrfseg.segment(image, 2).labels, truth) > 0.88
+
+
 def test_speckle():
     truth = phantom((160, 160), width=8)[1]
     image = 10 ** (0.6 * truth) * np.random.default_rng(0).gamma(4, 1 / 4, truth.shape)

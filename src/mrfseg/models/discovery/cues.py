@@ -9,6 +9,7 @@ from mrfseg.models.discovery.lattice import Tally
 
 FEWEST_PIXELS = 1000
 """The judge has seen hardly any smaller image."""
+_PERIODIC = 0.15  # Of a correlation.
 _TINY = 1e-9
 
 
@@ -163,12 +164,29 @@ class Row:
         )
 
 
+def _without_periods(tally: Tally) -> Tally:
+    """The tally, with pairs as by chance at each lag at which the image repeats itself.
+
+    The judge knows images whose likeness fades with distance. In a grating it turns negative, or
+    comes back.
+    """
+    pairs, before, ranks = tally.pairs.copy(), 1.0, np.arange(len(tally.counts))
+    for table in pairs:
+        ends = table.sum(axis=1)
+        offsets = ranks - ranks @ ends / (ends.sum() + _TINY)
+        likeness = offsets @ table @ offsets / (offsets**2 @ ends + _TINY)
+        if not -_PERIODIC < likeness < before + _PERIODIC:
+            table[:], likeness = np.outer(ends, ends) / ends.sum(), 0.0
+        before = likeness
+    return tally._replace(pairs=pairs)
+
+
 def cues_of(tally: Tally, setting: Sequence[float]) -> np.ndarray:
     """Shape `(candidates, cues)`, in the order of `np.triu_indices(B + 1, 1)`.
 
     `setting` holds the numbers that describe the whole proposal.
     """
-    row = Row(tally)
+    row = Row(_without_periods(tally))
     cuts = row.cut_cues()
     runs = row.run_cues(cuts)
     # The whole row is one of the runs. How even it is tells how coarse the image is.
