@@ -27,7 +27,7 @@ import os, sys
 from mrfseg.cli import main
 from mrfseg.cli import segment as command
 from mrfseg.tiled import segment, store, tiling
-command.pixel_bytes, tiling.TILE_PIXELS[2] = lambda *_: 10**7, 100**2
+command._pixel_bytes, tiling.TILE_PIXELS[2] = lambda *_: 10**7, 100**2
 tiling.Tiling.tile_bytes, tiling._SURVEY_BYTES, segment.MOST_SAMPLE_PIXELS = 0, 200_000, 5000
 put = store._put
 store._put = lambda path, data: os._exit(9) if path.name == "1-1.json" else put(path, data)
@@ -205,6 +205,6 @@ def test_wrong_calls_do_no_work(options, words):
 
 
 def test_tiling_starts_by_itself(monkeypatch):
-    monkeypatch.setattr("mrfseg.cli.segment.pixel_bytes", lambda *_: 1000)
+    monkeypatch.setattr("mrfseg.cli.segment._pixel_bytes", lambda *_: 1000)
     monkeypatch.setattr("mrfseg.resources.machine_memory", lambda: 70_000_000)
     assert json.loads(call("segment a.tif -k 3 -o l.tif --json").stdout)["tiles"] == 9

@@ -138,7 +138,7 @@ def test_what_cannot_work_is_refused_before_any_reading(options, words):
 
 def test_an_array_too_large_to_work_on_whole_is_tiled(monkeypatch):
     whole = mrfseg.segment(IMAGE, 3)
-    monkeypatch.setattr(api, "pixel_bytes", lambda *sizes, soft: 10**12)
+    monkeypatch.setattr(api, "shortage", lambda *_: "it needs 1000 GB")
     result = mrfseg.segment(IMAGE, 3)
     assert isinstance(result.labels, np.ndarray)
     assert agreement(result.labels, whole.labels) > 0.995

@@ -75,3 +75,15 @@ def test_specks_of_a_class_that_has_left_do_not_take_over_its_neighbour():
 
     for frame, found in segment_film(read, FRAMES, Settings.of(n_classes=3)):
         assert np.mean(found.labels == truths[frame]) > 0.95
+
+
+def test_a_blurred_films_classes_keep_their_sizes_as_the_noise_grows():
+    field = gaussian_filter(np.random.default_rng(1).normal(size=(16, 96, 96)), (2, 5, 5))
+    truth = np.digitize(field, np.quantile(field, [0.6, 0.88]))
+    clean = gaussian_filter(np.array([30.0, 100, 180])[truth], (0.5, 1.5, 1.5))
+
+    def read(frame):
+        return checked_scene(np.random.default_rng(frame).normal(clean * 0.71**frame, 10), None)
+
+    first, *others = (found.counts for _, found in segment_film(read, 3, Settings.of(n_classes=3)))
+    assert np.abs(np.divide(others, first) - 1).max() < 0.03

@@ -57,7 +57,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             return Pixels(data)
         if grey:
             return Pixels(data[..., 0], data[..., -1] > 0)
-        if not request.painted and _holds_probabilities(data):
+        if not request.painted and data.shape[-1] == 4 and _holds_probabilities(data):
             raise InputError(
                 "its four channels add up to a whole, as probabilities do, but in this format the "
                 "fourth is transparency; save them as TIFF or .npy"

@@ -15,6 +15,7 @@ import numpy as np
 from mrfseg.errors import InputError, SegmentationWarning
 from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
 from mrfseg.jobs.segment import job
+from mrfseg.jobs.segment.rehearsal import noise_variances, rehearsed
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.models.model import Model
@@ -94,12 +95,14 @@ class Follower:
         """Shape `(K, C)`, and NaN for a class that is absent: those of the last frame, of the
         reference, and of the last frame that the model was fitted to."""
         self.gain = np.ones(len(self.values))
+        self.reference = reference
+        self.variances = noise_variances(reference.scene, reference, self.sites)
         self.labels, self.unit = reference.labels, _deviations(self.model)
         self.noise = self._noise(self.values, self.members, self.levels)
 
     def label(self, scene: Scene) -> Segmentation:
         """The result is measured on the frame as it was recorded."""
-        values, guided = self._sampled(scene), self._remembering(scene)
+        values, guided = self._sampled(scene), self._remembering(scene, self.labels)
         levels = self._expected(values)
         for _ in range(_MOST_ROUNDS):
             found = self._labelled(guided, expected := levels, refit=False)
@@ -108,6 +111,12 @@ class Follower:
                 break
         if self.refits and self._differ(levels, self.refitted_at):
             self._refit(scene, levels, self._noise(values, self._members(found), levels))
+            gain = self._fading(levels, self.anchors, self.gain)[0]
+            added = noise_variances(scene, found, self.sites) / gain**2 - self.variances
+            if np.isfinite(added).all():
+                scene_then = self._remembering(self.reference.scene, self.reference.labels)
+                then = replace(self.reference, scene=scene_then)
+                self.model = rehearsed(self.model, then, added, self.settings)
             found = self._labelled(guided, levels, refit=False)
         self.values, self.members, self.labels = values, self._members(found), found.labels
         self.levels = self._levels(values, self.members)
@@ -116,12 +125,12 @@ class Follower:
         self.anchors = np.where(np.isnan(self.anchors), newcomers, self.anchors)
         return replace(found, scene=scene)
 
-    def _remembering(self, scene: Scene) -> Scene:
+    def _remembering(self, scene: Scene, last: np.ndarray) -> Scene:
         """With priors that favour each pixel's last label."""
         if (gap := _gaps(self.model).min()) >= _CLEAR_GAP or not self.settings.solver.smooths:
             return scene
         odds = np.float32(np.exp(-_LOYALTY * gap**2 / 2))
-        priors = [np.where(self.labels == code, 1, odds) for code in self.model.classes]
+        priors = [np.where(last == code, 1, odds) for code in self.model.classes]
         if scene.priors:
             priors = [ours * theirs for ours, theirs in zip(priors, scene.priors, strict=True)]
         return replace(scene, priors=priors)
