@@ -21,7 +21,9 @@ def described(name: str, thing: object) -> Iterator[str]:
         if dataclasses.is_dataclass(thing):
             members = [field.name for field in dataclasses.fields(thing)]
         kinds = (property, cached_property, classmethod, type(described))
-        members += [key for key, value in vars(thing).items() if isinstance(value, kinds)]
+        for base in reversed(thing.__mro__):
+            members += [key for key, value in vars(base).items() if isinstance(value, kinds)]
+        members = list(dict.fromkeys(members))
         public = ", ".join(f"`{member}`" for member in members if not member.startswith("_"))
         # Without a docstring of its own, a record gets its signature as one.
         summary = "" if thing.__doc__.startswith(thing.__name__ + "(") else inspect.getdoc(thing)

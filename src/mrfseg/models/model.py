@@ -177,6 +177,10 @@ class Model:
             likelihood=self.likelihood and self.likelihood.reordered(order),
         )
 
+    def band_order(self, names: Sequence[str] | None, count: int) -> list[int]:
+        """Where each of the model's bands lies among an image's."""
+        return band_order(self.band_names, self.means.shape[1], names, count)
+
     def to_json(self) -> str:
         return file.encode(vars(self))
 

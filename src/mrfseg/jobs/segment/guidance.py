@@ -11,7 +11,7 @@ from mrfseg.errors import InputError
 from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.segment.settings import MOST_CLASSES, USUAL_CLASSES, Names, Settings
 from mrfseg.models import screening
-from mrfseg.models.model import Model, band_order
+from mrfseg.models.model import Model
 from mrfseg.models.standardizer import Standardizer
 from mrfseg.sampling import spread_out
 
@@ -130,8 +130,7 @@ class Bands(NamedTuple):
             points = scene.values(spread_out(scene.mask, _BAND_SITES))
             used = screening.independent_bands(points)
             return cls(np.array(used), used, points, scene.band_names)
-        wanted = model.means.shape[1]
-        order = band_order(model.band_names, wanted, scene.band_names, len(scene.bands))
+        order = model.band_order(scene.band_names, len(scene.bands))
         in_image = [order[band] for band in model.bands]
         if empty := {*in_image} & {*scene.empty_bands}:
             raise InputError(f"the model needs band {scene.band_name(min(empty))}, which is empty")
