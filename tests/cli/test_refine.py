@@ -44,7 +44,7 @@ def test_files_give_what_the_library_does(name, guided):
     labels, record = refined(name + " --image image.tif" * guided)
     expected = mrfseg.refine(PLANES, IMAGE if guided else None)
     assert np.mean(labels.data != expected.labels) < 0.001
-    assert record["beta"] == pytest.approx(expected.beta, rel=0.05)
+    assert record["beta"] == pytest.approx(expected.beta, rel=0.02)
     assert record["input"] == name
 
 

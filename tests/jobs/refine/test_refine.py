@@ -6,6 +6,7 @@ from skimage import draw
 from mrfseg import InputError, refine, resources
 from mrfseg.io import Scan
 from mrfseg.jobs.refine.lines import like_neighbours
+from mrfseg.jobs.refine.speckle import in_blocks, measure_speckle
 
 
 def blobs(shape=(96, 120), count=3, size=7):
@@ -44,7 +45,7 @@ REFINED = refine(VOTES).labels
         (TRUTH, 0.8, 0, 0.4),
         (TRUTH, 0.5, 0.8, 0.6),
         (blobs((24, 28, 32), size=3), 0.4, 0, 0.3),
-        (blobs((40, 40, 40), size=4), 0.35, 0.8, 0.7),
+        (blobs((40, 40, 40), size=4), 0.35, 0.8, 0.6),
     ],
 )
 def test_most_errors_go(truth, deviation, blur, left, guided):
@@ -197,6 +198,12 @@ def test_thick_slices_are_smoothed_each_by_itself():
     truth = np.stack([TRUTH, TRUTH[::-1], TRUTH[:, ::-1]] * 2)
     probabilities = votes(noisy(truth, 0.35), truth)
     assert errors(refine(probabilities, spacing=(8, 1, 1)).labels, truth) < 0.04
+
+
+def test_speckle_of_independent_errors_is_what_theory_says():
+    labels = np.int32(np.random.default_rng(0).random((1, 500, 500)) < 0.05)
+    speckle = measure_speckle(in_blocks(labels, 2, -1))
+    assert speckle == pytest.approx((2 * 0.05 * 0.95, 0.5 / 0.95), rel=0.08)
 
 
 @pytest.mark.parametrize("grid", [(1, 1), (1, 50), (2, 2), (1, 9, 9), (3, 1, 2)])

@@ -50,7 +50,7 @@ class Plan:
             return cls(
                 form, classes, None, Smoothing.with_beta(sample, neighbourhood, request.beta)
             )
-        strength = 0 if sample.is_clean() else strength_for(sample.symptoms())
+        strength = strength_for(sample)
         return cls(form, classes, None, Smoothing.with_strength(sample, neighbourhood, strength))
 
     @property

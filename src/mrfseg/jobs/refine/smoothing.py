@@ -12,7 +12,8 @@ from mrfseg.features.contrast import edge_weights, squared_steps
 from mrfseg.features.filters import blur
 from mrfseg.grid import Offset, neighbour_offsets
 from mrfseg.jobs.refine import lines
-from mrfseg.jobs.refine.symptoms import DOUBT, Sample, margins_of
+from mrfseg.jobs.refine.despeckling import DOUBT
+from mrfseg.jobs.refine.symptoms import Sample, margins_of
 from mrfseg.labelling import likeliest, softmax
 from mrfseg.potts.graphcut import GraphCut
 
@@ -78,9 +79,7 @@ class Smoothing:
 
     @classmethod
     def with_beta(cls, sample: Sample, neighbourhood: Neighbourhood, beta: float) -> Self:
-        strength = beta * neighbourhood.quarter / sample.lead
-        # Light smoothing cannot erase a rare class, and so needs no offsets.
-        offsets = sample.rarity_offsets * min(max((strength - 0.15) / 0.25, 0), 1)
+        offsets = sample.despeckling.offsets * min(beta, 1)
         return cls(neighbourhood, float(beta), tuple(offsets.tolist()), sample.edge_scales)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""How strongly to smooth: a small fitted function from a sample's symptoms to a strength.
+"""How strongly to smooth: a rule for specks, and a small fitted function for clumps.
 
 A strength is a quarter of the weights around one pixel, over the classifier's usual margin. So it
 means the same in 2-D and 3-D, and for a timid classifier as for a bold one.
@@ -7,17 +7,26 @@ means the same in 2-D and 3-D, and for a timid classifier as for a bold one.
 import numpy as np
 
 from mrfseg.jobs.network import fitted
-from mrfseg.jobs.refine.symptoms import WITHOUT_IMAGE
+from mrfseg.jobs.refine.symptoms import WITHOUT_IMAGE, Sample
 
 LADDER = (0, 0.1, 0.2, 0.35, 0.6, 1, 1.8, 3.5, 7)
 """The strengths that `benchmarks.refine_fit` tries. The function picks a place among them."""
-_MOST_GAIN_WITH_IMAGE = 2.2
+_GAIN_WITH_IMAGE = 2
+_HEAVY = (1.2, 1.8)
 
 
-def strength_for(symptoms: dict[str, float]) -> float:
-    """An image's edges weaken most pairs, so it bears more smoothing, but never far more."""
+def strength_for(sample: Sample) -> float:
+    """What the specks call for; or more, where the fitted function finds errors in large clumps."""
+    if sample.is_clean():
+        return 0
+    # An image's edges weaken most pairs, so it bears more smoothing.
+    gain = _GAIN_WITH_IMAGE if sample.edge_scales else 1
+    for_specks, symptoms = gain * sample.despeckling.quarter / sample.lead, sample.symptoms()
     without_image = _judged(symptoms | WITHOUT_IMAGE)
-    return min(_judged(symptoms), _MOST_GAIN_WITH_IMAGE * without_image)
+    for_clumps = min(_judged(symptoms), gain * without_image)
+    # The rule is the surer of the two for light smoothing, and for white noise.
+    share = float(np.interp(without_image, _HEAVY, (0, 1 - sample.despeckling.whiteness)))
+    return for_specks + share * max(for_clumps - for_specks, 0)
 
 
 def _judged(symptoms: dict[str, float]) -> float:

@@ -8,10 +8,9 @@ import numpy as np
 
 from mrfseg.components import connected
 from mrfseg.jobs.refine import lines
+from mrfseg.jobs.refine.despeckling import DOUBT, Despeckling
 from mrfseg.labelling import likeliest
 
-DOUBT = 0.02
-"""Added to each probability: a forest's zero means "no vote", not "impossible"."""
 WITHOUT_IMAGE = {"image": 0.0, "edges_on_boundaries": 0.0, "edges_elsewhere": 0.0}
 
 _ROW_PIXELS = 1 << 14
@@ -96,23 +95,8 @@ class Sample:
         return max(_mean(np.concatenate(margins)), 1e-3)
 
     @cached_property
-    def rarity_offsets(self) -> np.ndarray:
-        """What to add to each class's costs under strong smoothing.
-
-        A doubtful classifier that knows a class to be rare seldom picks it. Smoothing would count
-        that rarity again at every pixel and erase the class, so the offsets give back what it lost.
-        """
-        if not self.boundary.any():
-            return np.zeros(len(self.planes))
-        pairs = zip(self.rows, self._near, strict=True)
-        planes = np.concatenate([rows.planes[:, near] for rows, near in pairs], 1)
-        count = planes.shape[1]
-        expected = planes.sum(1, dtype=float) / count + DOUBT
-        picked = np.bincount(likeliest(planes), minlength=len(planes)) / count + DOUBT
-        lost = np.log(picked / expected)
-        # That holds for errors that fall pixel by pixel, under which pairs differ at any distance.
-        whiteness = np.interp(self._of_pairs["growth_1"], (0.2, 0.4), (1, 0))
-        return whiteness * np.maximum(lost - lost.max(), np.log(expected / expected.max()))
+    def despeckling(self) -> Despeckling:
+        return Despeckling.of(self.planes, self.labels)
 
     @cached_property
     def edge_scales(self) -> tuple[float, ...]:
@@ -151,7 +135,9 @@ class Sample:
 
     def is_clean(self) -> bool:
         """Whether there is no sign of noise: no lone pixel, and no wavering within a class."""
-        if np.any(self.boundary & (self._neighbours[0] == 0)):
+        # At the edge of the data, a lone pixel may be the tip of something.
+        around = lines.like_neighbours(self.inside.astype(np.int32) - 1, self.ndim)[0]
+        if np.any(self.boundary & (self._neighbours[0] == 0) & (around == 3**self.ndim - 1)):
             return False
         wavering = []
         for rows, near in zip(self.rows, self._near, strict=True):
