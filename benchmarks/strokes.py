@@ -78,7 +78,7 @@ def row(*cells: object) -> None:
 
 @app.command()
 def accuracy(
-    data: Path, seed: int = 10, methods: str = "forest values mrfseg", sets: str = SETS
+    data: Path, seed: int = 20, methods: str = "forest values mrfseg", sets: str = SETS
 ) -> None:
     """Mean IoU on the pixels that were not painted."""
     score, means = simulator(data).mean_iou, []
@@ -94,7 +94,7 @@ def accuracy(
 
 
 @app.command()
-def transfer(data: Path, seed: int = 10, sets: str = SETS.replace("textures", "")) -> None:
+def transfer(data: Path, seed: int = 20, sets: str = SETS.replace("textures", "")) -> None:
     """Trained on a set's first image, and scored on its others."""
     score, means = simulator(data).mean_iou, []
     row("Set", "forest", "mrfseg")
@@ -114,7 +114,7 @@ def transfer(data: Path, seed: int = 10, sets: str = SETS.replace("textures", ""
 
 
 @app.command()
-def volume(data: Path, seed: int = 10) -> None:
+def volume(data: Path, seed: int = 20) -> None:
     """Mean IoU in a stack of ten slices, with strokes on some of them."""
     draw, stack = simulator(data), np.load(data / "strokes" / "mitochondria_volume.npz")
     image, truth = stack["image"], stack["truth"]
@@ -127,7 +127,7 @@ def volume(data: Path, seed: int = 10) -> None:
 
 
 @app.command()
-def remote(data: Path, seed: int = 10) -> None:
+def remote(data: Path, seed: int = 20) -> None:
     """Accuracy on Indian Pines from random pixels, and on North Carolina from its polygons."""
     pines = np.load(data / "remote" / "indian_pines.npz")
     image, truth = pines["image"], pines["truth"]
@@ -151,7 +151,7 @@ def remote(data: Path, seed: int = 10) -> None:
 
 
 @app.command()
-def calibration(data: Path, seed: int = 10) -> None:
+def calibration(data: Path, seed: int = 20) -> None:
     """How often pixels of each uncertainty are wrong."""
     edges, bins = [0.01, 0.05, 0.1, 0.2, 0.3, 0.4], []
     for name in SETS.split():
@@ -168,7 +168,7 @@ def calibration(data: Path, seed: int = 10) -> None:
 
 
 @app.command()
-def speed(data: Path, seed: int = 10, sets: str = SETS) -> None:
+def speed(data: Path, seed: int = 20, sets: str = SETS) -> None:
     """Seconds from image and strokes to labels, both warm and on all cores."""
     print(describe_machine("scikit-image", "scikit-learn"))
     row("Set", "forest", "mrfseg", "ratio")

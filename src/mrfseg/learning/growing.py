@@ -19,7 +19,7 @@ _VALUE_QUARTERS = range(4)
 _VALUE_LEAVES_PER_CLASS = 32
 _EMBEDDED_FOR_TREES = 16
 _RIDGE, _PROBE_WEIGHTS = 0.003, (0.0, 1.0, 2.0, 4.0)
-_FEW_PIECES, _NEARLY_BEST = 30, 0.03
+_FEW_PIECES, _NEARLY_BEST, _HARMLESS = 30, 0.03, 1.15
 _TEMPERATURES = np.array([0.35, 0.5, 0.7, 1, 1.4, 2], np.float32)
 
 
@@ -61,9 +61,10 @@ def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[C
 def best_weight(
     costs: np.ndarray, cue: np.ndarray, weights: Sequence[float], examples: Examples
 ) -> float:
-    """Of a cue added to held-out costs `(K, n)`: the most that is nearly the best.
+    """The weight for a cue that is added to held-out costs `(K, n)`: 0, unless it helps.
 
-    It is 0 unless the cue helps, and clearly so if the pieces are few.
+    Strokes understate the worth of a cue that does little harm even at full weight. That one needs
+    less proof, and gets the most weight that is nearly the best.
     Only whole strokes count, as a cue may know the rest of a stroke by where it lies.
     """
     if len(np.unique(examples.classes[examples.apart])) < 2:
@@ -73,10 +74,12 @@ def best_weight(
         np.bincount(examples.pieces, _log_losses(costs + weight * cue, examples.classes, counted))
         for weight in weights
     ]
-    if not clearly_positive(losses[0] - losses[1], strictness=min(_FEW_PIECES / len(losses[0]), 1)):
-        return 0.0
     totals = np.sum(losses, axis=1)
-    return weights[np.flatnonzero(totals <= totals.min() + _NEARLY_BEST * abs(totals[0]))[-1]]
+    harmless = totals[-1] <= _HARMLESS * totals[0]
+    strictness = min(_FEW_PIECES / len(losses[0]), 1) if harmless else 1
+    if not clearly_positive(losses[0] - losses[1], strictness=strictness):
+        return 0.0
+    return weights[np.flatnonzero(totals <= totals.min() + harmless * _NEARLY_BEST * totals[0])[-1]]
 
 
 def _forests(

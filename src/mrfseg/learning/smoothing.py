@@ -10,9 +10,8 @@ from mrfseg.labelling import cheapest
 from mrfseg.learning.lesson import Lesson
 from mrfseg.potts.graphcut import GraphCut
 
-_BETAS = (0.3, 1.0, 3.0, 9.0, 27.0)
-"""No smoothing at all stands in for the first."""
-_LEAST_BETA, _LITTLE_HARM, _CAUTION = 1.2, 0.03, 0.85
+_TRIED_BETAS = (2.0, 9.0, 27.0)
+_LEAST_BETA, _MOST_BETA, _FALL_WITH_HARM = 1.2, 15.0, 4.0
 _PIECES_PER_BETA = 5
 """A few strokes cannot vouch for all that strong smoothing would erase."""
 
@@ -64,7 +63,7 @@ class Mosaic(NamedTuple):
 def best_beta(
     mosaic: Mosaic, costs: np.ndarray, weights: Pairs, shares: np.ndarray, pieces: int
 ) -> float:
-    """The most smoothing that does the held-out strokes little harm.
+    """The more harm strong smoothing does to the held-out strokes, the less is used.
 
     They show well when thin or small things are erased. They hardly show the gain, which is at the
     borders of things, where nobody paints.
@@ -73,13 +72,9 @@ def best_beta(
         return _LEAST_BETA
     solver, labels = GraphCut(mosaic.inside.shape, weights, mosaic.inside), cheapest(costs)
     overlaps = [mosaic.overlap(labels, shares)]
-    for beta in _BETAS[1:]:
+    for beta in _TRIED_BETAS:
         labels = solver.label(costs, labels, beta).labels
         overlaps.append(mosaic.overlap(labels, shares))
-    enough = max(overlaps) - _LITTLE_HARM
-    last = np.flatnonzero(np.array(overlaps) >= enough)[-1]
-    crossing = np.interp(
-        enough, overlaps[last : last + 2][::-1], np.log(_BETAS[last : last + 2][::-1])
-    )
-    beta = min(_CAUTION * np.exp(crossing), pieces / _PIECES_PER_BETA)
+    harm = sum(1 - overlap / max(*overlaps, 1e-9) for overlap in overlaps[2:])
+    beta = min(_MOST_BETA * np.exp(-_FALL_WITH_HARM * harm), pieces / _PIECES_PER_BETA)
     return max(round(float(beta), 2), _LEAST_BETA)

@@ -21,9 +21,9 @@ from mrfseg.learning.strokes import FOLDS, Examples
 from mrfseg.learning.values import values_suffice
 from mrfseg.resources import in_parallel
 
-_SHARE_POWER = 0.5
+_SHARE_POWER = 0.4
 """Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
-_CARRIED_RARITY = 0.4
+_CARRIED_RARITY = 0.5
 """Another image has other shares, and the votes there are more timid."""
 _TIMID, _RARITY_STEP = 0.7, 0.1
 _PLACE_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
