@@ -7,6 +7,7 @@ short loops itself, it spends more on overlap tests and leftover elements than o
 second operand may be one integer, or narrower lanes.
 """
 
+import ctypes
 import itertools
 import math
 import operator
@@ -42,13 +43,16 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     unit, stagger = (_HUGE_PAGE, next(_STAGGERS)) if size >= _HUGE_PAGE else (_CACHE_LINE, 0)
     room = np.empty((-(-(stagger + size) // unit) + 1) * unit, np.uint8)
-    first = -room.ctypes.data % unit + stagger
-    return room[first : first + size].view(dtype).reshape(shape)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # `room.ctypes` is slow.
+    return np.ndarray(shape, dtype, room, -address % unit + stagger)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """The same, which the threads fill with zeros."""
     array = aligned_empty(shape, dtype)
+    if array.nbytes <= _BYTES_PER_TASK:
+        array.fill(0)
+        return array
     values, part = array.ravel(), _BYTES_PER_TASK // array.itemsize
     in_parallel(lambda first: values[first : first + part].fill(0), range(0, array.size, part))
     return array
@@ -77,6 +81,23 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
         return builder.load(_address(context, builder, pointer, *values), align=1)
 
     return _LanesType(pointer.dtype.bitwidth)(pointer, types.intp), emit
+
+
+@_intrinsic
+def load_indices(_: Any, pointer: Any, index: Any) -> Any:
+    """The same one by one, for `lookup` and `add_at`, which then need not take the lanes apart."""
+    kind = _LanesType(pointer.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        found = kind.vector(None)
+        for lane in map(values[1].type, range(LANES)):
+            address = _address(
+                context, builder, pointer, values[0], builder.add(values[1], lane), 1
+            )
+            found = builder.insert_element(found, builder.load(address), lane)
+        return found
+
+    return kind(pointer, types.intp), emit
 
 
 @_intrinsic

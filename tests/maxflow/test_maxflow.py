@@ -11,6 +11,7 @@ from mrfseg.lanes import (
     as_flags,
     count,
     load,
+    load_indices,
     lookup,
     shuffle,
     store,
@@ -30,7 +31,7 @@ def by_lanes(lefts, rights, outs, counts, totals):
         a, b = load(left, at), load(right, at)
         mixed = max(a + b, a * -3) - min(b >> 2, 5)
         store(out, at, where((a > b) & (a != 0) | as_flags(1), swap_pairs(mixed, mixed), a & b | 1))
-        add_at(flat(totals), a + 9, lookup(right, b + 9))
+        add_at(flat(totals), load_indices(left, at) + 9, lookup(right, b + 9))
         counts[at // LANES] = count(as_bits((a <= b) == (b == 0)))
 
 

@@ -23,7 +23,6 @@ _STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their se
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
 _WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 0.5, 40, 1 << 14
-_RAISES_PER_NODE = 0.03  # Then heights are so stale that measuring them again pays.
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
 _MOST_WAVES, _DRAINED_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
 _NARROW_SHARE = 0.15  # Of the mean capacity: an edge with no more room is a leak, not a channel.
@@ -43,6 +42,7 @@ class MinCut:
         self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
         self._abandoned = self._was_easy = False
+        self.may_split = size >= 2 * _SMALLEST_STRIP
 
     def cut(
         self,
@@ -70,11 +70,13 @@ class MinCut:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
             rounds = diffusion.rounds(self.neighbourhood, network, marks, runs, strip)
-            taken = sum(1 for _ in itertools.takewhile(lambda _: not self._abandoned, rounds))
-            self._was_easy &= taken <= _EASY_ROUNDS
+            for taken, _ in enumerate(rounds):
+                self._was_easy &= taken < _EASY_ROUNDS
+                if self._abandoned:
+                    break
             return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
 
-        seams, self._was_easy = self._seams(marks, travels), True
+        seams, self._was_easy = self._seams(marks, travels) if self.may_split else [], True
         if not seams:
             cut_strip(whole)
             return
@@ -179,7 +181,7 @@ class MinCut:
     def _waves(self, network: Network, heights: np.ndarray, narrow: int, strip: Strip) -> None:
         """Run waves until no excess has a way to a deficit with more room than `narrow`."""
         lists = (self._depths, self._stamps[slice(*strip)])
-        budget = int(_RAISES_PER_NODE * (strip[1] - strip[0])) + 1
+        budget = int(self.neighbourhood.raises_per_node * (strip[1] - strip[0])) + 1
         for _ in range(_MOST_WAVES):
             waves.measure(self.neighbourhood, network, heights, lists[1], narrow, strip)
             unfinished = waves.wave(*self._arcs, *network, heights, *lists, narrow, *strip, budget)

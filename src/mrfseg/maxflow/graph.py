@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.lanes import LANES, add_at, as_bits, count, load, lookup, store, where
+from mrfseg.lanes import LANES, add_at, as_bits, count, load, load_indices, lookup, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
@@ -16,6 +16,7 @@ class Graph:
     """The arguments are those of `lay_out`."""
 
     pushes_per_path = 100
+    raises_per_node = 0.2
 
     def __init__(self, n_nodes: int, pairs: np.ndarray, renumber: bool) -> None:
         self.layout = layout = lay_out(n_nodes, pairs, renumber)
@@ -47,7 +48,8 @@ class Graph:
 
     def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
         nodes = np.empty(self.size, np.int32)
-        return nodes[: _find_frontier(self.arcs, self.first_arcs, *network, parents, runs, nodes)]
+        given = (self.arcs, self.first_arcs, *network, network.tied, parents, runs)
+        return nodes[: _find_frontier(*given, nodes)]
 
     def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
@@ -72,11 +74,10 @@ def _count_open_edges(
         for block in range(bounds[2 * run] >> BLOCK_BITS, bounds[2 * run + 1] >> BLOCK_BITS):
             found = 0
             for edge in range(first_edge[block], first_edge[block + 1], 2 * LANES):  # Half will do.
-                gives, forwards = lookup(excess, load(tail, edge)) > 0, load(flow, edge)
+                gives, forwards = lookup(excess, load_indices(tail, edge)) > 0, load(flow, edge)
+                other_gives = lookup(excess, load_indices(head, edge)) > 0
                 has_room = where(gives, forwards, forwards * -1) != load(capacity, edge)
-                found += count(
-                    as_bits(has_room & (gives != (lookup(excess, load(head, edge)) > 0)))
-                )
+                found += count(as_bits(has_room & (gives != other_gives)))
             need[block] = 2 * found
 
 
@@ -96,19 +97,21 @@ def _sweep(
 ) -> None:
     capacity, flow, excess, marked = flat(capacities), flat(flows), flat(excesses), flat(marks)
     tail, head, first_edge, bounds = flat(tails), flat(heads), flat(first_edges), flat(runs)
+    is_partial = not marks[1:-1].all()
+    has_seam = stop < excesses.size - BLOCK
     for sweep in range(sweeps):
         for run in range(len(runs)):
             first, end = bounds[2 * run] >> BLOCK_BITS, bounds[2 * run + 1] >> BLOCK_BITS
             for edge in range(first_edge[first], first_edge[end], LANES):
-                here, there = load(tail, edge), load(head, edge)
-                if as_bits(max(here, there) > stop - 1):
+                if has_seam and as_bits(max(load(tail, edge), load(head, edge)) > stop - 1):
                     continue
+                here, there = load_indices(tail, edge), load_indices(head, edge)
                 old, gap = load(flow, edge), lookup(excess, here) - lookup(excess, there)
                 new = pushed(old, gap, load(capacity, edge), damping)
                 store(flow, edge, new)
                 add_at(excess, here, old - new)
                 add_at(excess, there, new - old)
-                if sweep == 0:
+                if sweep == 0 and is_partial:
                     for each in range(edge, edge + LANES):
                         marked[max(tail[each], head[each]) >> BLOCK_BITS] = 1
             for block in range(first, end):
@@ -122,6 +125,7 @@ def _find_frontier(
     capacities: np.ndarray,
     flows: np.ndarray,
     excesses: np.ndarray,
+    tied: np.integer,
     parents: np.ndarray,
     runs: np.ndarray,
     nodes: np.ndarray,
@@ -130,9 +134,14 @@ def _find_frontier(
     first_arc, bounds, parent, listed = flat(first_arcs), flat(runs), flat(parents), flat(nodes)
     found = 0
     for run in range(len(runs)):
-        for node in range(bounds[2 * run], bounds[2 * run + 1]):
-            if (excess[node] > 0) | (parent[node] != 0):
-                is_open = False
+        for first in range(bounds[2 * run], bounds[2 * run + 1], BLOCK):
+            in_trees = 0
+            for node in range(first, first + BLOCK, LANES):
+                in_tree = (load(excess, node) > 0) & (load(excess, node) != tied)
+                in_trees |= as_bits(in_tree | (load(parent, node) != 0)) << node - first
+            while in_trees:
+                node, is_open = first + count(~(in_trees | -in_trees)), False  # The lowest bit.
+                in_trees ^= 1 << node - first
                 for arc in range(first_arc[node], first_arc[node + 1]):
                     takes = excess[node + table[4 * arc + STEP]] <= 0
                     is_open |= takes & (room_from(table, capacity, flow, node, arc) != 0)

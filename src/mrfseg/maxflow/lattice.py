@@ -23,6 +23,7 @@ class Lattice:
     """The edge from node `p` to `p + steps[e]` has the number `e * size + p`."""
 
     first_arcs: np.ndarray | None = None
+    raises_per_node = 0.03
 
     def __init__(self, grid: Grid) -> None:
         self.steps = grid.steps

@@ -52,7 +52,7 @@ def lay_out(n_nodes: int, pairs: np.ndarray, renumber: bool) -> Layout:
         pairs = numbers[pairs]
     n_blocks = -(-n_nodes // BLOCK) + 2
     tails, heads = aligned_empty((2, len(pairs) + n_blocks * LANES), np.int32)
-    first_edges, places = np.zeros(n_blocks + 1, np.int32), np.empty(len(pairs), np.int32)
+    first_edges, places = np.zeros(n_blocks + 1, np.int32), np.empty(len(pairs), np.intp)
     ranks, first_arcs = np.zeros((2, n_blocks * BLOCK + 2), np.int32)
     reach = _place_edges(pairs, ranks, places, tails, heads, first_edges)
     edges = Edges(tails[: first_edges[-1]], heads[: first_edges[-1]], first_edges)
@@ -103,29 +103,33 @@ def _place_edges(
 ) -> int:
     """Sort each block's edges by node, and deal them to the lanes in eight equal stretches.
 
-    Returns how far apart neighbours are at most.
+    A node's entry in `ranks` counts its edges, and then says where the next one goes. Returns how
+    far apart neighbours are at most.
     """
     end, rank, place = flat(pairs), flat(ranks), flat(places)
     tail, head, first_edge = flat(tails), flat(heads), flat(first_edges)
     for pair in range(len(pairs)):
         rank[BLOCK + min(end[2 * pair], end[2 * pair + 1])] += 1
     for block in range(first_edges.size - 1):
-        total = 0
+        start, total = first_edge[block], 0
         for node in range(block * BLOCK, (block + 1) * BLOCK):
-            rank[node], total = total, total + rank[node]
-        first_edge[block + 1] = first_edge[block] + (total + LANES - 1 & -LANES)
-        for edge in range(first_edge[block], first_edge[block + 1]):
+            total += rank[node]
+        first_edge[block + 1] = stop = start + (total + LANES - 1 & -LANES)
+        for edge in range(start, stop):
             tail[edge] = head[edge] = block * BLOCK
+        edge = start
+        for node in range(block * BLOCK, (block + 1) * BLOCK):
+            rank[node], edge = edge, edge + LANES * rank[node]
+            while edge >= stop > start:
+                edge -= stop - start - 1
     reach = 0
     for pair in range(len(pairs)):
         first, second = BLOCK + end[2 * pair], BLOCK + end[2 * pair + 1]
         node = min(first, second)
-        start = first_edge[node >> BLOCK_BITS]
-        stretch = np.uint32((first_edge[(node >> BLOCK_BITS) + 1] - start) // LANES)
-        lane = np.int64(np.uint32(rank[node]) // stretch)
-        edge = start + (rank[node] - lane * stretch) * LANES + lane
+        start, stop = first_edge[node >> BLOCK_BITS], first_edge[(node >> BLOCK_BITS) + 1]
+        edge = rank[node]
         place[pair], tail[edge], head[edge] = edge, first, second
-        rank[node] += 1
+        rank[node] = edge + LANES - (stop - start - 1) * (edge + LANES >= stop)
         reach = max(reach, abs(first - second))
     return reach
 

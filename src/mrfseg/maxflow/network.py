@@ -50,6 +50,8 @@ class Neighbourhood(Protocol):
     """No neighbours are further apart."""
     pushes_per_path: int
     """So many pushes of a sweep take as long as the search spends on one open edge."""
+    raises_per_node: float
+    """After so many in a wave, heights are stale enough to repay measuring them again."""
     arcs: np.ndarray
     first_arcs: np.ndarray | None
     """Where each node's rows of `arcs` begin, or None if all nodes share all rows."""

@@ -61,8 +61,8 @@ class Expansion:
         moved_at = [0] * len(order)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
         bonuses = [int(all_first and n_labels > 2)] * len(order)
-        travels = mostly_tied(costs.T, labels)
-        clock = itertools.count(1)
+        travels = self._min_cut.may_split and mostly_tied(costs.T, labels)
+        clock = itertools.repeat(0) if is_exact else itertools.count(1)  # Exact moves never recur.
 
         def gains(turn: int) -> bool:
             slot, now = slot_of[turn], next(clock)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import flat, inlined, kernel
-from mrfseg.lanes import LANES, Lanes, add_at, as_bits, load, lookup, spread, store, where
+from mrfseg.lanes import LANES, Lanes, add_at, as_bits, count, load, lookup, spread, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import STEP, arcs_of
 
@@ -226,28 +226,34 @@ def make(
     now: int,
     runs: np.ndarray,
 ) -> bool:
-    """Give the source side its offered labels, and date the blocks whose edges that changes."""
+    """Give the source side its offered labels, and date the blocks whose edges that changes.
+
+    Nothing is dated if `now` is 0.
+    """
     excess, parent, label, bounds = flat(excesses), flat(parents), flat(labels), flat(runs)
     stay, switch, changed, column = flat(paid), flat(offered_costs), flat(changed_at), flat(arcs)
     moved = False
     for run in range(len(runs)):
         for first in range(bounds[2 * run], bounds[2 * run + 1], BLOCK):
-            lowest, highest = first + BLOCK, 0
+            movers = last_lanes = 0
             for node in range(first, first + BLOCK, LANES):
                 own = load(label, node)
                 offer = _offer(offers, alpha, node)
                 moves = ((load(excess, node) > 0) | (load(parent, node) != 0)) & (own != offer)
                 if as_bits(moves):
-                    lowest, highest = min(lowest, node), node + LANES - 1
+                    movers, last_lanes = movers | as_bits(moves) << node - first, node - first
                     store(label, node, where(moves, offer, own))
                     store(stay, node, where(moves, load(switch, node), load(stay, node)))
                     store(parent, node, 0)
-            if highest:
-                moved = True
+            moved |= movers != 0
+            if movers and now:
                 changed[first >> BLOCK_BITS] = now
                 # On a grid, the two outermost nodes reach every block that those between them do.
-                skip = highest - lowest if first_arcs is None else 1
-                for node in range(lowest, highest + 1, skip):
+                if first_arcs is None:
+                    movers = movers & -movers | 1 << last_lanes + LANES - 1
+                while movers:
+                    node = first + count(~(movers | -movers))  # Taking 1 away could overflow.
+                    movers ^= 1 << node - first
                     first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
                     for arc in range(first_arc, end_arc):
                         changed[node + column[4 * arc + STEP] >> BLOCK_BITS] = now

@@ -144,7 +144,7 @@ class GraphPairs:
 
     def by_edge(self, rounded: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> np.ndarray:
         edges = aligned_zeros((self.neighbourhood.n_edges,), dtype)
-        edges.put(self._layout.places, rounded(self.weights[0]))
+        edges[self._layout.places] = rounded(self.weights[0])
         return edges
 
     def place(self, labels: np.ndarray | int, nodes: np.ndarray) -> None:
@@ -158,14 +158,27 @@ class GraphPairs:
         return labels
 
     def values(self, pixels: np.ndarray) -> Iterator[PairValues]:
-        ends = pixels.take(self._ends)
-        yield PairValues(ends[:, 0], ends[:, 1], self.weights[0])
+        first, second = np.empty((2, len(self._ends)), pixels.dtype)
+        _look_up_ends(self._ends, pixels, first, second)
+        yield PairValues(first, second, self.weights[0])
+
+
+@kernel
+def _look_up_ends(
+    ends: np.ndarray, pixels: np.ndarray, firsts: np.ndarray, seconds: np.ndarray
+) -> None:
+    """Several times faster than `take`, which would first widen the indices."""
+    end, pixel, first, second = flat(ends), flat(pixels), flat(firsts), flat(seconds)
+    for pair in range(len(ends)):
+        first[pair], second[pair] = pixel[end[2 * pair]], pixel[end[2 * pair + 1]]
 
 
 @kernel
 def _totals(ends: np.ndarray, weights: np.ndarray, n_nodes: int) -> np.ndarray:
     """The sum of each node's weights, several times faster than by `np.bincount`."""
     totals, end = np.zeros(n_nodes), flat(ends)
-    for place in range(ends.size):
-        totals[end[place]] += weights[place >> 1]
+    total = flat(totals)
+    for pair, weight in enumerate(weights):
+        total[end[2 * pair]] += weight
+        total[end[2 * pair + 1]] += weight
     return totals

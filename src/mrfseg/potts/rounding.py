@@ -110,12 +110,12 @@ def _share(
     units: float, costs: np.ndarray, pairs: Pairs, entries: np.ndarray
 ) -> tuple[float, bool]:
     """The table's share of `units`, and whether that leaves enough for all numbers."""
-    exact = next((2.0**bits for bits in range(9) if not np.any(entries * 2**bits % 1)), math.inf)
+    exact = next((2.0**bits for bits in range(9) if not (entries * 2**bits % 1).any()), math.inf)
     whole_weights = all(each.dtype.kind != "f" for each in pairs.weights)
-    most, entry = units / _FEWEST_INTEGER_UNITS, _typical(entries)
+    most = units / _FEWEST_INTEGER_UNITS
     if whole_weights and exact <= most and costs.dtype.kind != "f":
         return exact, True
-    costs_served = _typical_gap(costs) * units >= _FEWEST_UNITS
+    entry, costs_served = _typical(entries), _typical_gap(costs) * units >= _FEWEST_UNITS
     if not entries.any():
         return 1, costs_served
     if whole_weights and (exact <= most or most * entry >= _FEWEST_ENTRY_UNITS):
