@@ -113,7 +113,7 @@ def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
 def spread(_: Any, value: Any) -> Any:
     """One integer in every lane."""
     kind = _LanesType(value.bitwidth)
-    return kind(value), lambda context, builder, _, values: _spread(builder, *values, kind.vector)
+    return kind(value), lambda context, builder, _, values: _spread(builder, values[0], kind.vector)
 
 
 @_intrinsic
@@ -157,7 +157,7 @@ def shuffle(*order: int) -> Callable[[Lanes, Lanes], Lanes]:
 
     def pick(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return _shuffled(builder, *values, list(order))
+            return _shuffled(builder, values[0], values[1], list(order))
 
         return left(left, right), emit
 

@@ -136,7 +136,7 @@ class GraphPairs:
         rebuild_graph(*self._layout.edges, self._layout.reach, sums, *network, *rest)
 
     def heaviest_pixel(self) -> float:
-        weights = np.require(self.weights[0], float, "CW")
+        weights = np.require(self.weights[0], float, ["C", "W"])
         return float(_totals(self._ends, weights, *self.shape).max())
 
     def most_neighbours(self) -> int:

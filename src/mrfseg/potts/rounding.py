@@ -15,7 +15,8 @@ from mrfseg.potts.energy import flattened
 from mrfseg.potts.pairs import Pairs
 from mrfseg.resources import in_parallel
 
-_NARROW, _WIDE = np.dtype(np.int32), np.dtype(np.int64)
+_NARROW: np.dtype = np.dtype(np.int32)
+_WIDE: np.dtype = np.dtype(np.int64)
 _SAMPLE = 2048
 _WEIGHT_BITS = 26  # For all of a pixel's weights, which leaves room for its costs and for `tied`.
 _PENALTY_BITS = 56  # Likewise, in 64 bits.
