@@ -170,7 +170,7 @@ def noises(data: Path) -> Rows:
     def scores(image: np.ndarray, truth: np.ndarray, **options: str) -> Scores:
         k = int(truth.max())
         found = {"mrfseg": mrfseg.segment(image, k, **options).labels}
-        found |= {"Gaussian classes": mrfseg.segment(image, k).labels} if options else {}
+        found |= {"default classes": mrfseg.segment(image, k).labels} if options else {}
         found |= by_value(image, truth > 0, k)
         return {name: accuracy(each, truth) for name, each in found.items()}
 
