@@ -47,7 +47,7 @@ def rehearsed(
         return model
     rng, spreads = np.random.default_rng(0), np.sqrt(np.fmax(added, 0))
     noisy = [
-        np.float32(band + rng.standard_normal(band.shape) * np.tensordot(spread, members, 1))
+        (band + rng.standard_normal(band.shape) * np.tensordot(spread, members, 1)).astype("f4")
         for band, spread in zip(scene.bands, spreads.T, strict=True)
     ]
     scene = replace(scene, bands=noisy, seeds=None)
