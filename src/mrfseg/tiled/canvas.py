@@ -10,6 +10,7 @@ import numpy as np
 from mrfseg.features.layers import Probe, at_points, corner_of
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.io.scan import Scan
+from mrfseg.io.windows import Lazy
 from mrfseg.jobs.inputs import Scene, checked_scene
 from mrfseg.jobs.segment.methods import learning_bytes
 from mrfseg.learning.canvas import Reading
@@ -44,7 +45,8 @@ def filter_tiling(
 ) -> Tiling:
     """Tiles with margins for the bank's filters. Outputs are laid out over the margins too."""
     margin_bytes = source.pixel_bytes + _BLURRING_BYTES * len(bank.projection) + output_bytes
-    return Tiling.for_labels(source.grid, pixel_bytes, reach, bank.reach, margin_bytes)
+    from_dask = not all(isinstance(array, np.ndarray | Lazy) for array in source.arrays.values())
+    return Tiling.for_labels(source.grid, pixel_bytes, reach, bank.reach, margin_bytes, from_dask)
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import Tally, TiledResult, Work
 
 _UNSETTLED_SHARE = 0.01
-_CUT_REACH = {2: 48, 3: 12}
+_CUT_REACH = {2: 48, 3: 6}
 """Added to the usual halo, as a classifier's cut can be smoothed much more strongly."""
 
 

@@ -69,13 +69,14 @@ class Tiling(NamedTuple):
         reach: int = 0,
         margins: tuple[int, ...] = (),
         margin_bytes: int = 0,
+        from_dask: bool = True,
     ) -> "Tiling":
         """With a halo for the prior, and for costs that `reach` this far beyond their pixel."""
         limit = memory_cap()
         room = min(_MOST_TILE_BYTES, machine_memory(), limit - PROGRAM_BYTES if limit else np.inf)
         pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)] + -(-reach // PERIOD) * PERIOD
-        # Dask takes a halo from the next tile alone.
-        shortest = [halo + margin for margin in margins or (0,) * len(grid)]
+        # A Dask array gives a halo from the next tile alone.
+        shortest = [halo + margin * from_dask for margin in margins or (0,) * len(grid)]
         while True:
             chunks = tuple(map(_even_split, grid, window_shape(grid, pixels), shortest))
             if (tiling := cls(chunks, halo, pixel_bytes, margins, margin_bytes)).tile_bytes <= room:
