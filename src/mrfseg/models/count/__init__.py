@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfseg.features.pca import PrincipalAxes
 from mrfseg.models.count.patches import flat_patches, measure_noise
 from mrfseg.models.count.peaks import patch_peaks
 from mrfseg.models.count.valleys import dithered, groups_between_valleys
@@ -90,12 +91,10 @@ def _as_slices(features: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np
 
 def _principal_axes(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and a projection onto the main axes in which the widest has unit spread."""
-    origin = pixels.mean(axis=0, dtype=float)
-    centred = pixels - origin
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(pixels))
-    widest = max(variances[-1], 1e-20)
-    count = np.clip(np.count_nonzero(variances > _WEAKEST_AXIS * widest), 1, _MOST_AXES)
-    return origin.astype(np.float32), (axes[:, -count:] / widest**0.5).astype(np.float32)
+    origin, axes, variances = PrincipalAxes.of(pixels.T, _MOST_AXES)
+    widest = max(variances[0], 1e-20)
+    count = max(np.count_nonzero(variances > _WEAKEST_AXIS * widest), 1)
+    return origin.astype(np.float32), (axes[:count][::-1].T / widest**0.5).astype(np.float32)
 
 
 def _windows(
