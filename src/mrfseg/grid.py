@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from mrfseg.errors import InputError
 
@@ -89,7 +89,7 @@ class Grid:
         padded = padded.reshape(nodes.shape[:-1] + self._padded)
         return padded[(slice(None),) * (nodes.ndim - 1) + tuple(map(slice, self.shape))]
 
-    def pad(self, pixels: np.ndarray, fill: float, dtype: type) -> np.ndarray:
+    def pad(self, pixels: np.ndarray, fill: float, dtype: DTypeLike) -> np.ndarray:
         """The inverse of `pixels`, as a new array."""
         nodes: np.ndarray = np.full((*pixels.shape[: -len(self.shape)], self.size), fill, dtype)
         self.pixels(nodes)[...] = pixels

@@ -86,8 +86,10 @@ class MeanField(PottsPrior):
         in_parallel(store, range(0, len(inside), layers))
         if first_call:
             if start is not None and self.schedule != "cold":
-                folded = grid.pad(start, -1, np.int32).reshape(-1, 2).T
-                self._beliefs[np.equal.outer(np.arange(len(tolls)), folded)] = CERTAIN
+                nodes = grid.pad(start, -1, np.min_scalar_type(-len(tolls)))
+                folded = np.ascontiguousarray(nodes.reshape(-1, 2).T)
+                for k, beliefs in enumerate(self._beliefs):
+                    np.multiply(folded == k, np.uint8(CERTAIN), out=beliefs)
             else:
                 for weaker in _ANNEALING_PULLS[self._felt_pull > _ANNEALING_PULLS]:
                     self._sweep(weaker, self._occupied)
@@ -100,6 +102,10 @@ class MeanField(PottsPrior):
         """
         nodes, paid = self._swept()
         return Labelling(self.grid.pixels(nodes), paid + self.beta * self._unlike(nodes))
+
+    def forget(self) -> None:
+        """Free the costs and beliefs, which only `posteriors` and further sweeps need."""
+        del self._merits, self._beliefs
 
     def probabilities(self, costs: Callable[[], np.ndarray], labels: np.ndarray) -> np.ndarray:
         return self.posteriors()

@@ -131,3 +131,12 @@ def test_damaged_models_are_named(tmp_path, change, message):
     (tmp_path / "m.json").write_text(json.dumps(stored))
     with pytest.raises(mrfseg.InputError, match=f"m.json: .*{message}"):
         mrfseg.Model.load(tmp_path / "m.json")
+
+
+@pytest.mark.parametrize("kind", ["mixtures", "classifier"])
+def test_format_version_2_opens_whole_and_gives_its_labels(kind):
+    text = (SAVED / f"version-2-{kind}.json").read_text()
+    model = mrfseg.Model.from_json(text)
+    assert json.loads(model.to_json()) | {"version": 2} == json.loads(text)
+    image, truth = phantom(seed=5)
+    assert accuracy(mrfseg.segment(image, model=model).labels, truth) > 0.9

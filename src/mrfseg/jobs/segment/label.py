@@ -63,14 +63,19 @@ class Labelled:
         """Shape `(K, *grid)`, float32, and 0 where masked."""
         solver, temperature = self.solver, self.model.temperature
         if temperature is None or not isinstance(solver, PottsPrior):
-            return solver.probabilities(self._costs, self.labels)
-        scene, labels, costs = self.scene, self.labels, self._costs()
-        costs /= np.float32(temperature)
+            return solver.probabilities(lambda: pixel_costs(self.scene, self.model), self.labels)
+        scene, labels, costs = self.scene, self.labels, _costs_by_rows(self.scene, self.model)
+
+        def tempered(rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+            table, columns = costs(rows)
+            return table / np.float32(temperature), columns
+
+        # Each pixel's probabilities, given the labels of its neighbours.
         shares = couplings(labels.ndim, self.model.connectivity or 1, scene.spacing)
         beta, weights = solver.beta / temperature, solver.weights ** (1 / temperature)
-        planes = PottsPrior(shares, labels.shape, beta, weights).probabilities(
-            lambda: costs, labels
-        )
+        field = MeanField(shares, labels.shape, beta, weights, schedule="resumed")
+        field.take(tempered, scene.mask, labels)
+        planes = np.ascontiguousarray(field.posteriors())
         # A pixel near a tie, or on a rim, may lean away from its label. The two then change places.
         by_pixel, own = planes.reshape(len(planes), -1), labels.ravel()
         first = likeliest(by_pixel)
@@ -78,10 +83,6 @@ class Labelled:
         ends = np.array([own[at], first[at]])
         by_pixel[ends, at] = by_pixel[ends[::-1], at]
         return planes
-
-    def _costs(self) -> np.ndarray:
-        table, columns = _costs_by_rows(self.scene, self.model)(slice(None))
-        return table if columns is None else table.reshape(len(table), -1).take(columns, axis=1)
 
     def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
         """The labels as these codes, 0 where masked, with regions under `min_size` absorbed."""
@@ -125,7 +126,10 @@ def label(
     solver = new_solver(scene, model, settings, "cold" if start is None else "resumed")
     if isinstance(solver, MeanField):
         solver.take(_costs_by_rows(scene, model), scene.mask, start)
-        return Labelled.of(scene, model, settings, solver, _until_settled(solver, settings))
+        outcome = _until_settled(solver, settings)
+        if model.temperature is not None:  # Its probabilities will come from the labels.
+            solver.forget()
+        return Labelled.of(scene, model, settings, solver, outcome)
     costs = pixel_costs(scene, model)
     outcome = alternate(
         costs,
