@@ -82,6 +82,7 @@ class Labelled:
         at = np.flatnonzero((first != own) & (own >= 0))
         ends = np.array([own[at], first[at]])
         by_pixel[ends, at] = by_pixel[ends[::-1], at]
+        by_pixel[own[at], at] = np.nextafter(by_pixel[own[at], at], np.float32(1))  # Exact ties.
         return planes
 
     def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
