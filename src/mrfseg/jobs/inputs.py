@@ -117,7 +117,7 @@ def as_scan(
 
 def real_array(given: Any, name: str) -> Any:
     """The pixels of an array or a `Scan`. Those of Dask, Zarr and our own files stay unread."""
-    array = given.data if isinstance(given, Scan) else given
+    array: Any = given.data if isinstance(given, Scan) else given
     if _is_array_of("zarr", array):  # It can be cut, but not transposed.
         array = Lazy(array.shape, array.dtype, array.__getitem__, array.chunks)
     elif not stays_unread(array):

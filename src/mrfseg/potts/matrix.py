@@ -57,7 +57,9 @@ def _listed(
     if max(n_nodes, rows.nnz) >= 2**31:
         raise InputError("a matrix may have up to 2 billion nodes and entries")
     weights = rows.data[: rows.nnz]
-    starts, columns = (np.require(each, np.int32, "CW") for each in (rows.indptr, rows.indices))
+    starts, columns = (
+        np.require(each, np.int32, ["C", "W"]) for each in (rows.indptr, rows.indices)
+    )
     ends = aligned_empty((rows.nnz, 2), np.int32)
     entries, mirrors = aligned_empty((2, rows.nnz), np.int32)
     nonzero = (weights != 0).view(np.uint8)

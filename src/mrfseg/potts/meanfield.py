@@ -42,7 +42,7 @@ class MeanField(PottsPrior):
     """Started cold, it anneals from the costs alone. Otherwise it begins at the labels given."""
 
     block = BLOCK
-    _beliefs = np.zeros(0, np.uint8)
+    _beliefs: np.ndarray = np.zeros(0, np.uint8)
 
     @property
     def settled(self) -> bool:
@@ -158,7 +158,8 @@ class MeanField(PottsPrior):
         return (nodes & 1) * (self.grid.size // 2) + (nodes >> 1)
 
     def _runs_with(self, pixels: np.ndarray) -> np.ndarray:
-        return self.grid.pad(pixels, 0, bool).view(np.uint64).reshape(-1, BLOCK // 8).any(1)
+        eights = self.grid.pad(pixels, 0, bool).view(np.uint64)
+        return np.asarray(eights.reshape(-1, BLOCK // 8).any(axis=1))
 
     def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
         """Update the chosen runs, and return how far each run moved."""

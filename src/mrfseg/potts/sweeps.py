@@ -211,7 +211,7 @@ def decide(
             kept = np.uint32(0)
             for i in range(RUN):
                 kept = np.uint32(kept + chosen[i])
-            paid += RUN * ceiling - np.int64(kept)
+            paid += RUN * ceiling - int(kept)
         for i in range(RUN):
             node = run * BLOCK + 2 * i
             label[node], label[node + 1] = winner[i], winner[RUN + i]
