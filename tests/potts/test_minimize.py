@@ -203,6 +203,7 @@ def test_bad_input_is_named(change, message):
 def test_ctrl_c_ends_a_long_solve():
     mrfseg.minimize(np.zeros((9, 9, 3), np.int32), 1)
     costs = np.random.default_rng(11).integers(0, 4, (1500, 1500, 3), np.int32)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         mrfseg.minimize(costs, 5)
