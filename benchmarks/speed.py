@@ -83,6 +83,17 @@ def threshold(data: Path) -> None:
         )
 
 
+def regions(data: Path) -> None:
+    from skimage.segmentation import felzenszwalb
+
+    photos = [np.array(Image.open(p)) for p in sorted(data.glob("bsds/images/val/*.jpg"))[::20]]
+    times = [
+        raced(partial(mrfseg.regions, p), partial(felzenszwalb, p, 500, 0.8, 1000)) for p in photos
+    ]
+    ours, theirs = np.sum(times, axis=0)
+    print(f"regions: {1000 * ours / len(photos):.0f} ms, {theirs / ours:.1f} times Felzenszwalb")
+
+
 def commands(data: Path) -> None:
     def seconds(*arguments: object, runs: int = 5, **variables: str) -> float:
         command = [sys.executable, *map(str, arguments)]
@@ -164,7 +175,7 @@ def growth(data: Path) -> None:
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    part.__name__: part for part in (brain, threshold, commands, growth)
+    part.__name__: part for part in (brain, threshold, regions, commands, growth)
 }
 
 
