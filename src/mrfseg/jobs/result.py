@@ -18,33 +18,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Displayed:
-    """In a notebook, a result appears as an overlay with its class table."""
-
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        opacity: float = 0.5,
-        axis: int = 0,
-        index: int | None = None,
-    ) -> "Axes":
-        """Draw the labels over the image, and return the Matplotlib axes.
-
-        A volume shows its slice `index` along `axis`; left out, the middle of the labelled part.
-        """
-        return _notebook("matplotlib").plot(self, ax, opacity, axis, index)
-
-    def _repr_html_(self) -> str:
-        try:
-            return _notebook("jinja2").html(self)
-        except (InputError, MissingExtraError) as error:
-            return f"<pre>{escape(repr(self))}</pre><p>No picture: {escape(str(error))}</p>"
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class Result(Displayed):
-    """The labels that a job gave, and what can be measured from them."""
+class Result:
+    """The labels that a job gave, and what can be measured from them.
+
+    In a notebook, it appears as an overlay with its class table.
+    """
 
     labels: np.ndarray
     """Shape `grid`: one of `classes`, or 0 where there is no data."""
@@ -110,6 +89,26 @@ class Result(Displayed):
                 )
             ],
         }
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        opacity: float = 0.5,
+        axis: int = 0,
+        index: int | None = None,
+    ) -> "Axes":
+        """Draw the labels over the image, and return the Matplotlib axes.
+
+        A volume shows its slice `index` along `axis`; left out, the middle of the labelled part.
+        """
+        return _notebook("matplotlib").plot(self, ax, opacity, axis, index)
+
+    def _repr_html_(self) -> str:
+        try:
+            return _notebook("jinja2").html(self)
+        except (InputError, MissingExtraError) as error:
+            return f"<pre>{escape(repr(self))}</pre><p>No picture: {escape(str(error))}</p>"
 
 
 def _notebook(library: str) -> ModuleType:
