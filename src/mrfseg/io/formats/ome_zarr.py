@@ -129,7 +129,9 @@ def write(path: Path, result: formats.Result) -> None:
         notes["omero"] = {"channels": [{"label": name, **shown} for name in result.band_names]}
     side = _CHUNK_SIDES[len(geometry.shape)]
     chunks = [1 if a in "TC" else min(side, n) for a, n in zip(axes, array.shape, strict=True)]
-    stored = zarr.create_group(path.absolute(), zarr_format=2, attributes=notes).create_array(
+    # Where one of its writes fails, Zarr's threads go on with the others, after we have cleaned up.
+    files: dict[str, Any] = {}
+    stored = zarr.create_group(files, zarr_format=2, attributes=notes).create_array(
         "0",
         shape=array.shape,
         dtype=array.dtype,
@@ -138,3 +140,7 @@ def write(path: Path, result: formats.Result) -> None:
     )
     for window in blocks(array.shape, chunks):
         stored[window] = array[window]
+        while files:
+            name, content = files.popitem()
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_bytes(content.to_bytes())
