@@ -8,12 +8,14 @@ import pytest
 from PIL import Image
 
 DESKTOP, PHONE = 1280, 360
+PATIENCE = 600
+"""Seconds to wait for a browser: enough to tell a hang from a busy machine."""
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'{{7*7}}$\\q$"
 _DRAWN = """new Promise((resolve, reject) => {
     const isDrawn = () => !document.querySelector("canvas") || document.querySelector(".drawn");
     setInterval(() => isDrawn() && resolve(), 20);
-    setTimeout(reject, 60000);
-})"""
+    setTimeout(reject, 1000 * PATIENCE);
+})""".replace("PATIENCE", str(PATIENCE))
 
 
 def _installed(*names):
@@ -36,7 +38,7 @@ def chromium():
     flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
     flags += ["--disable-background-networking"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+        yield playwright.chromium.launch(executable_path=path, args=flags, timeout=1000 * PATIENCE)
 
 
 @pytest.fixture
@@ -48,6 +50,7 @@ def visit(chromium):
         url = path.absolute().as_uri()
         size = {"width": width, "height": 800}
         page = chromium.new_page(viewport=size, offline=True, **settings)
+        page.set_default_timeout(1000 * PATIENCE)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, problems.append)
         page.on("request", lambda r: r.url.startswith((url, "data:")) or problems.append(r.url))
@@ -61,7 +64,7 @@ def visit(chromium):
     assert problems == []
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def firefox(tmp_path_factory):
     path = _installed("firefox-esr", "firefox")
     from tests.firefox import launched

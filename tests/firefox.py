@@ -13,6 +13,8 @@ from types import SimpleNamespace
 
 from websockets.sync.client import connect
 
+from tests.browser import PATIENCE
+
 NO_NETWORK = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
@@ -40,10 +42,11 @@ def launched(path, profile):
                 assert process.poll() is None, "Firefox did not start"
                 time.sleep(0.1)
             address = "ws://{ws_host}:{ws_port}/session".format_map(json.loads(note.read_text()))
-            with connect(address, max_size=None, proxy=None) as socket:
+            patient = {"open_timeout": PATIENCE, "ping_interval": None}
+            with connect(address, max_size=None, proxy=None, **patient) as socket:
                 yield Firefox(socket)
         finally:
-            process.terminate()
+            process.kill()
 
 
 class Firefox:
@@ -52,16 +55,16 @@ class Firefox:
     def __init__(self, socket):
         self.socket, self.numbers, self.problems = socket, count(), []
         self.call("session.new", capabilities={})
-        self.call(
-            "session.subscribe", events=["log.entryAdded", "browsingContext.userPromptOpened"]
-        )
         self.tab = self.call("browsingContext.create", type="tab")["context"]
+        # Only to our tab, as Firefox's own start page logs things whenever it gets to them.
+        events = ["log.entryAdded", "browsingContext.userPromptOpened"]
+        self.call("session.subscribe", events=events, contexts=[self.tab])
         self.keyboard = SimpleNamespace(press=self.press)
         self.mouse = SimpleNamespace(click=self.click)
 
     def call(self, method, **params):
         self.socket.send(json.dumps({"id": next(self.numbers), "method": method, "params": params}))
-        while (reply := json.loads(self.socket.recv(120)))["type"] == "event":
+        while (reply := json.loads(self.socket.recv(PATIENCE)))["type"] == "event":
             self.problems.append(reply["params"])
         assert reply["type"] == "success", reply
         return reply["result"]

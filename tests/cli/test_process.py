@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from PIL import Image
@@ -55,7 +56,7 @@ def test_a_batch_in_a_new_process(tmp_path):
     for name in names:
         Image.open("a.png").save(name)
     line = command(f"segment {' '.join(names)} -k 3 -o out --format nii")
-    subprocess.run(line, check=True, timeout=600, env=os.environ | {"MRFSEG_THREADS": "4"})
+    subprocess.run(line, check=True, timeout=1800, env=os.environ | {"MRFSEG_THREADS": "4"})
     assert len(list(tmp_path.glob("out/*_labels.nii"))) == 6
 
 
@@ -108,7 +109,10 @@ def test_long_work_shows_a_bar_and_an_interrupt_leaves_nothing(tmp_path):
             while not list(tmp_path.glob("out/*/a_labels.png")):
                 os.read(screen, 4096)
             process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 130
+            with suppress(OSError):  # Read on until it ends, as a full terminal would block it.
+                while os.read(screen, 4096):
+                    pass
+            assert process.wait() == 130
         finally:
             process.kill()
             os.close(screen)

@@ -16,6 +16,7 @@ from mrfseg.tiled import store
 from tests.cli.test_segment import call
 from tests.io.makers import UTM, raster, unplaced
 from tests.io.test_painted import polygons
+from tests.io.test_writes import room_for
 from tests.scenes import phantom, sparse_seeds
 from tests.tiled.small import agreement, small_tiles  # noqa: F401
 
@@ -47,6 +48,7 @@ def folder(tmp_path, monkeypatch):
         lambda self, plan, size, *rest: choose(self, plan, huge if self.memory else size, *rest),
     )
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MRFSEG_THREADS", "2")  # With more, a break may come before any tile ends.
     tifffile.imwrite("a.tif", IMAGE, compression="zlib", rowsperstrip=20)
 
 
@@ -155,21 +157,14 @@ def test_a_full_disk_is_named_and_the_run_resumes(monkeypatch):
     assert Path("l.tif").read_bytes() == Path("unbroken.tif").read_bytes()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("place", [{}, UTM], ids=["tiff", "geotiff"])
 @unplaced
 def test_a_disk_that_fills_under_the_output_loses_no_tile(place):
-    import resource
-
     raster("m.tif", IMAGE[None], **place)
     line = "segment m.tif -k 3 -o l.tif --probabilities p.tif" + TILED
     call(line.replace("l.tif", "unbroken.tif").replace("p.tif", "q.tif"))
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("q.tif").stat().st_size - 100, before[1]))
-    try:
+    with room_for(Path("q.tif").stat().st_size - 100):
         said = call(line, 1).stderr
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert "p.tif: could not be written" in said
     assert not Path("l.tif").exists()
     assert "Resumed: 9 of 9" in call(line).stderr

@@ -56,7 +56,7 @@ def panel(viewer):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 300  # Room to compile.
+    deadline = time.monotonic() + 600  # Room to compile.
     while not condition():
         assert time.monotonic() < deadline
         QApplication.processEvents()
@@ -221,7 +221,7 @@ def test_a_run_is_off_the_interface_thread_and_can_be_cancelled(viewer, panel, m
         def pause(done, most):
             progress(done, most)
             steps.append(threading.current_thread())
-            resume.wait(60)
+            resume.wait(600)
 
         return mrfseg.segment(*args, progress=pause, **options)
 

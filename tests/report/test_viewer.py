@@ -11,7 +11,7 @@ import mrfseg
 from mrfseg import io
 from mrfseg.report import pages
 from mrfseg.report.readers import findings
-from tests.browser import DESKTOP, PHONE, changes, each, pictures
+from tests.browser import DESKTOP, PATIENCE, PHONE, changes, each, pictures
 from tests.report.test_pages import page_of, saved
 
 DEPTH, ROWS, COLUMNS = np.indices((12, 40, 48))
@@ -113,6 +113,7 @@ def test_forced_colours_leave_the_keys_and_the_scale_their_own(visit, tmp_path):
 
 def test_without_scripts_a_page_still_shows_a_picture(chromium, tmp_path):
     page = chromium.new_page(java_script_enabled=False, offline=True)
+    page.set_default_timeout(1000 * PATIENCE)
     page.goto(saved(page_of(mrfseg.segment(PICTURE, 2)), tmp_path).as_uri())
     assert page.is_visible("noscript img") and not page.is_visible("#opacity")
     page.close()

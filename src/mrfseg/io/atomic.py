@@ -203,4 +203,6 @@ def abandon() -> None:
     """Remove every thread's unfinished files and let no more appear, just before exiting."""
     _lock.acquire()
     for folder in list(_unfinished):
+        with suppress(OSError):  # Under another name, a thread that is still writing adds nothing.
+            folder = folder.rename(folder.with_name(f"{folder.name}-abandoned"))
         shutil.rmtree(folder, ignore_errors=True)

@@ -46,7 +46,8 @@ def write(path: Path, result: formats.Result) -> None:
     file = io.BytesIO()
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Remarks on a source's elements may quote them.
+            # Remarks on a source's elements may quote them. Filters bind other threads too.
+            warnings.filterwarnings("ignore", module=f"highdicom|pydicom|{__name__}")
             segmentation = highdicom.seg.Segmentation(
                 sources,
                 np.ascontiguousarray(labels),

@@ -142,5 +142,6 @@ def write(path: Path, result: formats.Result) -> None:
         stored[window] = array[window]
         while files:
             name, content = files.popitem()
-            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            for folder in reversed(Path(name).parents):  # Never the draft's own, once it is gone.
+                (path / folder).mkdir(exist_ok=True)
             (path / name).write_bytes(content.to_bytes())
