@@ -1,8 +1,9 @@
-"""What a prior hands back to the loop."""
+"""What a prior hands back to the loop, and the steps between costs, probabilities and labels."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Labelling(NamedTuple):
@@ -20,6 +21,16 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(np.maximum(behind, -60)) * (behind > -60)
     odds /= odds.sum(axis=0)
     return odds
+
+
+def one_hot(labels: np.ndarray, count: int) -> np.ndarray:
+    """Shape `(count, *grid)`: for each class, whether a pixel has it."""
+    return np.equal.outer(np.arange(count, dtype=labels.dtype), labels)
+
+
+def along_classes(values: ArrayLike, ndim: int) -> np.ndarray:
+    """One value for each class, as float32 that can be added to planes `(K, *grid)`."""
+    return np.asarray(values, np.float32).reshape(-1, *[1] * ndim)
 
 
 def cheapest(costs: np.ndarray) -> np.ndarray:

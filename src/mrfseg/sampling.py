@@ -125,11 +125,15 @@ class Windows(NamedTuple):
         return kept[np.lexsort(self.corners[kept].T[::-1])]
 
 
-def window_shape(shape: tuple[int, ...], pixels: float = _WINDOW_PIXELS) -> tuple[int, ...]:
-    """Near to a cube, and longer where the image is thin."""
-    sides = list(shape)
-    for done, axis in enumerate(np.argsort(shape, kind="stable")):
-        sides[axis] = min(shape[axis], round(pixels ** (1 / (len(shape) - done))))
+def window_shape(
+    shape: tuple[int, ...], pixels: float = _WINDOW_PIXELS, aspect: np.ndarray | None = None
+) -> tuple[int, ...]:
+    """Near to a cube, and longer where the image is thin. `aspect` holds a pixel's sides."""
+    steps = np.ones(len(shape)) if aspect is None else aspect
+    sides, order = list(shape), np.argsort(shape * steps, kind="stable")
+    for done, axis in enumerate(order):
+        length = (pixels * steps[order[done:]].prod()) ** (1 / (len(shape) - done))
+        sides[axis] = min(shape[axis], max(round(length / steps[axis]), 1))
         pixels /= sides[axis]
     return tuple(sides)
 

@@ -4,8 +4,9 @@ from scipy import ndimage
 
 from mrfseg.features.curvature import edges_and_ridges
 from mrfseg.features.filters import blur, blur_radius
-from mrfseg.features.layers import Layer, at_points, corner_of, grown, in_window, strips, whole
+from mrfseg.features.layers import Layer, at_points, in_window
 from mrfseg.features.multiscale import FilterBank
+from mrfseg.windows import corner_of, grown, strips, whole
 
 
 def bank_for(bands, spacing):

@@ -1,14 +1,15 @@
 """Features kept on coarse lattices, and read at any pixel by linear interpolation."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
-from math import prod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.io.windows import Window, extent
+from mrfseg.windows import corner_of
+from mrfseg.windows import grown as grown
+from mrfseg.windows import relative as relative
 
 
 class Layer(NamedTuple):
@@ -19,7 +20,7 @@ class Layer(NamedTuple):
     step: tuple[float, ...]
 
 
-class Probe(NamedTuple):
+class Boxes(NamedTuple):
     """Boxes of one shape, with corners `(ndim, n)`, of which every `stride`-th pixel is read."""
 
     corners: np.ndarray
@@ -27,7 +28,7 @@ class Probe(NamedTuple):
     stride: tuple[int, ...]
 
     @classmethod
-    def at(cls, points: np.ndarray) -> "Probe":
+    def at(cls, points: np.ndarray) -> "Boxes":
         return cls(points, (1,) * len(points), (1,) * len(points))
 
     def points(self) -> np.ndarray:
@@ -36,64 +37,34 @@ class Probe(NamedTuple):
         return np.array([np.add.outer(first, offsets * step) for first, offsets, step in axes])
 
 
-def whole(shape: Sequence[int], corner: Sequence[int] | None = None) -> Window:
-    starts = corner or [0] * len(shape)
-    return tuple(slice(at, at + size) for at, size in zip(starts, shape, strict=True))
+Probe = Boxes
 
 
-def relative(window: Window, corner: Sequence[int]) -> Window:
-    """A window, counted from this corner."""
-    return tuple(slice(s.start - at, s.stop - at) for s, at in zip(window, corner, strict=True))
-
-
-def corner_of(window: Window) -> tuple[int, ...]:
-    return tuple(side.start for side in window)
-
-
-def grown(window: Window, margins: Sequence[int], bounds: Window) -> Window:
-    """With a margin along each axis, as far as the bounds allow."""
-    return tuple(
-        slice(max(side.start - margin, bound.start), min(side.stop + margin, bound.stop))
-        for side, margin, bound in zip(window, margins, bounds, strict=True)
-    )
-
-
-def strips(window: Window, pixels: int) -> Iterator[Window]:
-    """The window in parts of whole rows, each of about this many pixels."""
-    shape = extent(window)
-    lengths = [max(pixels // prod(shape[axis + 1 :]), 1) for axis in range(len(shape) - 1)]
-    cuts = [
-        [slice(at, min(at + length, side.stop)) for at in range(side.start, side.stop, length)]
-        for side, length in zip(window, lengths, strict=False)
-    ]
-    return product(*cuts, window[-1:])
-
-
-def probed(layers: Sequence[Layer], probe: Probe) -> np.ndarray:
-    """The planes of all the layers at the pixels of a probe, shape `(F, n, *shape)`."""
-    ndim, count = probe.corners.shape
+def in_boxes(layers: Sequence[Layer], boxes: Boxes) -> np.ndarray:
+    """The planes of all the layers at the pixels of some boxes, shape `(F, n, *shape)`."""
+    ndim, count = boxes.corners.shape
     n_features = sum(len(layer.planes) for layer in layers)
-    features = np.empty((n_features, count, *probe.shape), np.float32)
-    boxes, done = features.reshape(n_features, count, *(1, *probe.shape)[-3:]), 0
+    features = np.empty((n_features, count, *boxes.shape), np.float32)
+    out, done = features.reshape(n_features, count, *(1, *boxes.shape)[-3:]), 0
     corners = np.zeros((count, 3))
-    corners[:, -ndim:] = probe.corners.T
+    corners[:, -ndim:] = boxes.corners.T
     for planes, first, step in layers:
         volumes = planes.reshape(len(planes), *(1, *planes.shape[1:])[-3:])
-        lattice = np.array([(0, *first)[-3:], (1, *step)[-3:], (1, *probe.stride)[-3:]], float)
-        _interpolate(volumes, corners, lattice, boxes[done : done + len(planes)])
+        lattice = np.array([(0, *first)[-3:], (1, *step)[-3:], (1, *boxes.stride)[-3:]], float)
+        _interpolate(volumes, corners, lattice, out[done : done + len(planes)])
         done += len(planes)
     return features
 
 
 def in_window(layers: Sequence[Layer], window: Window) -> np.ndarray:
-    """The same at every pixel of a window, shape `(F, *window)`."""
+    """The planes of all the layers at every pixel of a window, shape `(F, *window)`."""
     corner = np.array(corner_of(window))[:, None]
-    return probed(layers, Probe(corner, extent(window), (1,) * len(window)))[:, 0]
+    return in_boxes(layers, Boxes(corner, extent(window), (1,) * len(window)))[:, 0]
 
 
 def at_points(layers: Sequence[Layer], points: np.ndarray) -> np.ndarray:
-    """The same at the pixels `points`, shape `(ndim, n)`, as `(F, n)`."""
-    features = probed(layers, Probe.at(np.asarray(points)))
+    """The planes of all the layers at the pixels `points`, shape `(ndim, n)`, as `(F, n)`."""
+    features = in_boxes(layers, Boxes.at(np.asarray(points)))
     return features.reshape(features.shape[:2])
 
 
@@ -101,7 +72,7 @@ def at_points(layers: Sequence[Layer], points: np.ndarray) -> np.ndarray:
 def _interpolate(
     planes: np.ndarray, corners: np.ndarray, lattice: np.ndarray, out: np.ndarray
 ) -> None:
-    """`lattice` holds the layer's `first` and `step`, and the probe's `stride`."""
+    """`lattice` holds the layer's `first` and `step`, and the boxes' `stride`."""
     count, depth, height, width = planes.shape
     _, boxes, slices, rows, columns = out.shape
     lefts, shares = np.empty(columns, np.int64), np.empty(columns, np.float32)
@@ -150,7 +121,7 @@ def _interpolate(
 def _place(
     corner: float, index: int, lattice: Pointer, axis: int, length: int
 ) -> tuple[int, np.float32]:
-    """The sample at or before a probe's pixel, and how far the pixel lies towards the next."""
+    """The sample at or before a box's pixel, and how far the pixel lies towards the next."""
     place = (corner + index * lattice[6 + axis] - lattice[axis]) / lattice[3 + axis]
     place = min(max(place, 0.0), length - 1.0)
     return int(place), np.float32(place - int(place))

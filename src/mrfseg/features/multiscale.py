@@ -15,10 +15,11 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.features.curvature import edges_and_ridges
 from mrfseg.features.filters import blur, blur_radius
-from mrfseg.features.layers import Layer, corner_of, grown, relative, whole
+from mrfseg.features.layers import Layer
 from mrfseg.features.pca import PrincipalAxes
 from mrfseg.io.windows import Window
 from mrfseg.resources import in_parallel
+from mrfseg.windows import corner_of, grown, relative, whole
 
 MOST_COMPONENTS = 20
 _SHAPED_COMPONENTS = 3

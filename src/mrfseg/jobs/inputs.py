@@ -19,6 +19,7 @@ from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy, Window
 from mrfseg.resources import check_memory
 from mrfseg.sampling import values_at
+from mrfseg.windows import bounding
 
 ChannelAxis = int | EllipsisType | None
 """An axis, None for "no channels", or `...` where the caller has not said."""
@@ -68,10 +69,8 @@ class Scene:
         return self.each(lambda plane: np.array(plane, plane.dtype.newbyteorder("="), order="C"))
 
     def box(self) -> Window:
-        """The window around the mask."""
-        axes = range(self.mask.ndim)
-        used = [np.flatnonzero(self.mask.any(axis=tuple({*axes} - {axis}))) for axis in axes]
-        return tuple(slice(int(along[0]) // PERIOD * PERIOD, int(along[-1]) + 1) for along in used)
+        """The window around the mask, from a multiple of the solvers' period on."""
+        return tuple(slice(s.start // PERIOD * PERIOD, s.stop) for s in bounding(self.mask))
 
     def values(self, where: np.ndarray) -> np.ndarray:
         """The pixels at these flat indices, as float64 of shape `(C, n)`."""

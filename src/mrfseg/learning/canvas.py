@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mrfseg.features.layers import Layer, Probe, probed
+from mrfseg.features.layers import Boxes, Layer, in_boxes
 from mrfseg.features.multiscale import FilterBank
 
 
 class Reading(NamedTuple):
     values: np.ndarray
-    """Shape `(bands or features, n, *shape)`, at the pixels of a probe; 0 where masked."""
+    """Shape `(bands or features, n, *shape)`, at the pixels of some boxes; 0 where masked."""
     inside: np.ndarray
     """Shape `(n, *shape)`: true where a pixel is not masked."""
 
@@ -24,8 +24,8 @@ class Canvas(Protocol):
     @property
     def spacing(self) -> tuple[float, ...] | None: ...
 
-    def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
-        """The bank's features at each probe; or, with no bank, the bands in their own type."""
+    def read(self, requests: Sequence[Boxes], bank: FilterBank | None = None) -> list[Reading]:
+        """The bank's features in each set of boxes; with no bank, the bands in their own type."""
         ...
 
 
@@ -57,12 +57,12 @@ class ArrayCanvas:
             self._kept = bank, bank.layers(self.bands, self.mask)
         return self._kept[1]
 
-    def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
+    def read(self, requests: Sequence[Boxes], bank: FilterBank | None = None) -> list[Reading]:
         readings = []
-        for probe in probes:
-            points = tuple(probe.points())
+        for boxes in requests:
+            points = tuple(boxes.points())
             if bank:
-                values = probed(self.layers(bank), probe)
+                values = in_boxes(self.layers(bank), boxes)
             else:
                 values = np.array([band[points] for band in self.bands])
             inside = self.mask[points]

@@ -7,15 +7,17 @@ import numpy as np
 
 from mrfseg.errors import InputError
 from mrfseg.features.contrast import Pairs, edge_weights, squared_steps
-from mrfseg.features.layers import Layer, corner_of, in_window, relative, strips, whole
+from mrfseg.features.layers import Layer, in_window
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window, extent
+from mrfseg.labelling import along_classes
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
-from mrfseg.learning.embedding import Embedding, Source
+from mrfseg.learning.embedding import BackboneSource, Embedding
 from mrfseg.learning.exposure import QUANTILES
 from mrfseg.learning.forest import Forest
 from mrfseg.resources import in_parallel
+from mrfseg.windows import corner_of, relative, strips, whole
 
 _DOUBT = 0.02
 """Added to every share of the votes, since no few strokes show all that a class can look like."""
@@ -106,7 +108,7 @@ class Classifier:
         layers = canvas.layers(suited.bank) + suited.embedded(canvas, None)
         return suited.costs_in(whole(inside.shape), inside, layers)
 
-    def embedded(self, canvas: Canvas, backbone: Source) -> list[Layer]:
+    def embedded(self, canvas: Canvas, backbone: BackboneSource) -> list[Layer]:
         """The pretrained features that follow the filters', if there are any."""
         return [self.embedding.layer(canvas, self.bank.aspect, backbone)] if self.embedding else []
 
@@ -148,8 +150,3 @@ class Classifier:
 def surprise(votes: np.ndarray) -> np.ndarray:
     """Shares of the votes as costs."""
     return -np.log(votes + np.float32(_DOUBT))
-
-
-def along_classes(values: np.ndarray, ndim: int) -> np.ndarray:
-    """One value for each class, shaped to be added to costs `(K, *grid)`."""
-    return values.astype(np.float32).reshape(-1, *[1] * ndim)

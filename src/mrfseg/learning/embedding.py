@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.features.layers import Layer, Probe
+from mrfseg.features.layers import Boxes, Layer
 from mrfseg.features.pca import PrincipalAxes
 from mrfseg.learning.canvas import Canvas
 from mrfseg.learning.strokes import Examples
 from mrfseg.resources import check_memory
 
-Source = str | os.PathLike[str] | None
+BackboneSource = str | os.PathLike[str] | None
 """A backbone's name or folder. None is the one that a model names, or else the default."""
+Source = BackboneSource
 
 _COMPONENTS = 128
 _PATCHES = {2: 44**2, 3: 8192}
@@ -44,7 +45,7 @@ class Embedding:
 
     @classmethod
     def for_image(
-        cls, canvas: Canvas, examples: Examples, aspect: np.ndarray, source: Source
+        cls, canvas: Canvas, examples: Examples, aspect: np.ndarray, source: BackboneSource
     ) -> "Embedding":
         from mrfseg.features.pretrained import load_backbone, patch_side_for
 
@@ -61,7 +62,7 @@ class Embedding:
             identity, side, mean, (axes / np.sqrt(variances.sum() + 1e-12)).astype(np.float32)
         )
 
-    def layer(self, canvas: Canvas, aspect: np.ndarray, source: Source) -> Layer:
+    def layer(self, canvas: Canvas, aspect: np.ndarray, source: BackboneSource) -> Layer:
         """It spans the whole image, so that all of its tiles share it."""
         layer = _described(canvas, aspect, self.patch_side, source, self.identity)
         components = PrincipalAxes(self.mean, self.axes, np.ones(0)).project(layer.planes)
@@ -69,7 +70,11 @@ class Embedding:
 
 
 def _described(
-    canvas: Canvas, aspect: np.ndarray, side: float, source: Source, identity: tuple[str, ...]
+    canvas: Canvas,
+    aspect: np.ndarray,
+    side: float,
+    source: BackboneSource,
+    identity: tuple[str, ...],
 ) -> Layer:
     """The backbone's features, from no more of the image's pixels than it can see."""
     from mrfseg.features.pretrained import Identity, load_backbone, patch_features
@@ -82,7 +87,7 @@ def _described(
     check_memory(96 * int(shape.prod()), f"showing an image of shape {canvas.shape} to a backbone")
     corner = np.zeros((len(shape), 1), int)
     ((values, inside),) = canvas.read(
-        [Probe(corner, tuple(shape.tolist()), tuple(stride.tolist()))]
+        [Boxes(corner, tuple(shape.tolist()), tuple(stride.tolist()))]
     )
     spacing = stride * aspect
     planes, first, step = patch_features(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.labelling import softmax
+from mrfseg.labelling import one_hot, softmax
 from mrfseg.learning.classifier import Committee, surprise
 from mrfseg.learning.forest import MOST_LEAVES, Forest
 from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
@@ -126,7 +126,7 @@ def _repeats(features: np.ndarray, examples: Examples) -> np.ndarray:
 
     This is Kish's design effect, with the pieces of stroke as its clusters.
     """
-    members = examples.classes == np.arange(examples.classes.max() + 1)[:, None]
+    members = one_hot(examples.classes, examples.classes.max() + 1)
     means = features @ (members / members.sum(axis=1, keepdims=True)).T
     residuals = features - means[:, examples.classes]
     sums = np.array([np.bincount(examples.pieces, row) for row in residuals])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.features.layers import Layer, Probe, probed
+from mrfseg.features.layers import Boxes, Layer, in_boxes
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.learning.canvas import Canvas, Reading
 from mrfseg.learning.strokes import Examples
+from mrfseg.sampling import window_shape
 
 _LATTICE_POINTS = 12_000
 _PATCHES, _PATCH_PIXELS = 96, {2: 24**2, 3: 11**3}
@@ -19,7 +20,7 @@ _LINES, _LONGEST_LAG = 512, 16
 class Patches(NamedTuple):
     """The surroundings of some pieces of stroke, on which the amount of smoothing is tried."""
 
-    probe: Probe
+    boxes: Boxes
     reading: Reading
     middles: np.ndarray
     """The index of the example in the middle of each patch."""
@@ -31,7 +32,7 @@ class Lesson(NamedTuple):
     examples: Examples
     features: np.ndarray
     """Of the examples, shape `(F, n)`."""
-    lattice: Probe
+    lattice: Boxes
     overview: Reading
     """The features on the lattice, which spans the image."""
     patches: Patches
@@ -50,7 +51,7 @@ def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray
     ndim = len(canvas.shape)
     spread = lattice_over(canvas.shape, np.ones(ndim), _MOST_FOR_BANK)
     lines = _lines(canvas.shape) if ndim == 3 and canvas.spacing is None else []
-    sample, known, *along = canvas.read([spread, Probe.at(examples.points), *lines])
+    sample, known, *along = canvas.read([spread, Boxes.at(examples.points), *lines])
     pixels, painted = (values[:, inside].astype(float) for values, inside in (sample, known))
     if pixels.shape[1] < _FEWEST_FOR_BANK:
         pixels = np.hstack([pixels, painted])
@@ -58,14 +59,14 @@ def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray
     return FilterBank.for_pixels(pixels, spacing), painted
 
 
-def _lines(shape: tuple[int, ...]) -> list[Probe]:
+def _lines(shape: tuple[int, ...]) -> list[Boxes]:
     """For each axis, short lines along it at random places."""
-    rng, probes = np.random.default_rng(0), []
+    rng, requests = np.random.default_rng(0), []
     for along in np.eye(len(shape), dtype=int):
         sides = np.minimum(1 + along * _LONGEST_LAG, shape)
         corners = rng.integers(0, shape - sides + 1, (_LINES, len(shape))).T
-        probes.append(Probe(corners, tuple(sides.tolist()), (1,) * len(shape)))
-    return probes
+        requests.append(Boxes(corners, tuple(sides.tolist()), (1,) * len(shape)))
+    return requests
 
 
 def _apparent_spacing(lines: list[Reading]) -> tuple[float, ...]:
@@ -91,16 +92,16 @@ def lesson_from(
     """One image of many needs only a `share` of the lattice and the patches."""
     lattice = lattice_over(canvas.shape, bank.aspect, ceil(share * _LATTICE_POINTS))
     middles = _middles(examples)[: ceil(share * _PATCHES)]
-    sides = _sides(canvas.shape, bank.aspect, _PATCH_PIXELS[len(canvas.shape)])
+    sides = window_shape(canvas.shape, _PATCH_PIXELS[len(canvas.shape)], bank.aspect)
     last = np.subtract(canvas.shape, sides)[:, None]
     corners = np.clip(examples.points[:, middles] - np.array(sides)[:, None] // 2, 0, last)
-    probe = Probe(corners, sides, (1,) * len(sides))
-    probes = [Probe.at(examples.points), lattice, probe]
-    readings = canvas.read(probes, bank)
+    boxes = Boxes(corners, sides, (1,) * len(sides))
+    requests = [Boxes.at(examples.points), lattice, boxes]
+    readings = canvas.read(requests, bank)
     if embedded:
         readings = [
-            Reading(np.concatenate([values, probed([embedded], each)]), inside)
-            for (values, inside), each in zip(readings, probes, strict=True)
+            Reading(np.concatenate([values, in_boxes([embedded], each)]), inside)
+            for (values, inside), each in zip(readings, requests, strict=True)
         ]
     known, overview, around = readings
 
@@ -110,30 +111,20 @@ def lesson_from(
     places = examples.points[:, example] - corners[:, patch]
     within = ((places >= 0) & (places < np.array(sides)[:, None])).all(axis=0)
     painted[patch[within], *places[:, within]] = True
-    patches = Patches(probe, around, middles, painted)
+    patches = Patches(boxes, around, middles, painted)
     return Lesson(
         examples, known.values.reshape(known.values.shape[:2]), lattice, overview, patches
     )
 
 
-def lattice_over(shape: tuple[int, ...], aspect: np.ndarray, most: int) -> Probe:
+def lattice_over(shape: tuple[int, ...], aspect: np.ndarray, most: int) -> Boxes:
     """At most so many pixels, evenly spaced over the whole of a grid."""
     stride = np.ones(len(shape), int)
     while prod(counts := (-(-np.array(shape) // stride)).tolist()) > most:
         axis = np.where(np.array(counts) > 1, stride * aspect, np.inf).argmin()
         stride[axis] += 1 + stride[axis] // 16
     corner = (np.array(shape) - 1 - (np.array(counts) - 1) * stride) // 2
-    return Probe(corner[:, None], tuple(counts), tuple(stride.tolist()))
-
-
-def _sides(shape: tuple[int, ...], aspect: np.ndarray, pixels: float) -> tuple[int, ...]:
-    """Of a box of so many pixels that is nearly a cube in space, and lies within the grid."""
-    sides, order = list(shape), np.argsort(shape * aspect, kind="stable")
-    for done, axis in enumerate(order):
-        length = (pixels * aspect[order[done:]].prod()) ** (1 / (len(shape) - done))
-        sides[axis] = min(shape[axis], max(round(length / aspect[axis]), 1))
-        pixels /= sides[axis]
-    return tuple(sides)
+    return Boxes(corner[:, None], tuple(counts), tuple(stride.tolist()))
 
 
 def _middles(examples: Examples) -> np.ndarray:

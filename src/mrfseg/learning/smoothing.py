@@ -29,7 +29,7 @@ class Mosaic(NamedTuple):
     def of(cls, lessons: Sequence[Lesson]) -> "Mosaic":
         parts = [lesson.patches for lesson in lessons]
         classes = [lesson.examples.classes[lesson.patches.middles] for lesson in lessons]
-        sides = np.max([part.probe.shape for part in parts], axis=0)
+        sides = np.max([part.boxes.shape for part in parts], axis=0)
         sides[0] += 1
         blank = cls(tuple(sides.tolist()), *[np.zeros(0)] * 3)
         inside, painted = blank.stacked([np.array([p.reading.inside, p.painted]) for p in parts])

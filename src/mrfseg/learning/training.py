@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.features.contrast import squared_steps
-from mrfseg.features.layers import Layer, at_points, probed
+from mrfseg.features.layers import Layer, at_points, in_boxes
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
-from mrfseg.labelling import cheapest, softmax
-from mrfseg.learning.classifier import Classifier, Committee, along_classes
+from mrfseg.labelling import along_classes, cheapest, softmax
+from mrfseg.learning.classifier import Classifier, Committee
 from mrfseg.learning.embedding import Embedding
 from mrfseg.learning.exposure import QUANTILES
 from mrfseg.learning.growing import Kinds, best_weight, committees
@@ -126,8 +126,8 @@ def _located(
         costs += place.planes
         for fold, remote in enumerate(fold_remoteness):
             tried = examples.folds[patches.middles] == fold
-            probe = patches.probe._replace(corners=patches.probe.corners[:, tried])
-            patch_costs[:, tried] += weight * probed([remote], probe)
+            boxes = patches.boxes._replace(corners=patches.boxes.corners[:, tried])
+            patch_costs[:, tried] += weight * in_boxes([remote], boxes)
     mistaken = (looks + weight * distances).argmin(axis=0) != examples.classes
     return _Located(place, costs[:, lesson.overview.inside[0]], patch_costs, mistaken)
 

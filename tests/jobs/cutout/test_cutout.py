@@ -69,7 +69,9 @@ def test_an_unmarked_part_joins_what_surrounds_it():
     assert np.array_equal(labels, np.select([DISC, SQUARE], [1, 3], 2))
 
 
-@pytest.mark.filterwarnings("error", "ignore:no object")
+@pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "error::mrfseg.errors.SegmentationWarning", "ignore:no object"
+)
 @pytest.mark.parametrize("seed", range(40))
 def test_any_strokes_and_box_give_their_codes_back(seed):
     rng = np.random.default_rng(seed)

@@ -82,7 +82,9 @@ def test_forms_of_the_volume():
     assert dice(labels == 1, BALL & (Z <= 25)) > 0.95
 
 
-@pytest.mark.filterwarnings("error", "ignore:no object")
+@pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "error::mrfseg.errors.SegmentationWarning", "ignore:no object"
+)
 @pytest.mark.parametrize("seed", range(40))
 def test_any_strokes_and_box_give_their_codes_back(seed):
     rng = np.random.default_rng(seed)

@@ -11,11 +11,12 @@ from PIL import Image
 
 from mrfseg.errors import require
 from mrfseg.features.colour import false_colour
-from mrfseg.features.layers import Layer, at_points, in_window, whole
+from mrfseg.features.layers import Layer, at_points, in_window
 from mrfseg.features.pretrained.backbone import Backbone
 from mrfseg.features.pretrained.transformer import MEAN_COLOUR, Transformer
 from mrfseg.io.windows import Window
 from mrfseg.resources import check_memory
+from mrfseg.windows import whole
 
 _USUAL_PATCHES = {2: 1024, 3: 8192}
 _SMALLEST_SIDE = 2.0

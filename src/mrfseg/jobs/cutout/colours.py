@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mrfseg.labelling import Labelling
+from mrfseg.labelling import Labelling, along_classes
 from mrfseg.models.gaussian import Gaussians
 from mrfseg.models.kmeans import kmeans, squared_distances
 from mrfseg.models.moments import Moments
@@ -42,7 +42,7 @@ class ColourMixture(NamedTuple):
 
     def component_costs(self, picture: np.ndarray) -> np.ndarray:
         costs = self.components.costs(picture)
-        costs -= np.log(self.shares, dtype=costs.dtype).reshape(-1, *[1] * (picture.ndim - 1))
+        costs -= along_classes(np.log(self.shares), picture.ndim - 1)
         return costs
 
 

@@ -11,7 +11,8 @@ from mrfseg.features.contrast import edge_weights
 from mrfseg.features.filters import blur
 from mrfseg.features.resample import enlarged
 from mrfseg.jobs.cutout.colours import ColourClasses, ColourMixture
-from mrfseg.jobs.cutout.placement import WorkingCopy, attached, frame_of, one_hot
+from mrfseg.jobs.cutout.placement import WorkingCopy, attached, frame_of
+from mrfseg.labelling import one_hot
 from mrfseg.loop import Progress, alternate
 from mrfseg.potts.graphcut import GraphCut
 

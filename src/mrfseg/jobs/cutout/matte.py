@@ -9,7 +9,7 @@ from mrfseg.distance import distance_to_outside
 from mrfseg.features.filters import blur
 from mrfseg.features.layers import Layer, at_points
 from mrfseg.jobs.cutout.subject import Subject
-from mrfseg.jobs.cutout.windows import bounding, widened
+from mrfseg.windows import bounding, widened
 
 _NARROWEST_BAND, _BAND_SHARE = 4, 0.008  # On each side of the outline: pixels, and of the size.
 _SHARPEST, _BLURS_TRIED = 0.3, 6

@@ -5,7 +5,6 @@ import numpy as np
 from mrfseg.features.colour import stretch, to_lab, value_range
 from mrfseg.features.contrast import over_mean, squared_steps
 from mrfseg.features.filters import blur
-from mrfseg.features.layers import whole
 from mrfseg.features.pretrained import Backbone
 from mrfseg.features.resample import enlarged, filled, fitted, resized, shrunk_seeds
 from mrfseg.features.snapping import snap_to
@@ -13,12 +12,13 @@ from mrfseg.features.texture import local_deviation
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window
 from mrfseg.jobs.cutout import starts
+from mrfseg.jobs.cutout.cropping import closer_look, enclosed
 from mrfseg.jobs.cutout.cutting import Balance, find, trace
 from mrfseg.jobs.cutout.placement import WorkingCopy, holder_of_frame, outline_weakness
 from mrfseg.jobs.cutout.scores import patch_scores
 from mrfseg.jobs.cutout.subject import Subject
-from mrfseg.jobs.cutout.windows import closer_look, enclosed
 from mrfseg.loop import Progress
+from mrfseg.windows import whole
 
 _FINDING_PIXELS = 16_000
 _TRACING_PIXELS = 500_000

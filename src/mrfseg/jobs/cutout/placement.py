@@ -12,6 +12,7 @@ from mrfseg.components import connected
 from mrfseg.features.contrast import Pairs
 from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.grid import Offset, neighbour_offsets, pair_slices
+from mrfseg.labelling import one_hot
 
 _SMALLEST_PART = 0.2  # Of the largest: in a box, a part of this size needs no stroke.
 
@@ -32,10 +33,6 @@ class WorkingCopy(NamedTuple):
 
     def length(self, offset: Offset) -> float:
         return math.hypot(*np.multiply(offset, self.spacing))
-
-
-def one_hot(labels: np.ndarray, count: int) -> np.ndarray:
-    return np.equal.outer(np.arange(count, dtype=labels.dtype), labels)
 
 
 def frame_of(shape: tuple[int, ...]) -> np.ndarray:

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from mrfseg.features.layers import whole
 from mrfseg.features.pretrained import Backbone, Patches, patch_features, patch_side_for
 from mrfseg.features.resample import Shape, shrunk_seeds
 from mrfseg.io.windows import Window, extent
-from mrfseg.jobs.cutout.placement import attached, frame_of, one_hot
+from mrfseg.jobs.cutout.cropping import snapped
+from mrfseg.jobs.cutout.placement import attached, frame_of
 from mrfseg.jobs.cutout.subject import Subject
-from mrfseg.jobs.cutout.windows import snapped
+from mrfseg.labelling import one_hot
+from mrfseg.windows import whole
 
 _PATCHES = {2: 1024, 3: 4096}
 _CLOSE_UP_BELOW = 0.25  # Of the image. A larger window gains too little to describe it anew.

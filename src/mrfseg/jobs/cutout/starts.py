@@ -10,7 +10,8 @@ import numpy as np
 from mrfseg.features.filters import blur
 from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
 from mrfseg.jobs.cutout.cutting import Balance, Start
-from mrfseg.jobs.cutout.placement import WorkingCopy, edge_distances, frame_of, one_hot, remoteness
+from mrfseg.jobs.cutout.placement import WorkingCopy, edge_distances, frame_of, remoteness
+from mrfseg.labelling import one_hot
 
 _DISTANCE_COST = 2.5
 _REMOTE = 0.7  # The frame teaches the background's colours, unless it is this far from its strokes.

@@ -3,18 +3,18 @@
 import numpy as np
 
 from mrfseg.distance import distance_to_outside
-from mrfseg.features.layers import grown, relative, whole
 from mrfseg.features.pretrained import Backbone
 from mrfseg.features.resample import enlarged
 from mrfseg.io.windows import Window, extent
+from mrfseg.jobs.cutout.cropping import closer_look, enclosed
 from mrfseg.jobs.cutout.cutting import Balance, find, trace
 from mrfseg.jobs.cutout.placement import WorkingCopy, attached, holder_of_frame
 from mrfseg.jobs.cutout.scores import patch_scores
 from mrfseg.jobs.cutout.starts import from_odds
 from mrfseg.jobs.cutout.subject import Subject
 from mrfseg.jobs.cutout.voxels import Lens, heart_of_box, object_odds, working_copy
-from mrfseg.jobs.cutout.windows import bounding, closer_look, enclosed, widened
 from mrfseg.loop import Progress
+from mrfseg.windows import bounding, corner_of, grown, relative, whole, widened
 
 _FINDING_LENS = Lens(voxels=80_000, knee=0.67, blur_share=1, texture_gain=5)
 _TRACING_LENS = Lens(voxels=1_000_000, knee=2.7, blur_share=0.6, texture_gain=0)
@@ -115,7 +115,7 @@ def _stand_in_stroke(
     """A mask of the `window`, to take the place of strokes in a box that has none."""
     guess = seeds[window].copy()
     middle = grown(box, [-(2 * size // 5) for size in extent(box)], box)
-    guess[relative(middle, [span.start for span in window])] = 1
+    guess[relative(middle, corner_of(window))] = 1
     lens = _FINDING_LENS._replace(texture_gain=0)
     heart = heart_of_box(working_copy(subject.within(window), guess, lens))
     return (enlarged(heart.astype(np.int32), guess.shape) > 0) & (seeds[window] < 0)

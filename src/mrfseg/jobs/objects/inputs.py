@@ -15,7 +15,7 @@ from mrfseg.jobs.inputs import checked_spacing, real_array, stays_unread
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class ObjectInputs:
     """Classes on a grid, and any image to measure. Their arrays may be lazy."""
 
     classes: Scan
@@ -52,6 +52,9 @@ class Labelled:
         return [] if self.image is None else _rows_of(self.image, rows)
 
 
+Labelled = ObjectInputs
+
+
 def _rows_of(scan: Scan, rows: slice) -> list[np.ndarray]:
     axis = scan.channel_axis
     values = np.asanyarray(scan.data[(slice(None), rows) if axis == 0 else (rows,)])
@@ -66,7 +69,7 @@ def checked_inputs(
     image: ArrayLike | Scan | None,
     label: int | None,
     spacing: ArrayLike | None,
-) -> Labelled:
+) -> ObjectInputs:
     if label is not None:
         whole_number("label", label, 1)
     classes = _as_scan(mask, "the mask")
@@ -91,7 +94,7 @@ def checked_inputs(
     if (steps := checked_spacing(spacing, len(shape))) and steps != geometry.spacing:
         by_axis = dict(zip(geometry.axes, steps, strict=True))
         geometry = replace(geometry, steps=by_axis, unit=None, pixel_area=None)
-    return Labelled(classes, image, geometry, label)
+    return ObjectInputs(classes, image, geometry, label)
 
 
 def _as_scan(given: Any, name: str) -> Scan:

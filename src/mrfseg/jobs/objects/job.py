@@ -7,7 +7,7 @@ import numpy as np
 from mrfseg.components import connected
 from mrfseg.errors import TooLargeError
 from mrfseg.jobs.inputs import Scene, holds_data
-from mrfseg.jobs.objects.inputs import Labelled
+from mrfseg.jobs.objects.inputs import ObjectInputs
 from mrfseg.jobs.objects.measuring import moments_of, table_of
 from mrfseg.jobs.objects.result import Objects
 
@@ -16,7 +16,7 @@ MOST_PIXELS = 2**30
 _BYTES_PER_PIXEL, _BYTES_TO_SPLIT, _BYTES_PER_BAND = 24, 56, 8
 
 
-def objects(given: Labelled, split: bool, min_size: int) -> Objects:
+def objects(given: ObjectInputs, split: bool, min_size: int) -> Objects:
     grid = given.geometry
     if prod(grid.shape) > MOST_PIXELS:
         raise TooLargeError(f"objects are split in up to {MOST_PIXELS:,} pixels; crop the image")

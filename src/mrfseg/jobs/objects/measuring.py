@@ -13,7 +13,7 @@ Table = dict[str, np.ndarray]
 """Columns of one length, by name."""
 
 
-class Moments(NamedTuple):
+class ObjectMoments(NamedTuple):
     """Each array has a row for each object. Places and lengths are in pixels."""
 
     classes: np.ndarray
@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     band_pixels: np.ndarray
     """Those that hold data in each band."""
 
-    def joined(self, owners: np.ndarray) -> "Moments":
+    def joined(self, owners: np.ndarray) -> "ObjectMoments":
         """With the rows that share an owner made one. Owners are numbered from 0."""
         count = int(owners.max(initial=-1)) + 1
 
@@ -40,20 +40,23 @@ class Moments(NamedTuple):
         centres = total(self.centres * self.pixels[:, None]) / pixels[:, None]
         offsets = self.centres - centres[owners]
         between = np.einsum("n,ni,nj->nij", self.pixels, offsets, offsets)
-        return Moments(
+        return ObjectMoments(
             classes, pixels, centres, total(self.scatter + between), *map(total, self[4:])
         )
 
-    def large(self, min_size: int) -> tuple["Moments", np.ndarray]:
+    def large(self, min_size: int) -> tuple["ObjectMoments", np.ndarray]:
         """Those of `min_size` pixels or more, and the new number, or 0, for each old one."""
         kept = self.pixels >= min_size
         numbers = np.r_[0, kept.cumsum() * kept].astype(np.min_scalar_type(int(kept.sum())))
-        return Moments(*(rows[kept] for rows in self)), numbers
+        return ObjectMoments(*(rows[kept] for rows in self)), numbers
+
+
+Moments = ObjectMoments
 
 
 def moments_of(
     numbers: np.ndarray, codes: np.ndarray, bands: Sequence[np.ndarray], start: int, length: int
-) -> Moments:
+) -> ObjectMoments:
     """Measure objects numbered from 1, in a slab from row `start` of an image's `length` rows."""
     count, rank = int(numbers.max()), numbers.ndim
     volume = np.require(numbers, np.int32, ["C", "W"]).reshape((1,) * (3 - rank) + numbers.shape)
@@ -76,7 +79,7 @@ def moments_of(
         values = np.ma.filled(band.astype(float, order="C"), np.nan)
         _add_values(volume, values.reshape(volume.shape), total, known)
     classes = codes[tuple(first.T)].astype(np.int64)
-    return Moments(
+    return ObjectMoments(
         classes, pixels, centres, scatter, at_edge[1:], band_sums.T[1:], band_pixels.T[1:]
     )
 
@@ -124,7 +127,10 @@ def _add_values(
 
 
 def table_of(
-    moments: Moments, grid: Geometry, band_names: Sequence[str] | None, names: Mapping[int, str]
+    moments: ObjectMoments,
+    grid: Geometry,
+    band_names: Sequence[str] | None,
+    names: Mapping[int, str],
 ) -> Table:
     """The measurements in the grid's own unit. `names` are those of the classes."""
     rank, count = len(grid.shape), len(moments.pixels)

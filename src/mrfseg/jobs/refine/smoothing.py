@@ -14,7 +14,7 @@ from mrfseg.grid import Offset, neighbour_offsets
 from mrfseg.jobs.refine import lines
 from mrfseg.jobs.refine.despeckling import DOUBT
 from mrfseg.jobs.refine.symptoms import Sample, margins_of
-from mrfseg.labelling import likeliest, softmax
+from mrfseg.labelling import along_classes, likeliest, one_hot, softmax
 from mrfseg.potts.graphcut import GraphCut
 
 _THICK = 2.5
@@ -139,7 +139,7 @@ class Smoothing:
         A pixel's own label is always its likeliest, and a seed's is certain.
         """
         planes, inside, _, seeds = evidence
-        chosen = labels == np.arange(len(planes)).reshape(-1, *[1] * labels.ndim)
+        chosen = one_hot(labels, len(planes))
         if self.beta:
             widths = [_VOTE_WIDTH / size for size in self.neighbourhood.sizes]
             vote = blur(chosen, widths) * np.float32(min(4 * self._quarter, _MOST_VOTE))
@@ -154,7 +154,7 @@ class Smoothing:
         return self.beta * self.neighbourhood.quarter
 
     def _costs(self, planes: np.ndarray) -> np.ndarray:
-        offsets = np.array(self.offsets, np.float32).reshape(-1, *[1] * (planes.ndim - 1))
+        offsets = along_classes(self.offsets, planes.ndim - 1)
         costs = planes + np.float32(self.doubt)
         return np.subtract(offsets, np.log(costs, out=costs), out=costs)
 

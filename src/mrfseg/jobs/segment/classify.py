@@ -7,17 +7,18 @@ import numpy as np
 
 from mrfseg.features.contrast import Pairs
 from mrfseg.features.filters import blur
-from mrfseg.features.layers import Layer, in_window, relative, whole
+from mrfseg.features.layers import Layer, in_window
 from mrfseg.io.windows import Window
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.costs import steered
 from mrfseg.jobs.segment.label import Labelled, first_labels
 from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.labelling import Labelling, softmax
+from mrfseg.labelling import Labelling, one_hot, softmax
 from mrfseg.learning.canvas import ArrayCanvas
 from mrfseg.learning.classifier import Classifier
 from mrfseg.potts.graphcut import GraphCut
+from mrfseg.windows import relative, whole
 
 _BORDER_WIDTH, _DOUBTED, _MOST_DOUBT = 2.0, 0.7, 0.49
 """With these, uncertainty matches how often a label is wrong (`benchmarks.strokes calibration`)."""
@@ -59,7 +60,7 @@ class _ContrastCut:
         """The cut's verdict is doubted where the classifier disagrees, and near its borders, which
         no stroke has shown. It stays the likeliest class.
         """
-        chosen = np.equal.outer(np.arange(len(self._costs)), labels).astype(np.float32)
+        chosen = one_hot(labels, len(self._costs)).astype(np.float32)
         inside = labels >= 0
         doubts = blur(
             softmax(-self._costs) * inside + chosen, (_BORDER_WIDTH / self.aspect).tolist()

@@ -14,7 +14,7 @@ from mrfseg.jobs.segment.guidance import Bands, Guide
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
-from mrfseg.learning.embedding import Embedding, Source
+from mrfseg.learning.embedding import BackboneSource, Embedding
 from mrfseg.learning.exposure import exposure_shift
 from mrfseg.learning.lesson import Lesson, bank_for, lesson_from
 from mrfseg.learning.strokes import Examples, Marks, marks_in
@@ -32,13 +32,13 @@ class Learnt(NamedTuple):
     note: str
 
 
-class Course:
+class Trainer:
     """The lessons of some images. The first sets the filters for all.
 
     Unless `placed`, only a model is wanted, so distance from the strokes has no say.
     """
 
-    def __init__(self, features: str | None, backbone: Source, placed: bool = True) -> None:
+    def __init__(self, features: str | None, backbone: BackboneSource, placed: bool = True) -> None:
         self._features, self._backbone, self._placed = features, backbone, placed
         self._embedding: Embedding | None = None
         self._bank: FilterBank | None = None
@@ -89,6 +89,9 @@ class Course:
         return Learnt(guide.named(model), found.local_costs, note)
 
 
+Course = Trainer
+
+
 class Approach(NamedTuple):
     """How a scene is to be labelled, once any seeds have had their say."""
 
@@ -99,24 +102,28 @@ class Approach(NamedTuple):
 
 
 def approach_to(
-    scene: Scene, settings: Settings, guide: Guide, course: Course | None, last: Segmentation | None
+    scene: Scene,
+    settings: Settings,
+    guide: Guide,
+    trainer: Trainer | None,
+    last: Segmentation | None,
 ) -> Approach:
     """Learn from the seeds unless Gaussian classes will do, or suit a classifier that is given.
 
-    With a `course`, the scene is only a sample of the images that gave it.
+    With a `trainer`, the scene is only a sample of the images that gave it.
     """
-    if settings.classifier and course is None:
+    if settings.classifier and trainer is None:
         used = Bands.of(scene, settings.model).picked(scene)
         settings, notes = for_exposure(settings, ArrayCanvas(used.bands, used.mask, used.spacing))
         return Approach(settings, View.of(scene), notes)
     if not settings.learns(seeded=scene.seeds is not None):
         return Approach(settings, View.of(scene), [])
     canvas = None
-    if course is None:
+    if trainer is None:
         canvas = canvas_of(scene, last._canvas if last else None)
-        course = Course(settings.features, settings.backbone)
-        course.add(canvas, marks_of(scene))
-    if (learnt := course.learnt(guide, settings, scene)) is None:
+        trainer = Trainer(settings.features, settings.backbone)
+        trainer.add(canvas, marks_of(scene))
+    if (learnt := trainer.learnt(guide, settings, scene)) is None:
         return Approach(settings, View.of(scene, canvas), [])
     applying = replace(settings.applying(learnt.model), progress=settings.progress)
     return Approach(applying, View.of(scene, canvas, learnt.local_costs), [learnt.note])

@@ -1,29 +1,17 @@
-"""Boxes on a grid."""
+"""The windows that `cutout` works in: around a box, or around objects that it has found."""
 
 import math
 
 import numpy as np
 
-from mrfseg.features.layers import grown, whole
 from mrfseg.features.resample import Shape
 from mrfseg.io.windows import Window, extent
+from mrfseg.windows import bounding, widened
 
 _ZOOM_BELOW = 0.15  # Of the copy: objects whose surroundings are smaller get a closer look.
 
 
-def bounding(marked: np.ndarray) -> Window:
-    """The smallest window that holds all that is marked, which must be something."""
-    axes = range(marked.ndim)
-    used = (np.flatnonzero(marked.any(tuple({*axes} - {axis}))) for axis in axes)
-    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
-
-
-def widened(window: Window, shape: Shape, share: float, pixels: int) -> Window:
-    """Add a share of its size and some pixels on every side, within a grid of `shape`."""
-    return grown(window, [int(share * size) + pixels for size in extent(window)], whole(shape))
-
-
-def rescaled(window: Window, old: Shape, new: Shape) -> Window:
+def _rescaled(window: Window, old: Shape, new: Shape) -> Window:
     """The window that covers the same place on a grid of another shape."""
     return tuple(
         slice(span.start * after // before, math.ceil(span.stop * after / before))
@@ -38,7 +26,7 @@ def closer_look(rough: np.ndarray, shape: Shape) -> Window | None:
     roomy = widened(bounding(rough > 0), rough.shape, share=0.5, pixels=3)
     if rough[roomy].size > _ZOOM_BELOW * rough.size:
         return None
-    return rescaled(roomy, rough.shape, shape)
+    return _rescaled(roomy, rough.shape, shape)
 
 
 def snapped(window: Window, shape: Shape) -> Window:
