@@ -4,7 +4,6 @@ from functools import partial
 from pkgutil import resolve_name
 
 from mrfseg.errors import InputError
-from mrfseg.features.layers import relative
 from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
 from mrfseg.jobs.segment import classify, default, published
@@ -17,9 +16,10 @@ from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.sample import Sample, sample_of
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.shading import corrected
-from mrfseg.jobs.segment.strokes import Approach, Course, approach_to
+from mrfseg.jobs.segment.strokes import Approach, Trainer, approach_to
 from mrfseg.models.mismatch import check_described
 from mrfseg.resources import check_memory
+from mrfseg.windows import relative
 
 _RERUN_PIXELS = 1 << 15
 
@@ -29,14 +29,14 @@ def segment(
     settings: Settings,
     sample: Sample | None = None,
     last: Segmentation | None = None,
-    course: Course | None = None,
+    trainer: Trainer | None = None,
 ) -> Segmentation:
-    """Fit a model to the scene, or to this `sample` and `course` of it, and label the scene.
+    """Fit a model to the scene, or to this `sample` and `trainer` of it, and label the scene.
 
     `last` is an earlier result for the same scene, from which a rerun can start.
     """
     guide = _checked_guide(scene, settings, sample)
-    approach = approach_to(scene, settings, guide, course, last)
+    approach = approach_to(scene, settings, guide, trainer, last)
     fitted = _fitted(scene, guide, approach, sample, last)
     if settings.model:
         check_described(

@@ -13,7 +13,7 @@ from mrfseg.jobs.segment.guidance import lost_seeds
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.sample import Sample, stacked
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.jobs.segment.strokes import Course
+from mrfseg.jobs.segment.strokes import Trainer
 from mrfseg.sampling import Windows
 
 _SEEDS_PER_CODE = 1 << 15
@@ -48,7 +48,7 @@ class Survey(NamedTuple):
             int(np.count_nonzero(~seeded.mask)),
         )
 
-    def segmented(self, settings: Settings, course: Course) -> Segmentation:
+    def segmented(self, settings: Settings, trainer: Trainer) -> Segmentation:
         """The segmentation of the windows, whose model then serves all the parts."""
         if not len(self.windows.ranks):
             raise InputError(NOTHING_LEFT)
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
             if not len(self.draws):
                 raise InputError("the seeds mark no pixel that is to be segmented")
             seeded = self.seeded.each(lambda line: line[None])
-        found = job.segment(scene, settings, Sample.whole(scene, seeded), course=course)
+        found = job.segment(scene, settings, Sample.whole(scene, seeded), trainer=trainer)
         if self.lost_seeds:  # The line may hold only some of them.
             found.notes[:1] = lost_seeds(self.lost_seeds)
         return found
