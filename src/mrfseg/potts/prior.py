@@ -85,6 +85,12 @@ class PottsPrior:
             plane += self.beta * grid.pixels(votes)
         return softmax(logits) * (labels >= 0)
 
+    def energies_at(self, costs: np.ndarray, labels: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """Of each class at these flat indices, with `costs` `(K, n)`, given its neighbours."""
+        nodes = self.grid.pad(labels, -1, np.min_scalar_type(-len(costs)))
+        votes = self._votes(nodes, self._nodes(sites), len(costs))
+        return self._weighted(costs) - np.float32(self.beta) * votes
+
     def release(self) -> None:
         """Drop the working arrays that `probabilities` does not need."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.costs import pixel_costs
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.labelling import cheapest, likeliest
+from mrfseg.labelling import cheapest, likeliest, softmax
 from mrfseg.loop import KnownCosts, Outcome, Prior, alternate
 from mrfseg.models.model import Model
 from mrfseg.potts.meanfield import MeanField, Rows
@@ -84,6 +84,15 @@ class Labelled:
         by_pixel[ends, at] = by_pixel[ends[::-1], at]
         by_pixel[own[at], at] = np.nextafter(by_pixel[own[at], at], np.float32(1))  # Exact ties.
         return planes
+
+    def probabilities_at(self, sites: np.ndarray) -> np.ndarray | None:
+        """Those at these flat indices, in any order of classes; None if that is no quicker."""
+        solver, temperature = self.solver, self.model.temperature
+        if temperature is None or not isinstance(solver, PottsPrior) or self.model.reach:
+            return None
+        at = np.unravel_index(sites[None], self.labels.shape)
+        costs = pixel_costs(self.scene.each(lambda plane: plane[at]), self.model)[:, 0]
+        return softmax(solver.energies_at(costs, self.labels, sites) / np.float32(-temperature))
 
     def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
         """The labels as these codes, 0 where masked, with regions under `min_size` absorbed."""

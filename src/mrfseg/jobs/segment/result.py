@@ -69,6 +69,20 @@ class Segmentation(Result):
         np.subtract(1, largest, out=whole[self._box], where=self.labels[self._box] > 0)
         return whole
 
+    def uncertainty_at(self, index: tuple[np.ndarray, ...]) -> np.ndarray:
+        """`uncertainty[index]`, without working it out for the pixels that a page leaves out."""
+        inside = self.labels[index] > 0
+        if 2 * inside.size > self.labels.size:
+            return self.uncertainty[index]
+        places = zip(np.broadcast_arrays(*index), self._box, strict=True)
+        in_box = [along[inside] - span.start for along, span in places]
+        sites = np.ravel_multi_index(in_box, self._labelled.labels.shape)
+        if not len(sites) or (found := self._labelled.probabilities_at(sites)) is None:
+            return self.uncertainty[index]
+        values = np.zeros(inside.shape, np.float32)
+        values[inside] = 1 - found.max(axis=0)
+        return values
+
     @cached_property
     def fractions(self) -> np.ndarray:
         """Like `probabilities`, but the share of each class in a pixel that may be mixed."""
