@@ -1,7 +1,6 @@
 """The frames of `--time all` and `--series all`, on their way from one file to another."""
 
 from dataclasses import replace
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from mrfseg.cli.guides import Guides
 from mrfseg.cli.planning import Job
 from mrfseg.errors import InputError
 from mrfseg.io import formats, patterns
-from mrfseg.io.windows import flat_file
+from mrfseg.io.windows import new_flat_file, write_flat
 from mrfseg.jobs.inputs import Scene, checked_scene
 
 
@@ -73,13 +72,8 @@ class Spool:
         if series not in self.arrays:
             shape = (self.job.series[series].frames,) * self.job.is_film + array.shape
             dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype
-            self.arrays[series], self.names[series] = flat_file(path, shape, dtype), names
-            with path.open("wb") as file:
-                file.truncate(prod(shape) * dtype.itemsize)
-        values = np.ascontiguousarray(array, self.arrays[series].dtype)
-        with path.open("r+b") as file:
-            file.seek(frame * values.nbytes)
-            file.write(values.data)
+            self.arrays[series], self.names[series] = new_flat_file(path, shape, dtype), names
+        write_flat(path, frame * array.size, array.astype(self.arrays[series].dtype, copy=False))
 
     def write(self) -> None:
         job, path = self.job, self.job.outputs[self.kind]

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from math import prod
@@ -15,8 +15,8 @@ from mrfseg.cli.planning import Job, Plan
 from mrfseg.errors import InputError, require, require_tiles
 from mrfseg.io import Header, Scan, formats
 from mrfseg.io.header import COPIES_WHILE_DECODING
+from mrfseg.jobs.inputs import NOTHING_LEFT
 from mrfseg.tiled.store import Store
-from mrfseg.tiled.work import Tally, Work
 
 _M_ARENA_MAX = -8
 _BYTES_TO_WRITE_LABELS, _BYTES_TO_WRITE_PLANES = 3, 48
@@ -83,16 +83,19 @@ class Tiled:
     def unpacked(self, array: Any) -> Any:
         return self.store.unpacked(array, self.ndim)
 
-    def finish(self, work: Work, kinds: Sequence[str]) -> tuple[dict[str, Any], list[Tally]]:
-        """Label what is left. The arrays read the finished tiles."""
+    def finish(self, result: Any, for_page: bool) -> None:
+        """Label the tiles that are left, and make the arrays of a `TiledResult` read them."""
+        kinds = [*self.job.outputs, "uncertainty"] if for_page else [*self.job.outputs]
         self.job.phase, self.job.share_done = "Labelling", 0
-        arrays, tallies, kept = self.store.fill(work, kinds, self.overwrite, self.job.progress)
+        arrays, tallies, kept = self.store.fill(
+            result.work, kinds, self.overwrite, self.job.progress
+        )
         if kept:
             tell(f"Resumed: {kept} of {len(tallies)} tiles were finished already.")
         if not any(tallies):
-            raise InputError("no pixel is left to label: all are masked, NaN or infinite")
+            raise InputError(NOTHING_LEFT)
         self.job.phase, self.job.share_done = "Writing", 0
-        return arrays, tallies
+        result.finished(arrays, tallies)
 
     def _check_room(self, header: Header) -> None:
         header.check_size(by_window=True)

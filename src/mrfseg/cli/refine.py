@@ -97,7 +97,7 @@ def refine(
             inside = job.tiled.unpacked(inside)
             planes = replace(planes, data=job.tiled.unpacked(planes.data))
         band_names = planes.band_names or ()
-        found: Any = api.refine(
+        found = api.refine(
             planes,
             scan if image else None,
             seeds=strokes,
@@ -107,8 +107,7 @@ def refine(
             classes=classes or _codes_in(band_names),
         )
         if job.tiled:
-            kinds = [*job.outputs, *["uncertainty"] * bool(page)]
-            found = found.finished(*job.tiled.finish(found.work, kinds))
+            job.tiled.finish(found, for_page=bool(page))
         codes = found.classes.tolist()
         found.class_names = names = found.class_names | _names(codes, band_names)
         colours = planes.class_colours | (strokes.class_colours if strokes else {})

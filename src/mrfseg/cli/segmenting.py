@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -65,10 +64,9 @@ class Segmenter:
         if job.tiled:
             laid = {k: v if isinstance(v, str) else job.tiled.unpacked(v) for k, v in laid.items()}
         options = _named(self.options, seeds.class_names if seeds else {})
-        found: Any = api.segment(scan, **options, **laid, progress=job.progress)
+        found = api.segment(scan, **options, **laid, progress=job.progress)
         if job.tiled:
-            kinds = [*job.outputs, *["uncertainty"] * bool(self.plan.report.path)]
-            found = found.finished(*job.tiled.finish(found.work, kinds))
+            job.tiled.finish(found, for_page=bool(self.plan.report.path))
         record = self._record(found)
         if not record["converged"]:
             warn(f"not converged after {record['iterations']} iterations; see --max-iter")

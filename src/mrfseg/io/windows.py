@@ -120,8 +120,22 @@ def paste(values: np.ndarray, window: Window, block: np.ndarray, corner: Sequenc
 
 
 def flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> Lazy:
-    """Plain values in C order."""
+    """Return the array that a file holds as plain values in C order, from byte `offset` on."""
     return Lazy(shape, dtype, partial(_flat_window, path.absolute(), shape, dtype, offset))
+
+
+def new_flat_file(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> Lazy:
+    """Create a `flat_file` of zeros, which `write_flat` can fill in any order."""
+    with path.open("wb") as file:
+        file.truncate(prod(shape) * dtype.itemsize)
+    return flat_file(path, shape, dtype)
+
+
+def write_flat(path: Path, first: int, values: np.ndarray) -> None:
+    """Write values of a `flat_file`'s own type into it, from its flat index `first` on."""
+    with path.open("r+b") as file:
+        file.seek(first * values.itemsize)
+        file.write(np.ascontiguousarray(values).data)
 
 
 def _flat_window(

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from mrfseg.features.layers import Probe, at_points, corner_of
+from mrfseg.features.layers import Boxes, at_points
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Lazy
@@ -18,9 +18,10 @@ from mrfseg.learning.strokes import Marks, marks_in, merged_marks
 from mrfseg.loop import Progress
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tile, Tiling
+from mrfseg.windows import corner_of
 
 _BLURRING_BYTES = 20
-"""For each component of a pixel that only the filters see."""
+"""The memory for each component of a pixel in a margin, which only the filters see."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,11 @@ class TiledCanvas:
         return self.reader.pattern.spacing
 
     def marks(self) -> dict[int, Marks]:
-        # A survey would note that only some tiles were read, so it is that of a copy.
+        # This reads only the marked tiles, so a copy takes the checksum that would result.
         look, merge = partial(_marks, self.reader, self.shape), partial(merged_marks, self.shape)
         return replace(self.source).survey(look, merge, (1,) * len(self.shape), self.progress)
 
-    def read(self, probes: Sequence[Probe], bank: FilterBank | None = None) -> list[Reading]:
+    def read(self, probes: Sequence[Boxes], bank: FilterBank | None = None) -> list[Reading]:
         source, ndim = self.source, len(self.shape)
         if bank:
             each = learning_bytes(ndim, len(bank.centre), 1, soft=False) + source.pixel_bytes

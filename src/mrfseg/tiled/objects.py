@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.io.windows import Lazy, Window, extent
+from mrfseg.io.windows import Lazy, Window, extent, paste
 from mrfseg.jobs.objects import job
-from mrfseg.jobs.objects.inputs import Labelled
-from mrfseg.jobs.objects.measuring import Moments, moments_of, table_of
+from mrfseg.jobs.objects.inputs import ObjectInputs
+from mrfseg.jobs.objects.measuring import ObjectMoments, moments_of, table_of
 from mrfseg.jobs.objects.result import ObjectTable
 from mrfseg.resources import available_memory, check_memory
 
 _SLAB_PIXELS = 1 << 24
 _SHARE_OF_MEMORY = 0.25
 _BYTES_PER_ROW = 300
-"""Of the table, beside the moments from which it is made."""
+"""What a row of the table takes, beside the moments from which it is made."""
 
 
-def objects(given: Labelled, min_size: int) -> ObjectTable:
+def objects(given: ObjectInputs, min_size: int) -> ObjectTable:
     """Measure in one pass. The labels are lazy, and number their slabs again when they are read."""
     shape, thickness = given.geometry.shape, _thickness(given)
     parts, firsts, owners = _surveyed(given, thickness)
-    found = Moments(*map(np.concatenate, zip(*parts, strict=True))).joined(owners)
+    found = ObjectMoments(*map(np.concatenate, zip(*parts, strict=True))).joined(owners)
     kept, renumbering = found.large(min_size)
     final = renumbering[owners + 1]
 
@@ -35,10 +35,7 @@ def objects(given: Labelled, min_size: int) -> ObjectTable:
     def read(window: Window) -> np.ndarray:
         rows, labels = window[0], np.empty(extent(window), final.dtype)
         for index in range(rows.start // thickness, -(-rows.stop // thickness)):
-            top = index * thickness
-            start, stop = max(rows.start, top), min(rows.stop, top + thickness)
-            inside = (slice(start - top, stop - top), *window[1:])
-            labels[start - rows.start : stop - rows.start] = slab(index)[inside]
+            paste(labels, window, slab(index), (index * thickness, *[0] * (len(shape) - 1)))
         return labels
 
     labels: Any = Lazy(shape, final.dtype, read)
@@ -47,7 +44,7 @@ def objects(given: Labelled, min_size: int) -> ObjectTable:
     return ObjectTable(labels=labels, table=table, geometry=given.geometry, left_out=left_out)
 
 
-def _thickness(given: Labelled) -> int:
+def _thickness(given: ObjectInputs) -> int:
     """How many rows of the first axis to take at once."""
     layer = prod(given.geometry.shape[1:])
     pixel_bytes = job.pixel_bytes(given.band_count, split=False)
@@ -57,7 +54,9 @@ def _thickness(given: Labelled) -> int:
     )
 
 
-def _surveyed(given: Labelled, thickness: int) -> tuple[list[Moments], list[int], np.ndarray]:
+def _surveyed(
+    given: ObjectInputs, thickness: int
+) -> tuple[list[ObjectMoments], list[int], np.ndarray]:
     """Each slab's pieces, the index of its first piece among all, and the object of each piece."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -1,4 +1,4 @@
-"""`refine` by tiles: one pass for the very survey that it takes in memory, then each tile."""
+"""`refine` by tiles: one pass to choose the settings as in memory, and one to label."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ from mrfseg.jobs.refine.survey import Survey, window_sides
 from mrfseg.resources import check_memory
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
-from mrfseg.tiled.work import Tally, TiledResult, Work, total
+from mrfseg.tiled.work import TALLY, Tally, TiledResult, Work
+from mrfseg.windows import corner_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -28,13 +29,12 @@ class TiledRefinement(TiledResult, Refinement):
     work: Work
 
     def finished(self, arrays: dict[str, Any], tallies: list[Tally]) -> Self:
-        """With outputs that have been worked out, in place of their graphs."""
-        self.changed = int(total(tallies, "changed"))
+        self.changed = sum(tally["changed"] for tally in tallies if tally)
         return super().finished(arrays, tallies)
 
 
 def refine(request: Request, arrays: Arrays, lazily: bool) -> Refinement:
-    """Unless `lazily`, the labels are worked out now."""
+    """Refine by tiles. Unless `lazily`, the labels are worked out now."""
     grid, source = request.grid, Source(request.grid, arrays)
     if not lazily:
         check_memory(8 * prod(grid), f"holding the labels of a grid of shape {grid}")
@@ -72,24 +72,25 @@ def refine(request: Request, arrays: Arrays, lazily: bool) -> Refinement:
 def _surveyed(request: Request, parts: Parts) -> Survey | None:
     if parts.masked_out():
         return None
-    origin = tuple(at.start for at in parts.tile.window)
-    return surveyed(request.read(parts.__getitem__, ()), request, origin)
+    return surveyed(request.read(parts.__getitem__, ()), request, corner_of(parts.tile.window))
 
 
-def _label(
-    request: Request, plan: Plan, kinds: Collection[str], parts: Parts
-) -> tuple[dict[str, np.ndarray], Tally]:
+def _label(request: Request, plan: Plan, kinds: Collection[str], parts: Parts) -> dict[str, Any]:
     if parts.masked_out():
-        return {}, {}
+        return {}
     pixels, tile = request.read(parts.__getitem__, ()), parts.tile
     if not pixels.scene.mask[tile.inner].any():
-        return {}, {}
-    outcome = plan.applied(pixels, tuple(at.start for at in tile.window))
-    arrays = {"labels": plan.labels(outcome)[tile.inner], "changed": outcome.changed[tile.inner]}
+        return {}
+    outcome = plan.applied(pixels, corner_of(tile.window))
+    arrays: dict[str, Any] = {
+        "labels": plan.labels(outcome)[tile.inner],
+        "changed": outcome.changed[tile.inner],
+    }
     if {"probabilities", "uncertainty"} & {*kinds}:
         arrays["probabilities"] = plan.probabilities(outcome)[tile.inner]
         arrays["uncertainty"] = uncertainty_of(arrays["probabilities"], arrays["labels"])
-    core = pixels.scene.cropped(tile.inner)
-    found = measure(arrays["labels"], plan.classes, core.bands, core.geometry, tile.core[0].start)
-    tally = {"measurements": found.to_lists(), "changed": int(np.count_nonzero(arrays["changed"]))}
-    return {kind: arrays[kind] for kind in kinds}, tally
+    if TALLY in kinds:
+        core, first_row = pixels.scene.cropped(tile.inner), tile.core[0].start
+        found = measure(arrays["labels"], plan.classes, core.bands, core.geometry, first_row)
+        arrays[TALLY] = {"measurements": found.to_lists(), "changed": int(arrays["changed"].sum())}
+    return {kind: arrays[kind] for kind in kinds}

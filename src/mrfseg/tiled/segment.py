@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
-from mrfseg.features.layers import corner_of, grown
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import (
     NOTHING_LEFT,
@@ -25,14 +24,15 @@ from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
-from mrfseg.jobs.segment.strokes import Course, filled_bands, for_exposure
+from mrfseg.jobs.segment.strokes import Trainer, filled_bands, for_exposure
 from mrfseg.jobs.segment.survey import Survey
 from mrfseg.resources import check_memory
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
 from mrfseg.tiled.canvas import Reader, TiledCanvas, filter_tiling
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
-from mrfseg.tiled.work import Tally, TiledResult, Work
+from mrfseg.tiled.work import TALLY, TiledResult, Work
+from mrfseg.windows import corner_of, grown
 
 _UNSETTLED_SHARE = 0.01
 _CUT_REACH = {2: 48, 3: 6}
@@ -136,9 +136,8 @@ def _check_before_reading(source: Source, reader: Reader, settings: Settings) ->
     if settings.model or "seeds" not in source.arrays:
         Guide.of(scene, settings)
         Bands.of(scene, settings.model)
-    if any(
-        isinstance(m := source.arrays.get(n), np.ndarray) and not m.any() for n in ("mask", "valid")
-    ):
+    masks = (source.arrays.get(name) for name in ("mask", "valid"))
+    if any(isinstance(mask, np.ndarray) and not mask.any() for mask in masks):
         raise InputError(NOTHING_LEFT)
 
 
@@ -154,15 +153,15 @@ def _fitted(source: Source, reader: Reader, settings: Settings) -> Segmentation 
     found = source.survey(look, partial(Survey.merged, sides), sides, settings.progress)
     if not (found and len(found.windows.ranks)):
         return None
-    course = Course(settings.features, settings.backbone)
+    trainer = Trainer(settings.features, settings.backbone)
     if settings.learns(seeded="seeds" in source.arrays):
         canvas = TiledCanvas(source, reader, filled_bands(found.sample), settings.progress)
-        course.add(canvas, canvas.marks())
-    return found.segmented(quiet, course)
+        trainer.add(canvas, canvas.marks())
+    return found.segmented(quiet, trainer)
 
 
 def _surveyed(reader: Reader, sides: tuple[int, ...], shift: float, parts: Parts) -> Survey | None:
-    scene, origin = reader.scene(parts), tuple(at.start for at in parts.tile.core)
+    scene, origin = reader.scene(parts), corner_of(parts.tile.core)
     return Survey.of(scene, origin, sides, shift) if scene else None
 
 
@@ -182,18 +181,21 @@ def _label(
     view: View,
     kinds: Collection[str],
     parts: Parts,
-) -> tuple[dict[str, np.ndarray], Tally]:
+) -> dict[str, Any]:
     scene, inner = reader.scene(parts), parts.tile.inner
     if scene is None or not scene.mask[inner].any():
-        return {}, {}
+        return {}
     window = grown(parts.tile.core, [halo] * len(inner), parts.tile.window)
     done = job.segment_tile(
         scene, settings, view._replace(corner=corner_of(parts.tile.window), window=window)
     )
-    core, first_row = scene.cropped(inner), parts.tile.core[0].start
-    measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)
-    return {kind: getattr(done, kind)[inner] for kind in kinds}, {
-        "measurements": measured.to_lists(),
-        "iterations": len(done.energies),
-        "unsettled": 0 if done.converged else int(measured.counts.sum()),
-    }
+    outputs = {kind: getattr(done, kind)[inner] for kind in kinds if kind != TALLY}
+    if TALLY in kinds:
+        core, first_row = scene.cropped(inner), parts.tile.core[0].start
+        measured = measure(done.labels[inner], done.classes, core.bands, core.geometry, first_row)
+        outputs[TALLY] = {
+            "measurements": measured.to_lists(),
+            "iterations": len(done.energies),
+            "unsettled": 0 if done.converged else int(measured.counts.sum()),
+        }
+    return outputs

@@ -52,11 +52,13 @@ class Parts:
 
 @dataclass(eq=False)
 class Source:
+    """The inputs of a job by name, such as "image" and "mask", which are read tile by tile."""
+
     grid: tuple[int, ...]
     arrays: dict[str, Any]
     """NumPy, Dask or `Lazy` arrays of shape `grid`, plus any last axis."""
     checksum: int | None = None
-    """Of what the last survey read."""
+    """That of all the pixels that the last survey read."""
 
     def add(self, name: str, given: Any, planes: bool = False) -> None:
         if given is None:
@@ -65,7 +67,7 @@ class Source:
             given = inputs.channels_last(given)[0]
         array = inputs.real_array(given, f"the {name}")
         if (array.shape[:-1] if planes else array.shape) != self.grid:
-            classes = " and then classes" * planes
+            classes = " and then classes" if planes else ""
             raise InputError(f"the {name} must have shape {self.grid}{classes}, not {array.shape}")
         self.arrays[name] = array
 
@@ -74,14 +76,17 @@ class Source:
 
     @property
     def pixel_bytes(self) -> int:
-        """To read a pixel of every array, with its no-data flags."""
+        """The memory that it takes to read a pixel of every array, with its no-data flags."""
         depths = ((prod(a.shape[len(self.grid) :]), a.dtype.itemsize) for a in self.arrays.values())
         return sum(count * (COPIES_WHILE_DECODING * size + 1) for count, size in depths)
 
     def graph(
         self, work: Callable[[Parts], Any], tiling: Tiling, tiles: Iterable[Tile], planes: int = 0
     ) -> tuple[Any, list[Any]]:
-        """A task reads its own windows. Only Dask arrays, which are graphs, come to it as tasks."""
+        """Return a graph that calls `work` on each tile, and its keys, with `planes` more axes.
+
+        A task reads its own windows. Only those of Dask arrays come to it from other tasks.
+        """
         import dask.array as da
         from dask.highlevelgraph import HighLevelGraph
 
@@ -134,6 +139,7 @@ class Source:
         tiles: Iterable[Tile],
         progress: Progress | None = None,
     ) -> list[Value]:
+        """Call `work` on each of these tiles now."""
         return self._run(*self.graph(work, tiling, tiles), tiling, progress)
 
     def _run(self, graph: Any, keys: list[Any], tiling: Tiling, progress: Progress | None) -> list:

@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -24,18 +23,19 @@ import numpy as np
 from mrfseg import __version__
 from mrfseg.errors import InputError
 from mrfseg.io.atomic import try_lock
-from mrfseg.io.windows import Lazy, Window, extent, flat_file, slabs
+from mrfseg.io.windows import Lazy, Window, extent, flat_file, new_flat_file, slabs, write_flat
 from mrfseg.loop import Progress
 from mrfseg.resources import available_memory, in_parallel, thread_count, threads
 from mrfseg.tiled.source import Parts
-from mrfseg.tiled.work import Label, Tally, Work
+from mrfseg.tiled.work import TALLY, Label, Tally, Work
+from mrfseg.windows import corner_of, grown, relative
 
 _COPIES_OF_A_SLAB = 8
 
 
 @dataclass(frozen=True)
 class Store:
-    """Two runs never share a file unless it would hold the same."""
+    """A work folder. Its tiles lie in a subfolder that is named after all that they depend on."""
 
     folder: Path
 
@@ -48,26 +48,20 @@ class Store:
         with self._writing():
             (folder := self.folder / "inputs").mkdir(parents=True, exist_ok=True)
             values, gaps = folder / uuid4().hex, folder / uuid4().hex
-            for path, size in ((values, array.nbytes), (gaps, array.size)):
-                with path.open("wb") as file:
-                    file.truncate(size)
+            plain = new_flat_file(values, array.shape, array.dtype)
+            hidden = new_flat_file(gaps, array.shape, np.dtype(bool))
 
             def copy(window: Window) -> bool:
-                first = int(np.ravel_multi_index([span.start for span in window], array.shape))
-                slab = array[window]
-                for path, plain in ((values, np.ma.getdata(slab)), (gaps, np.ma.getmask(slab))):
-                    if plain is not np.ma.nomask:
-                        with path.open("r+b") as file:
-                            file.seek(first * plain.itemsize)
-                            file.write(np.ascontiguousarray(plain).data)
-                return np.ma.isMaskedArray(slab)
+                first = int(np.ravel_multi_index(corner_of(window), array.shape))
+                write_flat(values, first, np.ma.getdata(slab := array[window]))
+                if np.ma.is_masked(slab):
+                    write_flat(gaps, first, np.ma.getmaskarray(slab))
+                return np.ma.is_masked(slab)
 
             windows = list(slabs(array))
             each = _COPIES_OF_A_SLAB * prod(extent(windows[0])) * array.dtype.itemsize
             with threads(min(max(available_memory() // each, 1), thread_count())):
                 has_gaps = any(in_parallel(copy, windows))
-        plain = flat_file(values, array.shape, array.dtype)
-        hidden = flat_file(gaps, array.shape, np.dtype(bool))
         if not has_gaps:
             return plain
         return Lazy(array.shape, array.dtype, lambda at: np.ma.masked_array(plain[at], hidden[at]))
@@ -142,9 +136,10 @@ class Store:
 
 
 def _fingerprint(work: Work, kinds: Sequence[str]) -> str:
+    """Digest all that the tiles depend on, so that only an unchanged run resumes."""
     source = work.source
     if source.checksum is None:
-        source.survey(partial(_read, tuple(source.arrays)), any, (1,) * len(source.grid), None)
+        source.survey(partial(_read_all, tuple(source.arrays)), any, (1,) * len(source.grid), None)
     layout = {name: [array.shape, array.dtype.str] for name, array in source.arrays.items()}
     cuts = [work.tiling.chunks, work.tiling.depths]
     made_from = [__version__, source.checksum, layout, work.settings, cuts, kinds]
@@ -154,18 +149,18 @@ def _fingerprint(work: Work, kinds: Sequence[str]) -> str:
 def _assembled(work: Work, kind: str, folder: Path, progress: Progress) -> Lazy:
     """An output, put together from the finished tiles as it is read."""
     grid, planes, dtype = work.source.grid, work.blanks[kind].shape, _stored_type(work, kind)
-    edges, done = [np.cumsum([0, *along]) for along in work.tiling.chunks], 0
+    ndim, done = len(grid), 0
 
     def read(window: Window) -> np.ndarray:
         nonlocal done
-        values = np.zeros(extent(window), dtype)
-        for spans in product(*map(_crossings, edges, window)):
-            place, lengths, within, into = zip(*spans, strict=True)
-            name = "-".join(map(str, place))
+        values, spans = np.zeros(extent(window), dtype), window[:ndim]
+        for tile in work.tiling.tiles(under=spans):
             # A wholly masked tile has an empty tally, and no other file.
-            if (folder / f"{name}.json").read_bytes() != b"{}":
-                tile = flat_file(folder / f"{name}.{kind}", lengths + planes, dtype)
-                values[into] = tile[within + window[len(grid) :]]
+            if (folder / f"{tile.name}.json").read_bytes() != b"{}":
+                kept = flat_file(folder / f"{tile.name}.{kind}", extent(tile.core) + planes, dtype)
+                shared = grown(tile.core, [0] * ndim, spans)
+                in_tile = relative(shared, corner_of(tile.core)) + window[ndim:]
+                values[relative(shared, corner_of(spans))] = kept[in_tile]
         progress(done := done + values.size, prod(grid + planes))
         return values
 
@@ -176,25 +171,14 @@ def _stored_type(work: Work, kind: str) -> np.dtype:
     return np.min_scalar_type(work.codes.max()) if kind == "labels" else work.blanks[kind].dtype
 
 
-def _crossings(edges: np.ndarray, span: slice) -> Iterator[tuple[int, int, slice, slice]]:
-    """For each tile under the span: its number, its length, and the overlap as each sees it."""
-    for number in range(edges.searchsorted(span.start, "right") - 1, edges.searchsorted(span.stop)):
-        first, end = int(edges[number]), int(edges[number + 1])
-        low, high = max(first, span.start), min(end, span.stop)
-        yield (
-            number,
-            end - first,
-            slice(low - first, high - first),
-            slice(low - span.start, high - span.start),
-        )
-
-
-def _read(names: tuple[str, ...], parts: Parts) -> bool:
+def _read_all(names: tuple[str, ...], parts: Parts) -> bool:
+    """Read a tile's arrays, which adds them to the survey's checksum."""
     return not parts.masked_out() and all(parts[name] is not None for name in names)
 
 
 def _keep(label: Label, types: dict[str, np.dtype], folder: Path, parts: Parts) -> None:
-    arrays, tally = label(types, parts)
+    arrays = label([*types, TALLY], parts)
+    tally = arrays.pop(TALLY, {})
     for kind, array in arrays.items():
         _put(folder / f"{parts.tile.name}.{kind}", np.ascontiguousarray(array, types[kind]).data)
     # Last, as it marks the tile as finished.

@@ -1,7 +1,7 @@
 """How a grid is cut into tiles, and how many of them fit in memory at once."""
 
 from collections.abc import Iterator
-from itertools import accumulate, product
+from itertools import accumulate, pairwise, product, starmap
 from math import prod
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from mrfseg.resources import (
     thread_count,
 )
 from mrfseg.sampling import window_shape
+from mrfseg.windows import corner_of, grown, relative, whole
 
 TILE_PIXELS = {2: 1 << 20, 3: 1 << 22}
 HALOS = {2: 4 * PERIOD, 3: PERIOD}
@@ -35,10 +36,7 @@ class Tile(NamedTuple):
     @property
     def inner(self) -> Window:
         """The core, within the window."""
-        return tuple(
-            slice(core.start - window.start, core.stop - window.start)
-            for core, window in zip(self.core, self.window, strict=True)
-        )
+        return relative(self.core, corner_of(self.window))
 
     @property
     def name(self) -> str:
@@ -46,13 +44,13 @@ class Tile(NamedTuple):
 
 
 def _even_split(length: int, most: int, least: int) -> tuple[int, ...]:
-    """At multiples of the period, like the halos, so that tiles are swept as the whole would be."""
+    """Cut at multiples of the period, so that tiles are swept as the whole image would be."""
     count = max(min(-(-length // most), length // (least + PERIOD)), 1)
     return tuple(np.diff([*np.arange(count) * length // count // PERIOD * PERIOD, length]).tolist())
 
 
 class Tiling(NamedTuple):
-    """It follows from the image and the memory, and never from the number of workers."""
+    """The cuts follow from the image and the memory, and never from the number of workers."""
 
     chunks: tuple[tuple[int, ...], ...]
     halo: int
@@ -76,7 +74,7 @@ class Tiling(NamedTuple):
         room = min(_MOST_TILE_BYTES, machine_memory(), limit - PROGRAM_BYTES if limit else np.inf)
         pixels, halo = TILE_PIXELS[len(grid)], HALOS[len(grid)] + -(-reach // PERIOD) * PERIOD
         # A Dask array gives a halo from the next tile alone.
-        shortest = [halo + margin * from_dask for margin in margins or (0,) * len(grid)]
+        shortest = [halo + margin if from_dask else halo for margin in margins or (0,) * len(grid)]
         while True:
             chunks = tuple(map(_even_split, grid, window_shape(grid, pixels), shortest))
             if (tiling := cls(chunks, halo, pixel_bytes, margins, margin_bytes)).tile_bytes <= room:
@@ -103,11 +101,11 @@ class Tiling(NamedTuple):
     def depths(self) -> tuple[int, ...]:
         """How far a window reaches past its core along each axis."""
         axes = zip(self.chunks, self.margins or (0,) * len(self.chunks), strict=True)
-        return tuple((self.halo + margin) * (len(along) > 1) for along, margin in axes)
+        return tuple(self.halo + margin if len(along) > 1 else 0 for along, margin in axes)
 
     @property
     def sides(self) -> tuple[int, ...]:
-        """Of the largest window."""
+        """The shape of the largest window."""
         axes = zip(self.chunks, self.depths, strict=True)
         return tuple(
             min(max(along) + depth * min(len(along) - 1, 2), sum(along)) for along, depth in axes
@@ -121,15 +119,15 @@ class Tiling(NamedTuple):
     def workers(self, more_bytes: int) -> int:
         return min(max(available_memory() // (self.tile_bytes + more_bytes), 1), thread_count())
 
-    def tiles(self) -> Iterator[Tile]:
+    def tiles(self, under: Window = ()) -> Iterator[Tile]:
+        """Yield every tile in C order, or only those whose cores lie partly `under` a window."""
+        grid, depths = whole([sum(along) for along in self.chunks]), self.depths
         axes = []
-        for along, depth in zip(self.chunks, self.depths, strict=True):
-            length = sum(along)
-            cores = [slice(end - n, end) for n, end in zip(along, accumulate(along), strict=True)]
+        for along, span in zip(self.chunks, under or grid, strict=True):
+            cores = enumerate(starmap(slice, pairwise(accumulate(along, initial=0))))
             axes.append(
-                [
-                    (n, at, slice(max(at.start - depth, 0), min(at.stop + depth, length)))
-                    for n, at in enumerate(cores)
-                ]
+                [(n, at) for n, at in cores if at.start < span.stop and span.start < at.stop]
             )
-        return (Tile(*zip(*spans, strict=True)) for spans in product(*axes))
+        for spans in product(*axes):
+            place, core = zip(*spans, strict=True)
+            yield Tile(place, core, grown(core, depths, grid))

@@ -14,9 +14,11 @@ from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 
 Tally = dict[str, Any]
-"""A tile's numbers, fit for JSON."""
-Label = Callable[[Collection[str], Parts], tuple[dict[str, np.ndarray], Tally]]
-"""Gives these outputs for the tile's core, and its tally; or nothing, if it is wholly masked."""
+"""A tile's counts and measurements, fit for JSON."""
+TALLY = "tally"
+"""The kind of output that is a `Tally`. All other kinds are arrays."""
+Label = Callable[[Collection[str], Parts], dict[str, Any]]
+"""Gives these kinds of output for a tile's core; or nothing, if the tile is wholly masked."""
 
 
 @dataclass(eq=False)
@@ -31,6 +33,7 @@ class Work:
     """All that the result depends on beside the pixels, fit for JSON."""
 
     def lazy(self, kind: str) -> Any:
+        """Return one kind of output as a Dask array, with a chunk for each tile."""
         import dask.array as da
 
         blank = self.blanks[kind]
@@ -45,16 +48,13 @@ class Work:
         """Label every tile now. Gives these outputs whole, and the tallies."""
         tiles, blanks = list(self.tiling.tiles()), {kind: self.blanks[kind] for kind in kinds}
         parts = self.source.each(
-            partial(_outputs, self.label, blanks), self.tiling, tiles, progress
+            partial(_outputs, self.label, blanks, [*kinds, TALLY]), self.tiling, tiles, progress
         )
         wholes = {kind: np.empty(self.source.grid + b.shape, b.dtype) for kind, b in blanks.items()}
-        for tile, (arrays, _) in zip(tiles, parts, strict=True):
+        for tile, arrays in zip(tiles, parts, strict=True):
             for kind, whole in wholes.items():
                 whole[tile.core] = arrays.pop(kind)
-        return wholes, [tally for _, tally in parts]
-
-    def tallies(self) -> list[Tally]:
-        return self.gathered([])[1]
+        return wholes, [part.get(TALLY, {}) for part in parts]
 
 
 class TiledResult:
@@ -63,7 +63,7 @@ class TiledResult:
     work: Work
 
     def finished(self, arrays: dict[str, Any], tallies: list[Tally]) -> Self:
-        """With outputs that have been worked out, in place of their graphs."""
+        """Put outputs that have been worked out in the place of their graphs."""
         vars(self).update(arrays, tallies=tallies)
         return self
 
@@ -77,28 +77,24 @@ class TiledResult:
 
     @cached_property
     def tallies(self) -> list[Tally]:
-        """It labels every tile to find them."""
-        return self.work.tallies()
+        """Finding them labels every tile."""
+        return self.work.gathered([])[1]
 
     @cached_property
     def measurements(self) -> Measurements:
         return Measurements.total(tally["measurements"] for tally in self.tallies if tally)
 
 
-def total(tallies: list[Tally], name: str) -> Any:
-    return np.sum([tally[name] for tally in tallies if tally], axis=0)
-
-
 def _outputs(
-    label: Label, blanks: dict[str, np.ndarray], parts: Parts
-) -> tuple[dict[str, np.ndarray], Tally]:
-    """A tile's outputs without their halo behind them, and blank if it is wholly masked."""
-    (arrays, tally), shape = label(blanks, parts), extent(parts.tile.core)
-    return {
-        kind: arrays[kind].copy() if arrays else np.zeros(shape + blank.shape, blank.dtype)
+    label: Label, blanks: dict[str, np.ndarray], kinds: Collection[str], parts: Parts
+) -> dict[str, Any]:
+    """Label a tile. Its arrays are copied to free their halos, or are blank if it is masked."""
+    found, shape = label(kinds, parts), extent(parts.tile.core)
+    return found | {
+        kind: found[kind].copy() if found else np.zeros(shape + blank.shape, blank.dtype)
         for kind, blank in blanks.items()
-    }, tally
+    }
 
 
 def _output(label: Label, kind: str, blank: np.ndarray, parts: Parts) -> np.ndarray:
-    return _outputs(label, {kind: blank}, parts)[0][kind]
+    return _outputs(label, {kind: blank}, [kind], parts)[kind]
