@@ -186,12 +186,15 @@ def random_case(rng: np.random.Generator) -> Case:
     noise = (noise + grain * rng.standard_normal(noise.shape, np.float32)) / np.hypot(1, grain)
     scores = means + level * noise
     gain = np.exp(rng.uniform(np.log(0.7), np.log(12)))
-    planes, form = softmax(gain * scores, 0), rng.choice(["soft"] * 3 + ["votes", "hard", "cut"])
-    if form == "votes":
+    planes, encoding = (
+        softmax(gain * scores, 0),
+        rng.choice(["soft"] * 3 + ["votes", "hard", "cut"]),
+    )
+    if encoding == "votes":
         planes = np.rint(planes * 20) + 1e-3
-    elif form == "hard":
+    elif encoding == "hard":
         planes = np.moveaxis(np.eye(count)[scores.argmax(0)], -1, 0)
-    elif form == "cut":
+    elif encoding == "cut":
         planes = (0.05 + 0.9 * scores).clip(1e-3, 1)
     # The image is what the classifier saw, or a cleaner view, or has little to do with the classes.
     seen = rng.choice(["same", "same", "cleaner", "unrelated"])
@@ -201,7 +204,7 @@ def random_case(rng: np.random.Generator) -> Case:
     image = np.moveaxis(scores, 0, -1) @ rng.normal(size=(count, rng.choice([1, 3])))
     scene = Scene("generated", np.float32(image), truth + 1, truth + 1)
     probabilities = np.float32(np.moveaxis(planes / planes.sum(0), 0, -1))
-    return Case(scene, f"{level:.2f} {clump:.1f}", form, probabilities, np.arange(count) + 1)
+    return Case(scene, f"{level:.2f} {clump:.1f}", encoding, probabilities, np.arange(count) + 1)
 
 
 def random_grey_case(rng: np.random.Generator) -> Case:

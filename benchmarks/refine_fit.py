@@ -21,11 +21,11 @@ from benchmarks.training import trained, write
 from mrfseg.jobs.network import Network
 from mrfseg.jobs.refine.inputs import Request, checked_request
 from mrfseg.jobs.refine.plan import coarseness_of, sample_of, surveyed
-from mrfseg.jobs.refine.probabilities import Form
+from mrfseg.jobs.refine.probabilities import Encoding
+from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.sharpening import Rounds, Sharpening, on_lattice
 from mrfseg.jobs.refine.smoothing import Evidence, Smoothing
 from mrfseg.jobs.refine.strength import LADDER
-from mrfseg.jobs.refine.symptoms import Sample
 
 UNITS = 16
 DECAY, MIDDLE_RUNG = 3e-4, 3
@@ -41,8 +41,8 @@ def prepared(
     """What `refine` has in hand when it makes its plan."""
     request, arrays = checked_request(probabilities, image, channel_axis=-1, **options)
     pixels = request.read({name: array[()] for name, array in arrays.items()}.get)
-    sample = sample_of(surveyed(pixels, request, (0,) * len(request.grid)), Form())
-    planes, inside = Form().planes(pixels.values, pixels.scene.mask)
+    sample = sample_of(surveyed(pixels, request, (0,) * len(request.grid)), Encoding())
+    planes, inside = Encoding().planes(pixels.values, pixels.scene.mask)
     return request, sample, Evidence(planes, inside, pixels.scene.bands)
 
 
@@ -61,7 +61,7 @@ def pieces(case: Case, count: int, rng: np.random.Generator) -> Iterator[Case]:
 
 
 def tried(case: Case) -> Iterator[tuple[dict[str, float], np.ndarray]]:
-    """Without the image and with it: the symptoms, and what each strength loses to the best."""
+    """Without the image and with it: the cues, and what each strength loses to the best."""
     truth = case.scene.truth
     if np.count_nonzero(np.bincount(truth.ravel())[1:] > 20) < 2:
         return
@@ -78,12 +78,12 @@ def tried(case: Case) -> Iterator[tuple[dict[str, float], np.ndarray]]:
             losses.append(1 - mean_iou(labels, truth) + 0.04 * np.log(errors + 5e-4))
         # To make things worse counts twice.
         harms = np.maximum(np.subtract(losses, losses[0]), 0)
-        yield sample.symptoms(), np.subtract(losses, min(losses)) + harms
+        yield sample.cues(), np.subtract(losses, min(losses)) + harms
 
 
-def fitted_strength(symptoms: list[dict[str, float]], regrets: np.ndarray) -> list[Network]:
+def fitted_strength(cues: list[dict[str, float]], regrets: np.ndarray) -> list[Network]:
     """Each is fitted to lose least when its choice among the strengths is a little blurred."""
-    values, rungs = np.float32([[*each.values()] for each in symptoms]).T, np.arange(len(LADDER))
+    values, rungs = np.float32([[*each.values()] for each in cues]).T, np.arange(len(LADDER))
 
     def batches(rng: np.random.Generator) -> tuple[np.ndarray, Callable]:
         rows, blur = rng.integers(len(regrets), size=256), rng.choice([0.5, 0.5, 0.8, 1.5])
@@ -96,7 +96,7 @@ def fitted_strength(symptoms: list[dict[str, float]], regrets: np.ndarray) -> li
 
         return values[:, rows], slope
 
-    networks = [trained([*symptoms[0]], 10, batches, 4000, DECAY, seed) for seed in range(5)]
+    networks = [trained([*cues[0]], 10, batches, 4000, DECAY, seed) for seed in range(5)]
     for network in networks:
         network.biases[0] += MIDDLE_RUNG
     return networks
@@ -119,8 +119,8 @@ def strength_cases(data: Path, generated: int) -> Iterator[Case]:
 @app.command()
 def strength(data: Path = Path("../shared/data"), generated: int = 375) -> None:
     rows = [row for case in strength_cases(data, generated) for row in tried(case)]
-    symptoms, regrets = zip(*rows, strict=True)
-    write("refine/strength", fitted_strength(list(symptoms), np.array(regrets)))
+    cues, regrets = zip(*rows, strict=True)
+    write("refine/strength", fitted_strength(list(cues), np.array(regrets)))
 
 
 def network_scenes(
@@ -165,11 +165,11 @@ def network_cases(data: Path, most: int) -> Iterator[tuple[np.ndarray, np.ndarra
             shares = ndimage.shift(shares, (*rng.normal(0, 0.2, 2), 0), order=1, mode="nearest")
         noise = rng.normal(0, rng.choice([0, 0, 0.1, 0.2, 0.3, 0.4, 0.4, 0.5]), shares.shape)
         logits = rng.uniform(2.5, 7) * (shares + noise) if noise.any() else np.log(shares + 1e-9)
-        form = rng.choice(["cells", "enlarged", "enlarged", "logits"][: 3 + noise.any()])
-        if form == "logits":
+        encoding = rng.choice(["cells", "enlarged", "enlarged", "logits"][: 3 + noise.any()])
+        if encoding == "logits":
             logits = resized(logits, truth.shape, Image.BILINEAR)
         planes = softmax(logits, -1)
-        if form == "enlarged":
+        if encoding == "enlarged":
             planes = resized(planes, truth.shape, Image.BILINEAR)
         if rng.random() < 0.08:
             planes = np.eye(truth.max())[planes.argmax(-1)]

@@ -1,5 +1,7 @@
 """Connected regions of a 2-D or 3-D label image. Pixels touch across faces, and -1 is masked."""
 
+from itertools import product
+
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
@@ -11,6 +13,17 @@ def connected(labels: np.ndarray) -> tuple[np.ndarray, int]:
     regions = np.empty_like(volume)
     count = _number_regions(volume, regions)
     return regions.reshape(labels.shape), count
+
+
+def connected_points(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Number from 0 the groups of distinct pixels `(ndim, n)` that touch, even at a corner."""
+    padded = tuple(length + 1 for length in shape)  # So that no row touches the next at its ends.
+    pixels = np.ravel_multi_index(tuple(points), padded)
+    offsets = np.array(list(product((-1, 0, 1), repeat=len(shape))))
+    steps = offsets @ np.cumprod([1, *padded[:0:-1]])[::-1]
+    order, roots = np.argsort(pixels), np.empty(len(pixels), np.int64)
+    roots[order] = _roots_of_sorted(pixels[order], steps[steps > 0])
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def absorb_small(labels: np.ndarray, min_size: int) -> np.ndarray:
@@ -37,7 +50,8 @@ def _as_volume(labels: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _root(parent: Pointer, node: int) -> int:
+def root(parent: Pointer, node: int) -> int:
+    """Inside a kernel: the root of a node in a union-find forest, whose path it halves."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]
@@ -46,8 +60,24 @@ def _root(parent: Pointer, node: int) -> int:
 
 @inlined
 def _join(parent: Pointer, one: int, other: int) -> None:
-    one, other = _root(parent, one), _root(parent, other)
+    one, other = root(parent, one), root(parent, other)
     parent[max(one, other)] = min(one, other)
+
+
+@kernel
+def _roots_of_sorted(pixels: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For sorted flat indices, the first of them that each can reach by the steps, either way."""
+    parents = np.arange(len(pixels))
+    for step in steps:
+        other = 0
+        for one in range(len(pixels)):
+            while other < len(pixels) - 1 and pixels[other] < pixels[one] + step:
+                other += 1
+            if pixels[other] == pixels[one] + step:
+                _join(parents, one, other)
+    for one in range(len(pixels)):
+        parents[one] = parents[parents[one]]
+    return parents
 
 
 @kernel
@@ -118,7 +148,7 @@ def _absorb(
                     position = pixel // stride % length
                     for step in (-1, 1):
                         if 0 <= position + step < length and region_at[pixel + step * stride] >= 0:
-                            other = _root(parent, region_at[pixel + step * stride])
+                            other = root(parent, region_at[pixel + step * stride])
                             if other != region:
                                 touched[n_touched] = other
                                 n_touched += 1
@@ -137,4 +167,4 @@ def _absorb(
             if winner >= 0:
                 label_of[region] = winner
     for region in range(count):
-        label_of[region] = label_of[_root(parent, region)]
+        label_of[region] = label_of[root(parent, region)]

@@ -19,7 +19,7 @@ _CLIPPED_SHARE = 0.001
 _MOST_SAMPLES = 50_000
 
 
-def exposed(planes: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+def auto_contrast(planes: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     """Grey or RGB planes `(C, *grid)` of any dtype and range as float32 in 0..1, 0 where masked.
 
     Grey that is stored as RGB comes back as one plane.

@@ -112,7 +112,7 @@ def _convolve_columns(
 def _convolve_rows(
     lines: np.ndarray, sources: np.ndarray, taps: np.ndarray, step: int, blurred: np.ndarray
 ) -> None:
-    """The same, where the last axis has length 1."""
+    """Like `_convolve_columns`, for `lines` whose last axis has length 1."""
     count, length, _ = lines.shape
     kept, radius = blurred.shape[1], len(taps) // 2
     span = (kept - 1) * step + 1
@@ -138,4 +138,4 @@ def _convolve_rows(
         else:
             for x in range(kept):
                 target[line * kept + x] = total[x * step]
-    padded[0] = sums[0] = 0  # Numba frees an array after its last use, and `flat` is none.
+    padded[0] = sums[0] = 0  # Keeps them alive: Numba does not count `flat` as a use.

@@ -113,7 +113,7 @@ def _interpolate(
                     at = (((plane * boxes + box) * slices + z) * rows + y) * columns
                     for x in range(columns):
                         target[at + x] = wide[top + x] + lower * (wide[bottom + x] - wide[top + x])
-    # Numba frees an array after its last use, and `flat` is none.
+    # This keeps them alive: Numba frees an array after its last use, and does not count `flat`.
     lefts[0] = shares[0] = line[0] = widened[0] = 0
 
 

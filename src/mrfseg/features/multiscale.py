@@ -22,7 +22,7 @@ from mrfseg.resources import in_parallel
 from mrfseg.windows import corner_of, grown, relative, whole
 
 MOST_COMPONENTS = 20
-_SHAPED_COMPONENTS = 3
+_DIFFERENTIATED = 3
 """How many of the components have their edges and ridges measured."""
 _SIGMAS = (0.8, 1.6, 3.2, 6.4, 12.8, 25.6)
 _SCALES_IN_VOLUMES, _THICK_SLICES = 4, 3.0
@@ -31,8 +31,8 @@ _SAMPLES_PER_SIGMA = 1.5
 _POOLING = 4.0
 """Texture is the strength of edges and ridges at the finer half of the scales, over a window so
 many times wider."""
-_FARTHEST = 50.0
-"""In standard deviations. A hot pixel beyond this would only spoil its neighbours' features."""
+_CLIP_DEVIATIONS = 50.0
+"""A hot pixel beyond this would only spoil its neighbours' features."""
 
 
 class _Scale(NamedTuple):
@@ -42,8 +42,8 @@ class _Scale(NamedTuple):
     """The lattice's, in pixels along each axis."""
 
 
-class _Smooth(NamedTuple):
-    """Planes on a scale's lattice, from sample `start` on."""
+class _Level(NamedTuple):
+    """One level of the Gaussian pyramid: planes on its scale's lattice, from sample `start` on."""
 
     planes: np.ndarray
     cover: np.ndarray | None
@@ -55,7 +55,7 @@ class _Smooth(NamedTuple):
         step = self.scale.step
         return Layer(self.planes, tuple((self.start * step).tolist()), tuple(step.tolist()))
 
-    def within(self, window: Window, margin: np.ndarray | int, lattice: np.ndarray) -> "_Smooth":
+    def within(self, window: Window, margin: np.ndarray | int, lattice: np.ndarray) -> "_Level":
         """The samples that span the window and a margin, from a point of the lattice on."""
         step = self.scale.step
         low = np.array(corner_of(window)) - margin
@@ -63,7 +63,7 @@ class _Smooth(NamedTuple):
         high = -(-(np.array([side.stop - 1 for side in window]) + margin) // step) + 1 - self.start
         box = tuple(map(slice, low, high))
         cover = None if self.cover is None else self.cover[box]
-        return _Smooth(
+        return _Level(
             np.ascontiguousarray(self.planes[:, *box]), cover, self.scale, self.start + low
         )
 
@@ -119,7 +119,7 @@ class FilterBank:
     @property
     def n_features(self) -> int:
         components = len(self.projection)
-        shaped = min(components, _SHAPED_COMPONENTS) * self.n_scales + self.n_scales // 2
+        shaped = min(components, _DIFFERENTIATED) * self.n_scales + self.n_scales // 2
         return components * (1 + self.n_scales) + shaped * (1 + len(self.aspect))
 
     @property
@@ -158,12 +158,12 @@ class FilterBank:
         components = self._components([band[outer] for band in bands], inside)
         cover = None if inside is None else inside.astype(np.float32)
 
-        smooth = [_Smooth(components, cover, scales[0], np.array(corner_of(used)))]
+        smooth = [_Level(components, cover, scales[0], np.array(corner_of(used)))]
         for scale in scales[1:]:
             smooth.append(self._blurred(smooth[-1], scale))
-        tasks = product(range(len(scales) - 1), range(min(len(components), _SHAPED_COMPONENTS)))
+        tasks = product(range(len(scales) - 1), range(min(len(components), _DIFFERENTIATED)))
         shapes = in_parallel(
-            lambda task: self._shapes(smooth[task[0] + 1], *task, window), [*tasks]
+            lambda task: self._derivatives(smooth[task[0] + 1], *task, window), [*tasks]
         )
         values = [level.within(window, 0, level.scale.step).layer() for level in smooth]
         return [*values, *chain(*shapes)]
@@ -183,10 +183,14 @@ class FilterBank:
             if mask is not None:
                 block[:, ~mask[start : start + rows]] = 0
             projected = np.einsum("pc,c...->p...", self.projection, block, optimize=len(bands) > 1)
-            components[:, start : start + rows] = np.clip(projected, -_FARTHEST, _FARTHEST)
+            components[:, start : start + rows] = np.clip(
+                projected, -_CLIP_DEVIATIONS, _CLIP_DEVIATIONS
+            )
         return components
 
-    def _shapes(self, smooth: _Smooth, index: int, component: int, window: Window) -> list[Layer]:
+    def _derivatives(
+        self, smooth: _Level, index: int, component: int, window: Window
+    ) -> list[Layer]:
         """One component's edges and ridges at a scale; and, if it is fine, their local strength."""
         smooth = smooth._replace(planes=smooth.planes[component : component + 1])
         scale, pool = smooth.scale, self._pool(index)
@@ -226,7 +230,7 @@ class FilterBank:
         pool = self._pool(index)
         return scale.step + self._blur_reach(scale, pool) + pool.step
 
-    def _blurred(self, smooth: _Smooth, scale: _Scale) -> _Smooth:
+    def _blurred(self, smooth: _Level, scale: _Scale) -> _Level:
         """At a coarser scale, as the mean of the unmasked pixels alone."""
         widths, steps = self._widths(smooth.scale, scale), scale.step // smooth.scale.step
         planes, cover = smooth.planes, smooth.cover
@@ -238,4 +242,4 @@ class FilterBank:
             # Exactly 1, so that a tile with nothing masked has the same bits as its image.
             cover[cover > 0.9999] = 1
             planes /= np.maximum(cover, np.float32(1e-20))
-        return _Smooth(planes, cover, scale, smooth.start // steps)
+        return _Level(planes, cover, scale, smooth.start // steps)

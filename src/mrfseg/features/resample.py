@@ -14,13 +14,13 @@ Shape = tuple[int, ...]
 _SHORTEST_SIDE = 8
 
 
-def fitted(shape: Shape, pixels: int, most_zoom: float = 1) -> Shape:
+def shape_with_pixels(shape: Shape, pixels: int, most_zoom: float = 1) -> Shape:
     """Scale a picture's `shape` to about this many pixels."""
     zoom = min(math.sqrt(pixels / math.prod(shape)), most_zoom)
     return tuple(min(max(round(size * zoom), min(size, _SHORTEST_SIDE)), pixels) for size in shape)
 
 
-def fitted_volume(shape: Shape, spacing: Sequence[float], voxels: int) -> Shape:
+def shape_with_voxels(shape: Shape, spacing: Sequence[float], voxels: int) -> Shape:
     """Shrink `shape` to at most this many voxels, the finest axes first."""
     lengths, side = np.multiply(shape, spacing), min(spacing)
     while math.prod(shape) > voxels:
@@ -56,7 +56,7 @@ def enlarged(plane: np.ndarray, shape: Shape) -> np.ndarray:
     return _resized(plane, shape, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
 
 
-def filled(array: np.ndarray, inside: np.ndarray) -> np.ndarray:
+def inpainted(array: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Give each pixel of `array`, `(..., *grid)`, the value of the nearest one that is inside."""
     if inside.all():
         return array

@@ -106,12 +106,19 @@ def as_scan(
     geometry = replace(scan.geometry, shape=grid)
     if len(geometry.axes) != len(grid):
         geometry = Geometry(grid, "ZYX"[-len(grid) :], bare=True)
-    if (steps := checked_spacing(spacing, len(grid))) and steps != geometry.spacing:
-        by_axis = dict(zip(geometry.axes, steps, strict=True))
-        geometry = replace(geometry, steps=by_axis, unit=None, pixel_area=None)
+    geometry = with_spacing(geometry, spacing)
     named = len(scan.band_names or ()) == (1 if axis is None else data.shape[axis])
     names = scan.band_names if named else None
     return replace(scan, data=data, channel_axis=axis, band_names=names, geometry=geometry)
+
+
+def with_spacing(geometry: Geometry, spacing: ArrayLike | None) -> Geometry:
+    """The geometry with any spacing that the user gave. One that is new has no known unit."""
+    steps = checked_spacing(spacing, len(geometry.shape))
+    if not steps or steps == geometry.spacing:
+        return geometry
+    by_axis = dict(zip(geometry.axes, steps, strict=True))
+    return replace(geometry, steps=by_axis, unit=None, pixel_area=None)
 
 
 def real_array(given: Any, name: str) -> Any:
@@ -130,7 +137,7 @@ def real_array(given: Any, name: str) -> Any:
 
 
 def channels_last(image: Any, channel_axis: ChannelAxis = ...) -> tuple[Any, int | None]:
-    """Shape `(*grid, C)`, and the axis that the channels were on."""
+    """The pixels with shape `(*grid, C)`, and the axis that the channels were on."""
     if isinstance(image, Scan) and channel_axis is ...:
         channel_axis = image.channel_axis
     array = real_array(image, "the image")

@@ -31,7 +31,7 @@ class Measurements(NamedTuple):
     """Likewise the standard deviations, as `numpy.std` gives them."""
 
     def joined(self, other: "Measurements") -> "Measurements":
-        """Of the pixels of both, by the formula of Chan, Golub and LeVeque."""
+        """Measure both sets of pixels as one, by the formula of Chan, Golub and LeVeque."""
         counts = self.counts + other.counts
         share = (other.counts / np.maximum(counts, 1))[:, None]
         gaps = other.means - self.means
@@ -49,7 +49,7 @@ class Measurements(NamedTuple):
 
     @classmethod
     def total(cls, parts: Iterable[Iterable[list]]) -> "Measurements":
-        """Of several parts of an image, each as `to_lists` gave it."""
+        """The measurements of an image from those of its parts, each as `to_lists` gave it."""
         return reduce(cls.joined, (cls(*map(np.array, part)) for part in parts))
 
 

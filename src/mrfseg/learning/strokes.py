@@ -1,12 +1,11 @@
 """Seeded pixels as strokes, and the examples that are drawn from them."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.compiled import inlined, kernel
+from mrfseg.components import connected_points
 
 FOLDS = 4
 _MOST_PIXELS = 1 << 16
@@ -37,15 +36,7 @@ class Marks(NamedTuple):
 
     def strokes(self, shape: tuple[int, ...]) -> np.ndarray:
         """A number from 0 up for each pixel, which it shares with the pixels that it touches."""
-        padded = np.add(shape, 1)  # So that no row touches the next at its ends.
-        cells = np.ravel_multi_index(
-            tuple(_points(self.pixels, shape) >> self.level), tuple(padded)
-        )
-        strides = np.r_[np.cumprod(padded[:0:-1])[::-1], 1]
-        steps = np.array(list(product((-1, 0, 1), repeat=len(shape)))) @ strides
-        order, roots = np.argsort(cells), np.empty(len(cells), np.int64)
-        roots[order] = _connected(cells[order], steps[steps > 0])
-        return np.unique(roots, return_inverse=True)[1]
+        return connected_points(_points(self.pixels, shape) >> self.level, shape)
 
 
 def marks_in(
@@ -128,28 +119,3 @@ def _pieces(points: np.ndarray, strokes: np.ndarray) -> np.ndarray:
     keys = np.vstack([strokes, (points - corners[strokes].T) // _PIECE_SIDE])
     flat_keys = np.ravel_multi_index(tuple(keys), tuple(keys.max(axis=1) + 1))
     return np.unique(flat_keys, return_inverse=True)[1]
-
-
-@kernel
-def _connected(cells: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """For sorted cells, the first that each can reach by the steps, forwards or back."""
-    parents = np.arange(len(cells))
-    for step in steps:
-        other = 0
-        for one in range(len(cells)):
-            while other < len(cells) - 1 and cells[other] < cells[one] + step:
-                other += 1
-            if cells[other] == cells[one] + step:
-                first, second = _root(parents, one), _root(parents, other)
-                parents[max(first, second)] = min(first, second)
-    for one in range(len(cells)):
-        parents[one] = parents[parents[one]]
-    return parents
-
-
-@inlined
-def _root(parents: np.ndarray, at: int) -> int:
-    while parents[at] != at:
-        parents[at] = parents[parents[at]]
-        at = parents[at]
-    return at

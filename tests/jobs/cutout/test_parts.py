@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 from mrfseg.features.contrast import squared_steps
 from mrfseg.features.geodesic import geodesic_distances
-from mrfseg.features.resample import fitted_volume, resized, shrunk_seeds
+from mrfseg.features.resample import resized, shape_with_voxels, shrunk_seeds
 from mrfseg.grid import neighbour_offsets, pair_slices
 from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
 from mrfseg.models.gaussian import Gaussians
@@ -58,4 +58,4 @@ def test_a_volume_shrinks_to_the_means_of_its_blocks():
     volume = np.random.default_rng(0).random((1, 8, 9, 10), np.float32)
     means = volume.reshape(1, 4, 2, 3, 3, 5, 2).mean((2, 4, 6))
     np.testing.assert_allclose(resized(volume, (4, 3, 5))[0], means, rtol=1e-5)
-    assert fitted_volume((10, 200, 200), (5, 1, 1), 25_000) == (10, 50, 50)
+    assert shape_with_voxels((10, 200, 200), (5, 1, 1), 25_000) == (10, 50, 50)

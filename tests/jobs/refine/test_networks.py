@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage, special
 
 from mrfseg import refine, threads
-from mrfseg.jobs.refine.palette import Palette, looked_up, tallied
+from mrfseg.jobs.refine.palette import Palette, sliced, splatted
 from mrfseg.tiled import tiling
 
 COLOURS = np.array([[60, 110, 70], [190, 80, 60], [80, 90, 170]])
@@ -49,9 +49,9 @@ FORMS = {
 BEFORE = errors(FORMS["labels"], TRUTH)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_boundaries_move_as_far_as_they_must(form):
-    found = refine(FORMS[form], RGB)
+@pytest.mark.parametrize("encoding", FORMS)
+def test_boundaries_move_as_far_as_they_must(encoding):
+    found = refine(FORMS[encoding], RGB)
     assert errors(found.labels, TRUTH) < BEFORE / 3
     assert found.stride > 5
     assert np.array_equal(found.probabilities.argmax(-1) + 1, found.labels)
@@ -137,11 +137,11 @@ def test_tiles_leave_no_seams(lazy, monkeypatch):
 def test_tables_are_interpolated_as_scipy_does(grid, cell):
     rng = np.random.default_rng(0)
     planes, colours = rng.random((2, *grid), np.float32), rng.integers(5, size=grid, dtype=np.int32)
-    table = tallied(planes, colours, 5, cell)
+    table = splatted(planes, colours, 5, cell)
     assert table[1, ..., 3].sum() == pytest.approx(planes[1, colours == 3].sum())
     places = [*(np.indices(grid).T / cell).T, colours]
     expected = [ndimage.map_coordinates(each, places, order=1) for each in table]
-    np.testing.assert_allclose(looked_up(table, colours, cell), expected, atol=1e-5)
+    np.testing.assert_allclose(sliced(table, colours, cell), expected, atol=1e-5)
 
 
 def test_each_pixel_gets_its_nearest_colour():

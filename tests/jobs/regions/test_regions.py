@@ -6,7 +6,7 @@ from skimage import data
 from skimage.measure import label, regionprops
 
 from mrfseg import InputError, io, regions
-from mrfseg.features.colour import exposed, to_lab
+from mrfseg.features.colour import auto_contrast, to_lab
 from mrfseg.features.texture import texture_contrast
 from mrfseg.jobs.regions.mapml import CONSTANTS, map_ml
 from mrfseg.metrics import region_scores
@@ -14,7 +14,7 @@ from mrfseg.resources import threads
 
 COLOURS = np.array([[200, 40, 40], [40, 160, 60], [50, 60, 200], [220, 210, 80], [90, 90, 90]])
 PHOTO = np.array(Image.fromarray(data.astronaut()).reduce(4))
-LAB, EVERYWHERE = to_lab(exposed(np.moveaxis(PHOTO, 2, 0))), np.ones(PHOTO.shape[:2], bool)
+LAB, EVERYWHERE = to_lab(auto_contrast(np.moveaxis(PHOTO, 2, 0))), np.ones(PHOTO.shape[:2], bool)
 every_method = pytest.mark.parametrize("method", ["merge", "mapml", "mapml-original"])
 
 

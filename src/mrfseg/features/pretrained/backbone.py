@@ -53,7 +53,7 @@ def load_backbone(
     Any other weights than those that the saved model was trained with are refused.
     """
     if source is None:
-        source = _spelt(trained_with) if trained_with else DEFAULT_BACKBONE
+        source = _full_name(trained_with) if trained_with else DEFAULT_BACKBONE
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"backbone must be a model's name or a folder, not {source!r}")
     if (folder := Path(source).expanduser()).is_dir():
@@ -62,13 +62,13 @@ def load_backbone(
         backbone = _from_hub(os.fspath(source))
     if trained_with and backbone.identity.sha256 != trained_with.sha256:
         raise InputError(
-            f"the model was trained with the backbone {_spelt(trained_with)}, and "
-            f"{_spelt(backbone.identity)} has other weights: use that backbone, or train again"
+            f"the model was trained with the backbone {_full_name(trained_with)}, and "
+            f"{_full_name(backbone.identity)} has other weights: use that backbone, or train again"
         )
     return backbone
 
 
-def _spelt(identity: Identity) -> str:
+def _full_name(identity: Identity) -> str:
     return f"{identity.name}@{identity.revision}" if identity.revision else identity.name
 
 

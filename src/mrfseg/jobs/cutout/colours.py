@@ -22,7 +22,7 @@ class ColourMixture(NamedTuple):
 
     @classmethod
     def fit(cls, picture: np.ndarray, chosen: np.ndarray, start: Self | None = None) -> Self:
-        """One step of hard EM on a sample of the chosen pixels, from `start` or from k-means.
+        """GrabCut's step of hard EM on a sample of the chosen pixels, from `start` or k-means.
 
         `picture` is `(C, *grid)`. If no pixel is chosen, the whole picture stands in.
         """

@@ -11,17 +11,17 @@ from mrfseg.features.contrast import edge_weights
 from mrfseg.features.filters import blur
 from mrfseg.features.resample import enlarged
 from mrfseg.jobs.cutout.colours import ColourClasses, ColourMixture
-from mrfseg.jobs.cutout.placement import WorkingCopy, attached, frame_of
+from mrfseg.jobs.cutout.placement import WorkingCopy, anchored_parts, frame_of
 from mrfseg.labelling import one_hot
 from mrfseg.loop import Progress, alternate
 from mrfseg.potts.graphcut import GraphCut
 
 _TOLERANCE = 0.002
-_LOYALTY = 5.0
+_COST_OF_CHANGE = 5.0  # For leaving the rough label, far from its outline.
 _INTERIOR = 0.8
 
 
-class Balance(NamedTuple):
+class EnergyWeights(NamedTuple):
     """How a cut weighs colours and edges against the costs of place."""
 
     smoothness: float = 6.0
@@ -42,29 +42,29 @@ class Start(NamedTuple):
     examples: np.ndarray
     """For each label, the pixels that teach its colours."""
     place_costs: np.ndarray
-    balance: Balance = Balance()
+    weights: EnergyWeights = EnergyWeights()
 
 
 def find(copy: WorkingCopy, start: Start, boxed: bool, progress: Progress | None) -> np.ndarray:
     """Alternate cuts with refits of the colours. If `boxed`, large parts need no stroke."""
-    balance, place_costs = start.balance, start.place_costs.copy()
-    place_costs[1:, frame_of(copy.shape)] += balance.frame_cost
+    weights, place_costs = start.weights, start.place_costs.copy()
+    place_costs[1:, frame_of(copy.shape)] += weights.frame_cost
     return alternate(
         copy.features,
-        _classes(copy, start.examples, place_costs, balance),
-        _prior(copy, balance),
+        _classes(copy, start.examples, place_costs, weights),
+        _prior(copy, weights),
         start.labels.astype(np.int32),
-        max_iter=balance.rounds,
+        max_iter=weights.rounds,
         tolerance=_TOLERANCE,
         relabel=lambda found: found._replace(
-            labels=attached(found.labels, copy.seeds == found.labels, boxed)
+            labels=anchored_parts(found.labels, copy.seeds == found.labels, boxed)
         ),
         progress=progress,
     ).labelling.labels
 
 
 def trace(
-    copy: WorkingCopy, rough: np.ndarray, count: int, boxed: bool, balance: Balance
+    copy: WorkingCopy, rough: np.ndarray, count: int, boxed: bool, weights: EnergyWeights
 ) -> np.ndarray:
     """Move the outlines of `rough` labels, from a smaller copy, onto the edges of this one."""
     seeds = copy.seeds
@@ -76,23 +76,25 @@ def trace(
         for label, near in enumerate(nearness)
     ])  # fmt: skip
     # Away from the rough outline, only overwhelming colour evidence wins, as that of a thin limb.
-    classes = _classes(copy, examples, _LOYALTY * np.square(np.square(1 - nearness)), balance)
-    traced = _prior(copy, balance).label(classes.costs(copy.features), labels).labels
-    return attached(traced, (traced == labels) & examples.any(0), boxed)
+    classes = _classes(
+        copy, examples, _COST_OF_CHANGE * np.square(np.square(1 - nearness)), weights
+    )
+    traced = _prior(copy, weights).label(classes.costs(copy.features), labels).labels
+    return anchored_parts(traced, (traced == labels) & examples.any(0), boxed)
 
 
 def _classes(
-    copy: WorkingCopy, examples: np.ndarray, place_costs: np.ndarray, balance: Balance
+    copy: WorkingCopy, examples: np.ndarray, place_costs: np.ndarray, weights: EnergyWeights
 ) -> ColourClasses:
     allowed = (copy.seeds < 0) | one_hot(copy.seeds, len(place_costs))
     return ColourClasses(
         [ColourMixture.fit(copy.features, chosen) for chosen in examples],
         np.where(allowed, place_costs.astype(np.float32, copy=False), np.float32("inf")),
-        balance.colour_weight,
-        balance.colour_cap,
+        weights.colour_weight,
+        weights.colour_cap,
     )
 
 
-def _prior(copy: WorkingCopy, balance: Balance) -> GraphCut:
-    full = {offset: balance.smoothness / copy.length(offset) for offset in copy.steps}
-    return GraphCut(copy.shape, edge_weights(copy.steps, full, balance.softness, floor=0.01))
+def _prior(copy: WorkingCopy, weights: EnergyWeights) -> GraphCut:
+    full = {offset: weights.smoothness / copy.length(offset) for offset in copy.steps}
+    return GraphCut(copy.shape, edge_weights(copy.steps, full, weights.softness, floor=0.01))

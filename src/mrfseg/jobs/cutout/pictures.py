@@ -6,15 +6,15 @@ from mrfseg.features.colour import stretch, to_lab, value_range
 from mrfseg.features.contrast import over_mean, squared_steps
 from mrfseg.features.filters import blur
 from mrfseg.features.pretrained import Backbone
-from mrfseg.features.resample import enlarged, filled, fitted, resized, shrunk_seeds
+from mrfseg.features.resample import enlarged, inpainted, resized, shape_with_pixels, shrunk_seeds
 from mrfseg.features.snapping import snap_to
 from mrfseg.features.texture import local_deviation
 from mrfseg.grid import neighbour_offsets
 from mrfseg.io.windows import Window
 from mrfseg.jobs.cutout import starts
 from mrfseg.jobs.cutout.cropping import closer_look, enclosed
-from mrfseg.jobs.cutout.cutting import Balance, find, trace
-from mrfseg.jobs.cutout.placement import WorkingCopy, holder_of_frame, outline_weakness
+from mrfseg.jobs.cutout.cutting import EnergyWeights, find, trace
+from mrfseg.jobs.cutout.placement import WorkingCopy, label_at_frame, outline_weakness
 from mrfseg.jobs.cutout.scores import patch_scores
 from mrfseg.jobs.cutout.subject import Subject
 from mrfseg.loop import Progress
@@ -25,7 +25,7 @@ _TRACING_PIXELS = 500_000
 _TEXTURE = 4.0
 _CLEAR_LEAD = 0.005
 _RIM, _CORE = 2.0, 0.9
-_TRACING = Balance(colour_cap=8.0)
+_TRACING = EnergyWeights(colour_cap=8.0)
 
 
 class _Pyramid:
@@ -33,8 +33,8 @@ class _Pyramid:
 
     def __init__(self, subject: Subject, seeds: np.ndarray) -> None:
         planes, mask, _ = self._subject = subject
-        medium = filled(*resized(planes, fitted(seeds.shape, _TRACING_PIXELS), mask))
-        small, _ = resized(medium, fitted(seeds.shape, _FINDING_PIXELS))
+        medium = inpainted(*resized(planes, shape_with_pixels(seeds.shape, _TRACING_PIXELS), mask))
+        small, _ = resized(medium, shape_with_pixels(seeds.shape, _FINDING_PIXELS))
         # A small object may be all that the range would clip.
         marked = small[:, shrunk_seeds(seeds, small.shape[1:]) >= 0]
         low, high = value_range(medium[:, ::2, ::2])
@@ -61,7 +61,7 @@ class _Pyramid:
 
 def background_of(subject: Subject, seeds: np.ndarray, count: int) -> int:
     """Which label of the seeds is the background's."""
-    return holder_of_frame(_Pyramid(subject, seeds).small, count)
+    return label_at_frame(_Pyramid(subject, seeds).small, count)
 
 
 def cut(

@@ -63,7 +63,7 @@ def remoteness(distances: np.ndarray) -> np.ndarray:
     return distances / (distances + np.where(distances == nearest, second, nearest))
 
 
-def holder_of_frame(copy: WorkingCopy, count: int) -> int:
+def label_at_frame(copy: WorkingCopy, count: int) -> int:
     """The label whose strokes are nearest to most of the frame."""
     distances = edge_distances(copy, one_hot(copy.seeds, count))
     return int(np.bincount(distances[:, frame_of(copy.shape)].argmin(0)).argmax())
@@ -79,8 +79,11 @@ def outline_weakness(copy: WorkingCopy, labels: np.ndarray) -> float:
     return float(np.exp(-steps / 2).mean()) if steps.size else 1.0
 
 
-def attached(labels: np.ndarray, anchors: np.ndarray, boxed: bool = False) -> np.ndarray:
-    """Parts of objects that hold no anchor join their surroundings. The background's are holes."""
+def anchored_parts(labels: np.ndarray, anchors: np.ndarray, boxed: bool = False) -> np.ndarray:
+    """The labels, once each part of an object that holds no anchor has joined its surroundings.
+
+    Parts of the background always stay, as holes. If `boxed`, so do large parts of objects.
+    """
     parts, count = connected(labels)
     kept = np.bincount(parts[anchors], minlength=count) > 0
     if boxed:

@@ -8,7 +8,7 @@ from mrfseg.features.pretrained import Backbone, Patches, patch_features, patch_
 from mrfseg.features.resample import Shape, shrunk_seeds
 from mrfseg.io.windows import Window, extent
 from mrfseg.jobs.cutout.cropping import snapped
-from mrfseg.jobs.cutout.placement import attached, frame_of
+from mrfseg.jobs.cutout.placement import anchored_parts, frame_of
 from mrfseg.jobs.cutout.subject import Subject
 from mrfseg.labelling import one_hot
 from mrfseg.windows import whole
@@ -54,7 +54,7 @@ def _scores(values: np.ndarray, seeds: np.ndarray, count: int) -> np.ndarray:
     weights = (marked / np.maximum(marked.sum(1, keepdims=True), 1)).sum(0)
     first = _ridge(vectors, targets, weights).reshape(-1, *seeds.shape)
     # Strokes miss much of the background. The frame shows more, except where an object reaches it.
-    objects = attached(((first.max(0) > _UNLIKE) | (seeds > 0)).astype(np.int32), seeds > 0)
+    objects = anchored_parts(((first.max(0) > _UNLIKE) | (seeds > 0)).astype(np.int32), seeds > 0)
     frame = (frame_of(seeds.shape) & (objects == 0)).ravel()
     return _ridge(vectors, targets, weights + _FRAME_WEIGHT * frame / max(frame.sum(), 1)).reshape(
         first.shape

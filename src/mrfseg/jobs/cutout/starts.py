@@ -9,41 +9,44 @@ import numpy as np
 
 from mrfseg.features.filters import blur
 from mrfseg.jobs.cutout.colours import ColourMixture, colour_costs
-from mrfseg.jobs.cutout.cutting import Balance, Start
+from mrfseg.jobs.cutout.cutting import EnergyWeights, Start
 from mrfseg.jobs.cutout.placement import WorkingCopy, edge_distances, frame_of, remoteness
 from mrfseg.labelling import one_hot
 
 _DISTANCE_COST = 2.5
 _REMOTE = 0.7  # The frame teaches the background's colours, unless it is this far from its strokes.
-_LIKELY = 0.16  # Depth times strangeness, above which a pixel in a box starts as object.
+_LIKELY = 0.16  # Depth times novelty, above which a pixel in a box starts as object.
 _CLEAR_ODDS, _SHALLOW = 0.5, 0.1
-_DISTRUST = 0.5
+_WHOLE_BOX_ODDS = 0.5  # The share of the usual log-odds that GrabCut's start keeps.
 _SURROUNDINGS = 6.0  # In pixels of the copy: a patch's score is also compared with these.
 
 
 class _Cues(NamedTuple):
-    """Seen from the background, an object has strange colours, and lies behind edges."""
+    """Seen from the background, an object has new colours, and lies behind edges."""
 
     outside: np.ndarray
     """The pixels that are taken for background."""
     distances: np.ndarray
-    strangeness: np.ndarray
+    """From each label's marks, along paths that pay for the edges they cross."""
+    novelty: np.ndarray
+    """From 0 to 1, how unlike the outside a pixel's colour is."""
     depth: np.ndarray
+    """From 0 to 1, how much edge parts a pixel from the outside."""
 
 
-class _Weights(NamedTuple):
+class _Logit(NamedTuple):
     """The log-odds of an object are a sum of its cues, each times one of these."""
 
     constant: float
     remoteness: float = 0
-    strangeness: float = 0
+    novelty: float = 0
     depth: float = 0
     score: float = 0
     clearest_score: float = np.inf
     prominence: float = 0
 
     def odds(self, cues: _Cues, scores: np.ndarray | None = None) -> np.ndarray:
-        odds = self.constant + self.strangeness * cues.strangeness + self.depth * cues.depth
+        odds = self.constant + self.novelty * cues.novelty + self.depth * cues.depth
         odds = odds + self.remoteness * remoteness(cues.distances)[1:]
         if scores is not None:
             odds += self.score * np.minimum(scores, self.clearest_score)
@@ -52,20 +55,22 @@ class _Weights(NamedTuple):
         return odds
 
 
-_BOX = _Weights(-1, depth=2)
-_BOX_AND_STROKES = _Weights(0.95, remoteness=-2.5, strangeness=1)
-_BOX_AND_STROKES_BALANCE = Balance(smoothness=7, softness=1.5, frame_cost=2, rounds=5)
-_SCORED_STROKES = _Weights(
+_BOX = _Logit(-1, depth=2)
+_BOX_AND_STROKES = _Logit(0.95, remoteness=-2.5, novelty=1)
+_BOX_AND_STROKES_WEIGHTS = EnergyWeights(smoothness=7, softness=1.5, frame_cost=2, rounds=5)
+_SCORED_STROKES = _Logit(
     -0.2,
     remoteness=-1.4,
-    strangeness=0.4,
+    novelty=0.4,
     depth=1.3,
     score=2.5,
     clearest_score=0.15,
     prominence=3.7,
 )
-_SCORED_BOX = _Weights(-0.9, strangeness=0.9, depth=1.7, score=2, prominence=3.4)
-_SCORED_BALANCE = Balance(smoothness=7, softness=0.9, colour_weight=0.75, frame_cost=2, rounds=3)
+_SCORED_BOX = _Logit(-0.9, novelty=0.9, depth=1.7, score=2, prominence=3.4)
+_SCORED_WEIGHTS = EnergyWeights(
+    smoothness=7, softness=0.9, colour_weight=0.75, frame_cost=2, rounds=3
+)
 _SCORED_LIKELY, _SCORED_UNLIKELY = -0.1, -1.3
 
 
@@ -81,14 +86,14 @@ def in_box(copy: WorkingCopy, count: int) -> Start:
     """The background's seeds closely surround the objects, of which one may have no stroke."""
     cues = _boxed_cues(copy, count)
     if (copy.seeds > 0).any():
-        odds, balance = _BOX_AND_STROKES.odds(cues), _BOX_AND_STROKES_BALANCE
+        odds, weights = _BOX_AND_STROKES.odds(cues), _BOX_AND_STROKES_WEIGHTS
         # Far from the stroke is not enough to teach the background: it may be another part.
         likely, unlikely = odds.max(0) > 0, (odds.max(0) < -_CLEAR_ODDS) & (cues.depth < _SHALLOW)
     else:
-        odds, balance = _BOX.odds(cues), Balance()
-        likely, unlikely = cues.depth * cues.strangeness > _LIKELY, frame_of(copy.shape)
+        odds, weights = _BOX.odds(cues), EnergyWeights()
+        likely, unlikely = cues.depth * cues.novelty > _LIKELY, frame_of(copy.shape)
     guess = likely * (1 + cues.distances[1:].argmin(0))
-    return from_odds(copy, odds, guess, cues.outside | unlikely, balance)
+    return from_odds(copy, odds, guess, cues.outside | unlikely, weights)
 
 
 def from_scores(copy: WorkingCopy, scores: np.ndarray, boxed: bool) -> Start:
@@ -101,23 +106,27 @@ def from_scores(copy: WorkingCopy, scores: np.ndarray, boxed: bool) -> Start:
         marked[0] |= frame_of(copy.shape) & (copy.seeds < 0) & (scores.max(0) < 0)
         odds = _SCORED_STROKES.odds(_cues(copy, marked), scores)
     guess = (odds.max(0) > _SCORED_LIKELY) * (1 + odds.argmax(0))
-    return from_odds(copy, odds, guess, odds.max(0) < _SCORED_UNLIKELY, _SCORED_BALANCE)
+    return from_odds(copy, odds, guess, odds.max(0) < _SCORED_UNLIKELY, _SCORED_WEIGHTS)
 
 
 def whole_box(copy: WorkingCopy, start: Start) -> Start:
     """GrabCut's start, with all of the box as object. It finds parts unlike the strokes."""
-    odds = -_DISTRUST * start.place_costs[1:]
-    return from_odds(copy, odds, 1 + odds.argmax(0), copy.seeds == 0, start.balance)
+    odds = -_WHOLE_BOX_ODDS * start.place_costs[1:]
+    return from_odds(copy, odds, 1 + odds.argmax(0), copy.seeds == 0, start.weights)
 
 
 def from_odds(
-    copy: WorkingCopy, odds: np.ndarray, guess: np.ndarray, unlikely: np.ndarray, balance: Balance
+    copy: WorkingCopy,
+    odds: np.ndarray,
+    guess: np.ndarray,
+    unlikely: np.ndarray,
+    weights: EnergyWeights,
 ) -> Start:
     """Start from each object's log-odds. Only `unlikely` pixels teach the background's colours."""
     labels = np.where(copy.seeds < 0, guess, copy.seeds)
     examples = one_hot(labels, 1 + len(odds))
     examples[0] &= unlikely | (copy.seeds == 0)
-    return Start(labels, examples, np.concatenate([np.zeros_like(odds[:1]), -odds]), balance)
+    return Start(labels, examples, np.concatenate([np.zeros_like(odds[:1]), -odds]), weights)
 
 
 def _boxed_cues(copy: WorkingCopy, count: int) -> _Cues:
@@ -130,9 +139,9 @@ def _cues(copy: WorkingCopy, marked: np.ndarray) -> _Cues:
     outside = marked[0] if marked[0].any() else frame_of(copy.shape)
     distances = edge_distances(copy, marked)
     costs = colour_costs([ColourMixture.fit(copy.features, outside)], copy.features)[0]
-    surprise = np.log1p(np.maximum(costs - np.median(costs[outside]), 0))
-    strangeness = _beyond_usual(blur(surprise, [1.0] * surprise.ndim), outside)
-    return _Cues(outside, distances, strangeness, _beyond_usual(distances[0], outside))
+    excess = np.log1p(np.maximum(costs - np.median(costs[outside]), 0))
+    novelty = _beyond_usual(blur(excess, [1.0] * excess.ndim), outside)
+    return _Cues(outside, distances, novelty, _beyond_usual(distances[0], outside))
 
 
 def _beyond_usual(values: np.ndarray, known: np.ndarray) -> np.ndarray:

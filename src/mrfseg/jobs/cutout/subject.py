@@ -1,6 +1,5 @@
 """The picture or volume that `cutout` works on, checked and brought to one form."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from mrfseg.errors import InputError
 from mrfseg.features.colour import false_colour
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Window
-from mrfseg.jobs.alpha import without_alpha
 from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene
+from mrfseg.jobs.picture import visible_part
 from mrfseg.resources import check_memory
 
 _MOST_COLOURS = 4
@@ -58,18 +57,9 @@ def scene_to_cut(
     if channel_axis is ... and not isinstance(image, Scan):
         channel_axis = _channel_axis(np.shape(image), hinted_ndim)
     scene = checked_scene(image, channel_axis, mask, spacing)
-    bands, inside = scene.bands, scene.mask
-    each = _BYTES_PER_PIXEL + 2 * len(bands) * bands[0].itemsize
-    check_memory(inside.size * each, f"cutting from an image of shape {inside.shape}")
-    # Reading a file has turned its transparency into the mask, so there a fourth band is data.
-    if inside.ndim == 2 and not isinstance(image, Scan):
-        bands, inside = without_alpha(bands, inside)
-    if bands[0].dtype.kind == "f" and bands[0].itemsize > 4:
-        for band in bands:
-            inside &= np.abs(band) <= np.finfo(np.float32).max
-    if not inside.any():
-        raise InputError("every pixel is masked, transparent or not a number")
-    return replace(scene, bands=bands, mask=inside).copied()
+    each = _BYTES_PER_PIXEL + 2 * len(scene.bands) * scene.bands[0].itemsize
+    check_memory(scene.mask.size * each, f"cutting from an image of shape {scene.mask.shape}")
+    return visible_part(scene, isinstance(image, Scan)).copied()
 
 
 def _channel_axis(shape: tuple[int, ...], hinted_ndim: int | None) -> int | None:

@@ -7,19 +7,19 @@ from mrfseg.features.pretrained import Backbone
 from mrfseg.features.resample import enlarged
 from mrfseg.io.windows import Window, extent
 from mrfseg.jobs.cutout.cropping import closer_look, enclosed
-from mrfseg.jobs.cutout.cutting import Balance, find, trace
-from mrfseg.jobs.cutout.placement import WorkingCopy, attached, holder_of_frame
+from mrfseg.jobs.cutout.cutting import EnergyWeights, find, trace
+from mrfseg.jobs.cutout.placement import WorkingCopy, anchored_parts, label_at_frame
 from mrfseg.jobs.cutout.scores import patch_scores
 from mrfseg.jobs.cutout.starts import from_odds
 from mrfseg.jobs.cutout.subject import Subject
-from mrfseg.jobs.cutout.voxels import Lens, heart_of_box, object_odds, working_copy
+from mrfseg.jobs.cutout.voxels import Preprocessing, core_of_box, object_odds, working_copy
 from mrfseg.loop import Progress
 from mrfseg.windows import bounding, corner_of, grown, relative, whole, widened
 
-_FINDING_LENS = Lens(voxels=80_000, knee=0.67, blur_share=1, texture_gain=5)
-_TRACING_LENS = Lens(voxels=1_000_000, knee=2.7, blur_share=0.6, texture_gain=0)
-_FINDING = Balance(smoothness=7, softness=1.65, colour_weight=0.5, frame_cost=0, rounds=1)
-_TRACING = Balance(smoothness=5.5, softness=1.65, colour_cap=4.5)
+_FINDING_COPY = Preprocessing(voxels=80_000, knee=0.67, blur_share=1, texture_gain=5)
+_TRACING_COPY = Preprocessing(voxels=1_000_000, knee=2.7, blur_share=0.6, texture_gain=0)
+_FINDING = EnergyWeights(smoothness=7, softness=1.65, colour_weight=0.5, frame_cost=0, rounds=1)
+_TRACING = EnergyWeights(smoothness=5.5, softness=1.65, colour_cap=4.5)
 _MOST_WIDENINGS = 2
 _STROKE_SAMPLE = 500
 _USUAL_GAP = 32  # In voxels: background strokes further off than this say little of a small object.
@@ -33,8 +33,8 @@ def background_of(subject: Subject, seeds: np.ndarray, count: int) -> int:
     """Which label of the seeds is the background's."""
     marks = bounding(seeds >= 0)
     window = _grown(marks, subject, _lengths(marks, subject).max() / 4)
-    lens = _FINDING_LENS._replace(voxels=_FINDING_LENS.voxels // 4)
-    return holder_of_frame(working_copy(subject.within(window), seeds[window], lens), count)
+    preprocessing = _FINDING_COPY._replace(voxels=_FINDING_COPY.voxels // 4)
+    return label_at_frame(working_copy(subject.within(window), seeds[window], preprocessing), count)
 
 
 def cut(
@@ -64,7 +64,7 @@ def _one_object(
     subject: Subject, seeds: np.ndarray, box: Window | None, backbone: Backbone | None
 ) -> tuple[Window, np.ndarray]:
     def found(window: Window, seeds: np.ndarray, backbone: Backbone | None = None) -> np.ndarray:
-        copy = working_copy(subject.within(window), seeds[window], _FINDING_LENS)
+        copy = working_copy(subject.within(window), seeds[window], _FINDING_COPY)
         odds = object_odds(copy)
         if backbone:
             odds += _SCORE_WEIGHT * patch_scores(subject, backbone, seeds, 2, window, copy.shape)[0]
@@ -81,13 +81,13 @@ def _one_object(
         window = _around_strokes(subject, seeds)
         rough = found(window, seeds)
         for _ in range(_MOST_WIDENINGS):
-            if (wider := _past_walls(window, rough, seeds.shape)) != window:
+            if (wider := _grown_where_reached(window, rough, seeds.shape)) != window:
                 window, rough = wider, found(wider, seeds)
         if closer := closer_look(rough, extent(window)):
             window, seeds = enclosed(seeds, relative(closer, [-span.start for span in window]))
         if closer or backbone:
             rough = found(window, seeds, backbone)
-    copy = working_copy(subject.within(window), seeds[window], _TRACING_LENS)
+    copy = working_copy(subject.within(window), seeds[window], _TRACING_COPY)
     inside = trace(copy, rough, 2, False, _TRACING).astype(np.float32)
     return window, enlarged(inside, extent(window)) > 0.5
 
@@ -104,7 +104,7 @@ def _without_leaks(copy: WorkingCopy, odds: np.ndarray) -> np.ndarray:
         return first
     depth = distance_to_outside(first > 0, copy.spacing)
     neck = _NECK * float(np.percentile(depth[own], 75))
-    body = attached(((depth > neck) | own).astype(np.int32), own)
+    body = anchored_parts(((depth > neck) | own).astype(np.int32), own)
     beyond = distance_to_outside(body == 0, copy.spacing) - neck
     return found(odds - (beyond - 1).clip(0, _LEAK_COST), first * (beyond < 1.5))
 
@@ -116,9 +116,9 @@ def _stand_in_stroke(
     guess = seeds[window].copy()
     middle = grown(box, [-(2 * size // 5) for size in extent(box)], box)
     guess[relative(middle, corner_of(window))] = 1
-    lens = _FINDING_LENS._replace(texture_gain=0)
-    heart = heart_of_box(working_copy(subject.within(window), guess, lens))
-    return (enlarged(heart.astype(np.int32), guess.shape) > 0) & (seeds[window] < 0)
+    preprocessing = _FINDING_COPY._replace(texture_gain=0)
+    core = core_of_box(working_copy(subject.within(window), guess, preprocessing))
+    return (enlarged(core.astype(np.int32), guess.shape) > 0) & (seeds[window] < 0)
 
 
 def _around_strokes(subject: Subject, seeds: np.ndarray) -> Window:
@@ -138,7 +138,7 @@ def _around_strokes(subject: Subject, seeds: np.ndarray) -> Window:
     )
 
 
-def _past_walls(window: Window, rough: np.ndarray, shape: tuple[int, ...]) -> Window:
+def _grown_where_reached(window: Window, rough: np.ndarray, shape: tuple[int, ...]) -> Window:
     """The window, grown on each side that the object reaches."""
     sides = zip(
         window, widened(window, shape, 0.5, 1), bounding(rough > 0), rough.shape, strict=True

@@ -11,7 +11,7 @@ from mrfseg.errors import InputError
 from mrfseg.io.aligning import laid_on
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.inputs import checked_spacing, real_array, stays_unread
+from mrfseg.jobs.inputs import real_array, stays_unread, with_spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +91,7 @@ def checked_inputs(
         image = replace(image, channel_axis=_channel_axis(image, shape))
     if geometry.shape != shape:
         geometry = Geometry(shape, "ZYX"[-len(shape) :], bare=True)
-    if (steps := checked_spacing(spacing, len(shape))) and steps != geometry.spacing:
-        by_axis = dict(zip(geometry.axes, steps, strict=True))
-        geometry = replace(geometry, steps=by_axis, unit=None, pixel_area=None)
-    return ObjectInputs(classes, image, geometry, label)
+    return ObjectInputs(classes, image, with_spacing(geometry, spacing), label)
 
 
 def _as_scan(given: Any, name: str) -> Scan:

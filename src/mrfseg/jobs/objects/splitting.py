@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from mrfseg.compiled import Pointer, flat, inlined, kernel
-from mrfseg.components import connected
+from mrfseg.compiled import flat, kernel
+from mrfseg.components import connected, root
 from mrfseg.distance import distance_to_outside
 from mrfseg.resources import in_parallel
 
@@ -65,13 +65,13 @@ def _pieces(objects: np.ndarray, steps: np.ndarray) -> np.ndarray:
         for at in range(0, objects.size, _PIXELS_PER_TASK)
     ]
     in_parallel(lambda span: _step_up(objects, radii, offsets, lengths, peaks, *span), spans)
-    _follow_to_tops(peaks)
+    _point_at_roots(peaks)
     saddles = np.vstack(
         in_parallel(lambda span: _saddles(objects, peaks, offsets[offsets > 0], *span), spans)
     )
     order = np.argsort(-np.minimum(*radii.ravel()[saddles.T]), kind="stable")
     _join_across(saddles[order], radii, peaks, _NECK_SHARE, _NECK_PIXELS * steps.max() ** 0.5)
-    _follow_to_tops(peaks)
+    _point_at_roots(peaks)
     return peaks
 
 
@@ -83,14 +83,6 @@ def _offsets(
     moves = moves[np.abs(moves).sum(axis=1) == 1] if faces_only else moves
     strides = np.cumprod([1, *shape[:0:-1]])[::-1]
     return moves @ strides, np.linalg.norm(moves * steps, axis=1)
-
-
-@inlined
-def _top(parent: Pointer, pixel: int) -> int:
-    while parent[pixel] != pixel:
-        parent[pixel] = parent[parent[pixel]]
-        pixel = parent[pixel]
-    return pixel
 
 
 @kernel
@@ -130,10 +122,10 @@ def _step_up(
 
 
 @kernel
-def _follow_to_tops(parents: np.ndarray) -> None:
+def _point_at_roots(parents: np.ndarray) -> None:
     parent = flat(parents)
     for pixel in range(parents.size):
-        parent[pixel] = _top(parent, parent[pixel])
+        parent[pixel] = root(parent, parent[pixel])
 
 
 @kernel
@@ -161,7 +153,7 @@ def _join_across(
     radius, parent = flat(radii), flat(peaks)
     for index in range(len(saddles)):
         one, other = saddles[index, 0], saddles[index, 1]
-        low, high = _top(parent, one), _top(parent, other)
+        low, high = root(parent, one), root(parent, other)
         if radius[low] > radius[high]:
             low, high = high, low
         if min(radius[one], radius[other]) >= share * radius[low] - roughness:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.jobs.refine.sample import Rows, Sample
 from mrfseg.jobs.refine.smoothing import Neighbourhood
-from mrfseg.jobs.refine.symptoms import Rows, Sample
 
 _LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48])
 _POWER, _NOISE_MARGIN, _SHARP_PEAK = 2.65, 1.1, 2.6
@@ -58,14 +58,14 @@ def _equalised(bands: np.ndarray) -> np.ndarray:
 
 
 def _blur_width(planes: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> float:
-    """Likewise for any planes, on rows whose `labels` are -1 where masked.
+    """The stride that would make planes this smooth, on rows whose `labels` are -1 where masked.
 
     Over a distance h, the mean squared second difference grows as h cubed or faster within a blur's
     width, and as h or slower beyond it. White noise adds the same at every distance.
     """
     totals, triples = np.zeros((2, len(_LAGS)))
     for values, each in zip(planes, labels, strict=True):
-        _add_bends(
+        _add_second_differences(
             np.ascontiguousarray(values, np.float32),
             np.ascontiguousarray(each),
             _LAGS,
@@ -82,7 +82,7 @@ def _blur_width(planes: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> f
 
 
 @kernel
-def _add_bends(
+def _add_second_differences(
     planes: np.ndarray,
     labels: np.ndarray,
     lags: np.ndarray,

@@ -11,15 +11,15 @@ import numpy as np
 from mrfseg.jobs.refine.speckle import Speckle, in_blocks, island_share, measure_speckle, roughness
 from mrfseg.labelling import likeliest
 
-DOUBT = 0.02
+PROBABILITY_FLOOR = 0.02
 """Added to each probability: a forest's zero means "no vote", not "impossible"."""
 
-_LEAD_SAMPLE = 8192
+_MARGIN_SAMPLE = 8192
 
 
 class Despeckling(NamedTuple):
-    quarter: float
-    """A quarter of the weights around one pixel, in nats."""
+    beta: float
+    """In nats, as it would be with four neighbours."""
     offsets: np.ndarray
     """What to add to each class's costs."""
     whiteness: float
@@ -32,11 +32,11 @@ class Despeckling(NamedTuple):
         blocks = in_blocks(labels, ndim, -1)
         speckle = measure_speckle(blocks)
         if not (noise := _noise_level(speckle, blocks)):
-            return cls(_bearable_strength(speckle), np.zeros(len(planes)), 0)
-        offsets, lead = _offsets_and_lead(in_blocks(planes, ndim, 0), blocks, noise)
-        needed = _needed_strength(speckle, blocks, lead)
-        quarter = (1 - noise) * _bearable_strength(speckle) + noise * needed
-        return cls(quarter, offsets, _whiteness(speckle))
+            return cls(_harmless_beta(speckle), np.zeros(len(planes)), 0)
+        offsets, margin = _offsets_and_margin(in_blocks(planes, ndim, 0), blocks, noise)
+        needed = _needed_beta(speckle, blocks, margin)
+        beta = (1 - noise) * _harmless_beta(speckle) + noise * needed
+        return cls(beta, offsets, _whiteness(speckle))
 
 
 def _whiteness(speckle: Speckle) -> float:
@@ -58,14 +58,14 @@ def _noise_level(speckle: Speckle, labels: np.ndarray) -> float:
     return max(white, min(speckled, islands))
 
 
-def _bearable_strength(speckle: Speckle) -> float:
-    """Without noise: a quarter of the weights around a pixel that structures this fine can bear."""
+def _harmless_beta(speckle: Speckle) -> float:
+    """Without noise: the most that structures this fine can bear."""
     most = min(max(-0.65 * math.log(1.8 * max(speckle.density, 1e-3)), 0.1), 1.15)
     # And none of that, unless there are specks to remove.
     return most * _ramp(speckle.specks, 0.025, 0.07)
 
 
-def _needed_strength(speckle: Speckle, labels: np.ndarray, lead: float) -> float:
+def _needed_beta(speckle: Speckle, labels: np.ndarray, margin: float) -> float:
     """With noise: enough for the neighbours to outvote a pixel of the usual confidence."""
     ndim = labels.ndim - 1
     # Unless the noise is heavy, some roughness is thin structure, and volumes have more of that.
@@ -75,10 +75,10 @@ def _needed_strength(speckle: Speckle, labels: np.ndarray, lead: float) -> float
     clumping = min(
         unexplained, _ramp(speckle.specks, 0.47, 0.42), _ramp(speckle.density, 0.28, 0.35)
     )
-    return (1.2 - relief) * (1 + 0.35 * clumping) * math.sqrt(lead)
+    return (1.2 - relief) * (1 + 0.35 * clumping) * math.sqrt(margin)
 
 
-def _offsets_and_lead(
+def _offsets_and_margin(
     planes: np.ndarray, labels: np.ndarray, noise: float
 ) -> tuple[np.ndarray, float]:
     """What to add to each class's costs, and the mean lead of the best class, in nats.
@@ -91,11 +91,15 @@ def _offsets_and_lead(
     sample = planes[:, used & mixed_blocks]
     if not sample.size:
         return np.zeros(len(sample)), 0
-    expected = sample.mean(1, dtype=float) + DOUBT
-    picked = np.bincount(likeliest(sample), minlength=len(sample)) / sample.shape[1] + DOUBT
+    expected = sample.mean(1, dtype=float) + PROBABILITY_FLOOR
+    picked = (
+        np.bincount(likeliest(sample), minlength=len(sample)) / sample.shape[1] + PROBABILITY_FLOOR
+    )
     lost = np.log(picked / expected)
     offsets = noise * np.maximum(lost - lost.max(), np.log(expected / expected.max()))
-    scores = np.sort(np.log(sample[:, :: sample.shape[1] // _LEAD_SAMPLE | 1].T + DOUBT) - offsets)
+    scores = np.sort(
+        np.log(sample[:, :: sample.shape[1] // _MARGIN_SAMPLE | 1].T + PROBABILITY_FLOOR) - offsets
+    )
     return offsets, float(np.mean(scores[:, -1] - scores[:, -2]))
 
 

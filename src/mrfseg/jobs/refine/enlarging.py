@@ -32,7 +32,7 @@ def strides_between(
     return tuple(ratios.tolist())
 
 
-def enlarged(array: Any, grid: Shape, strides: tuple[float, ...]) -> Any:
+def repeated_on(array: Any, grid: Shape, strides: tuple[float, ...]) -> Any:
     """A NumPy, Dask or `Lazy` array with each cell repeated over its pixels, and still unread."""
     cells = tuple(
         ((np.arange(length) + 0.5) / stride).astype(int).clip(0, count - 1)

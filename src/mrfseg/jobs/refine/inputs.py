@@ -22,7 +22,7 @@ from mrfseg.jobs.inputs import (
     whole_codes,
     with_last_axis,
 )
-from mrfseg.jobs.refine.enlarging import enlarged, strides_between
+from mrfseg.jobs.refine.enlarging import repeated_on, strides_between
 from mrfseg.jobs.refine.probabilities import finite_planes, has_class_axis
 from mrfseg.jobs.refine.smoothing import Neighbourhood
 
@@ -48,7 +48,7 @@ class Request:
     """All that was asked for, apart from the arrays."""
 
     pattern: Scan
-    """The image without its pixels; or, if there is none, the probabilities."""
+    """The image's geometry and bands, without its pixels; or else the probabilities'."""
     beta: float | None
     strides: tuple[float, ...] | None
     """The side of the probabilities' cells along each axis, if it is known."""
@@ -116,7 +116,7 @@ def checked_request(
     if cells != grid:
         strides = strides_between(cells, grid, strides)
         for name in arrays.keys() & {"probabilities", "valid"}:
-            arrays[name] = enlarged(arrays[name], grid, strides)
+            arrays[name] = repeated_on(arrays[name], grid, strides)
     elif scan.spacing is None and own.spacing:
         scan = as_scan(scan, spacing=own.spacing)
     for name in arrays.keys() & {"mask", "seeds"}:

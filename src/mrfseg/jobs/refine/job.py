@@ -73,7 +73,7 @@ def refine(request: Request, arrays: Arrays) -> Refinement:
         raise InputError(NOTHING_LEFT)
     plan = Plan.of(survey, request)
     count, grid = len(plan.classes), request.grid
-    if plan.form.codes:
+    if plan.encoding.codes:
         needed = math.prod(grid) * pixel_bytes(0, count)
         check_memory(needed, f"refining {count} classes on a grid of shape {grid}")
     scene = pixels.scene.copied()

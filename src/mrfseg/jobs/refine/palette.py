@@ -1,4 +1,4 @@
-"""An image's bands as a few colours, and tables over those colours and over cells of its grid."""
+"""An image's bands as a few colours, and a bilateral grid over those colours and coarse cells."""
 
 import itertools
 import math
@@ -43,7 +43,7 @@ class Palette(NamedTuple):
         return cls(
             mean,
             projection,
-            _spread_colours(coordinates, np.random.default_rng(0).random(_COLOURS)),
+            _kmeans_plus_plus(coordinates, np.random.default_rng(0).random(_COLOURS)),
         )
 
     def coordinates(self, bands: Sequence[np.ndarray], inside: np.ndarray) -> np.ndarray:
@@ -72,7 +72,9 @@ class Palette(NamedTuple):
         return (1 + squares / np.float32(_ALIKE**2)) ** -3
 
 
-def tallied(planes: np.ndarray, colours: np.ndarray, count: int, cell: Sequence[int]) -> np.ndarray:
+def splatted(
+    planes: np.ndarray, colours: np.ndarray, count: int, cell: Sequence[int]
+) -> np.ndarray:
     """Shape `(K, *nodes, count)`: sums of the planes by the nearest node and by colour.
 
     Nodes lie at multiples of `cell`, up to the first at or past the end.
@@ -85,8 +87,8 @@ def tallied(planes: np.ndarray, colours: np.ndarray, count: int, cell: Sequence[
     return np.array(sums, np.float32).reshape(len(planes), *nodes, count)
 
 
-def looked_up(table: np.ndarray, colours: np.ndarray, cell: Sequence[int]) -> np.ndarray:
-    """Shape `(K, *grid)`: a `tallied` table at each pixel's colour, interpolated between nodes."""
+def sliced(table: np.ndarray, colours: np.ndarray, cell: Sequence[int]) -> np.ndarray:
+    """Shape `(K, *grid)`: a `splatted` table at each pixel's colour, interpolated between nodes."""
     nodes, grid = table.shape[1:-1], colours.shape
     # For each row of pixels: the rows of nodes around it, and their shares.
     sides = []
@@ -161,7 +163,7 @@ def _nearest(
 
 
 @kernel
-def _spread_colours(points: np.ndarray, draws: np.ndarray) -> np.ndarray:
+def _kmeans_plus_plus(points: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Points drawn in turn, each as likely as it is far from those before, as k-means++ starts."""
     size = points.shape[1]
     point = flat(points)

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.jobs.refine.coarseness import Coarseness, blur_of, estimated_coarseness
 from mrfseg.jobs.refine.inputs import Pixels, Request
-from mrfseg.jobs.refine.probabilities import Form
+from mrfseg.jobs.refine.probabilities import Encoding
+from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.sharpening import Sharpening
 from mrfseg.jobs.refine.smoothing import Evidence, Smoothing
 from mrfseg.jobs.refine.strength import strength_for
 from mrfseg.jobs.refine.survey import Survey, window_sides
-from mrfseg.jobs.refine.symptoms import Sample
 from mrfseg.labelling import likeliest
 from mrfseg.sampling import SAMPLE_PIXELS
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    form: Form
+    encoding: Encoding
     classes: np.ndarray
     """The label of each plane."""
     sharpening: Sharpening | None
@@ -39,19 +39,21 @@ class Plan:
 
     @classmethod
     def of(cls, survey: Survey, request: Request) -> Self:
-        form, classes = _form_and_classes(survey, request)
-        sample, neighbourhood = sample_of(survey, form), request.neighbourhood
+        encoding, classes = _encoding_and_classes(survey, request)
+        sample, neighbourhood = sample_of(survey, encoding), request.neighbourhood
         if coarseness := coarseness_of(sample, request):
             sharpening = Sharpening.of(sample, coarseness, neighbourhood.fine_axes)
             stride = max(coarseness.strides)
             smoothing = Smoothing.after_sharpening(sample, neighbourhood, stride, request.beta)
-            return cls(form, classes, sharpening, smoothing)
+            return cls(encoding, classes, sharpening, smoothing)
         if request.beta is not None:
             return cls(
-                form, classes, None, Smoothing.with_beta(sample, neighbourhood, request.beta)
+                encoding, classes, None, Smoothing.with_beta(sample, neighbourhood, request.beta)
             )
         strength = strength_for(sample)
-        return cls(form, classes, None, Smoothing.with_strength(sample, neighbourhood, strength))
+        return cls(
+            encoding, classes, None, Smoothing.with_strength(sample, neighbourhood, strength)
+        )
 
     @property
     def reach(self) -> int:
@@ -61,7 +63,7 @@ class Plan:
     def applied(self, pixels: Pixels, origin: tuple[int, ...]) -> Outcome:
         """To the part of the image that begins at `origin`. It overwrites the pixels' values."""
         scene, seeds = pixels.scene, None
-        planes, inside = self.form.planes(pixels.values, scene.mask)
+        planes, inside = self.encoding.planes(pixels.values, scene.mask)
         if scene.seeds is not None:
             seeds = np.full(inside.shape, -1, np.int32)
             for index, code in enumerate(self.classes.tolist()):
@@ -91,12 +93,12 @@ def surveyed(pixels: Pixels, request: Request, origin: tuple[int, ...]) -> Surve
     return Survey.of(values, scene.mask, scene.bands, scene.seeds, sides, origin, is_sampled)
 
 
-def sample_of(survey: Survey, form: Form) -> Sample:
+def sample_of(survey: Survey, encoding: Encoding) -> Sample:
     """Without the axes along which the windows are single pixels, unless all are."""
     count, *sides = survey.inside.shape
     shape = (count, *([side for side in sides if side > 1] or [1]))
     values, bands = (each.reshape(len(each), *shape) for each in (survey.values, survey.bands))
-    return Sample(*form.planes(values.copy(), survey.inside.reshape(shape)), bands)
+    return Sample(*encoding.planes(values.copy(), survey.inside.reshape(shape)), bands)
 
 
 def coarseness_of(sample: Sample, request: Request) -> Coarseness | None:
@@ -110,24 +112,24 @@ def coarseness_of(sample: Sample, request: Request) -> Coarseness | None:
     return Coarseness(strides, request.is_enlarged or blur_of(sample) < max(strides) / 3)
 
 
-def _form_and_classes(survey: Survey, request: Request) -> tuple[Form, np.ndarray]:
-    form, seeded = Form.of(survey, request.is_fractional), survey.seed_codes
-    if form.codes:
+def _encoding_and_classes(survey: Survey, request: Request) -> tuple[Encoding, np.ndarray]:
+    encoding, seeded = Encoding.of(survey, request.is_fractional), survey.seed_codes
+    if encoding.codes:
         # Seeds may bring a class that the map lacks.
         listed = seeded if request.classes is None else _checked_classes(request.classes, None)
-        codes = _checked_classes(np.unique([*form.codes, *seeded, *listed]), None)
-        return Form(codes=tuple(codes.tolist())), codes
+        codes = _checked_classes(np.unique([*encoding.codes, *seeded, *listed]), None)
+        return Encoding(codes=tuple(codes.tolist())), codes
     count = max(len(survey.values), 2)
     given = np.arange(1, count + 1) if request.classes is None else request.classes
     codes = _checked_classes(given, count)
     if len(unknown := np.setdiff1d(seeded, codes)):
         if request.classes is None and len(seeded) == count:
-            return form, _checked_classes(seeded, count)
+            return encoding, _checked_classes(seeded, count)
         raise InputError(
             f"the seeds hold {unknown[0]}, but the planes' classes are {codes.tolist()}: "
             "give each plane's label with classes= (--classes)"
         )
-    return form, codes
+    return encoding, codes
 
 
 def _checked_classes(classes: ArrayLike, count: int | None) -> np.ndarray:

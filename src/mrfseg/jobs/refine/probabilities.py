@@ -41,7 +41,7 @@ def has_class_axis(values: np.ndarray, is_on_grid: bool | None) -> bool:
     return True
 
 
-class Form(NamedTuple):
+class Encoding(NamedTuple):
     """How stored values stand for probabilities."""
 
     certainty: float = 1

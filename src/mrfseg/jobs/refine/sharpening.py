@@ -16,10 +16,10 @@ import numpy as np
 from mrfseg.features.filters import blur
 from mrfseg.jobs.network import Network, fitted
 from mrfseg.jobs.refine.coarseness import Coarseness
-from mrfseg.jobs.refine.palette import Palette, looked_up, tallied
+from mrfseg.jobs.refine.palette import Palette, sliced, splatted
+from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.smoothing import Evidence
 from mrfseg.jobs.refine.spreading import spread
-from mrfseg.jobs.refine.symptoms import Sample
 from mrfseg.labelling import softmax
 from mrfseg.resources import in_parallel
 from mrfseg.sampling import spread_out, values_at
@@ -140,7 +140,7 @@ class Rounds:
 
         def by_colour() -> Cues:
             tables = self._colour_tables(self.colours)
-            return {name: looked_up(table, self.colours, cell) for name, table in tables.items()}
+            return {name: sliced(table, self.colours, cell) for name, table in tables.items()}
 
         def by_place() -> Cues:
             cues = self._by_place(self.belief)
@@ -165,14 +165,14 @@ class Rounds:
             "log_given": _log(_shares(self.given)),
         }
         by_colour = self._colour_tables(colours[np.ix_(*samples)])
-        logits = looked_up(_weighed(by_colour, weights), colours, self.settings.cell)
-        logits += looked_up(_weighed(by_place, weights)[..., None], np.zeros_like(colours), steps)
+        logits = sliced(_weighed(by_colour, weights), colours, self.settings.cell)
+        logits += sliced(_weighed(by_place, weights)[..., None], np.zeros_like(colours), steps)
         return logits
 
     def _colour_tables(self, colours: np.ndarray) -> Cues:
         """Each class's share of each colour, near and far."""
         cell = [self.settings.samples_per_cell] * colours.ndim
-        counts = tallied(self.belief, colours, len(self.likeness), cell) @ self.likeness
+        counts = splatted(self.belief, colours, len(self.likeness), cell) @ self.likeness
         near, far = (_blurred_table(counts, width) for width in (_NEAR, _FAR))
         return {"colour_near": _log(_shares(near)), "colour_far": _log(_shares(far))}
 

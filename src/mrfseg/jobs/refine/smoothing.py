@@ -12,13 +12,13 @@ from mrfseg.features.contrast import edge_weights, squared_steps
 from mrfseg.features.filters import blur
 from mrfseg.grid import Offset, neighbour_offsets
 from mrfseg.jobs.refine import lines
-from mrfseg.jobs.refine.despeckling import DOUBT
-from mrfseg.jobs.refine.symptoms import Sample, margins_of
+from mrfseg.jobs.refine.despeckling import PROBABILITY_FLOOR
+from mrfseg.jobs.refine.sample import Sample, margins_of
 from mrfseg.labelling import along_classes, likeliest, one_hot, softmax
 from mrfseg.potts.graphcut import GraphCut
 
 _THICK = 2.5
-_QUARTER_PER_STRIDE, _SHARPENED_CONTRAST = 1.0, 2.1
+_BETA_PER_STRIDE, _SHARPENED_CONTRAST = 1.0, 2.1
 _VOTE_WIDTH, _MOST_VOTE = 1.5, 4.0
 
 
@@ -44,8 +44,8 @@ class Neighbourhood(NamedTuple):
         return cls(tuple(sizes.tolist()), tuple(fine_axes.tolist()), closeness)
 
     @property
-    def quarter(self) -> float:
-        """A quarter of the shares around one pixel."""
+    def pull(self) -> float:
+        """The total weight of a pixel's neighbours, where that of four nearest ones is 1."""
         return sum(self.closeness.values()) / 2
 
 
@@ -70,7 +70,7 @@ class Smoothing:
     edge_scales: tuple[float, ...]
     """For each band, one over the step that makes an edge. Empty without a useful image."""
     weight_on_edges: float = 0.1
-    doubt: float = DOUBT
+    doubt: float = PROBABILITY_FLOOR
     """Added to each probability."""
     shortest_line: int = 0
     """Lines of this many pixels are held fixed, unless it is 0."""
@@ -85,7 +85,9 @@ class Smoothing:
     @classmethod
     def with_strength(cls, sample: Sample, neighbourhood: Neighbourhood, strength: float) -> Self:
         """At a strength from `strength_for`, and holding lines fixed."""
-        plain = cls.with_beta(sample, neighbourhood, strength * sample.lead / neighbourhood.quarter)
+        plain = cls.with_beta(
+            sample, neighbourhood, strength * sample.usual_margin / neighbourhood.pull
+        )
         return replace(plain, shortest_line=sample.shortest_line, line_margin=sample.line_margin)
 
     @classmethod
@@ -98,7 +100,7 @@ class Smoothing:
             at: near for at, near in neighbourhood.closeness.items() if sum(map(abs, at)) == 1
         }
         neighbourhood = neighbourhood._replace(closeness=straight)
-        beta = _QUARTER_PER_STRIDE * stride / neighbourhood.quarter if beta is None else float(beta)
+        beta = _BETA_PER_STRIDE * stride / neighbourhood.pull if beta is None else float(beta)
         scales = tuple(_SHARPENED_CONTRAST * scale for scale in sample.edge_scales)
         return cls(neighbourhood, beta, (0,) * len(sample.planes), scales, 0.01, 1e-4)
 
@@ -117,7 +119,7 @@ class Smoothing:
         kept = np.flatnonzero(planes.reshape(len(planes), -1).any(1) | (seeds is not None))
         if held is not None and held.any():
             # More than all its neighbours can outweigh.
-            costs[start[held], *np.nonzero(held)] -= np.ptp(costs) + 5 * self._quarter
+            costs[start[held], *np.nonzero(held)] -= np.ptp(costs) + 5 * self._equivalent_beta
         weights: dict = self.neighbourhood.closeness
         if self.edge_scales:
             scaled = (
@@ -142,7 +144,7 @@ class Smoothing:
         chosen = one_hot(labels, len(planes))
         if self.beta:
             widths = [_VOTE_WIDTH / size for size in self.neighbourhood.sizes]
-            vote = blur(chosen, widths) * np.float32(min(4 * self._quarter, _MOST_VOTE))
+            vote = blur(chosen, widths) * np.float32(min(4 * self._equivalent_beta, _MOST_VOTE))
             logits = vote - self._costs(planes)
             planes = softmax(np.where(chosen, logits.max(0) + np.float32(1e-3), logits))
         if seeds is not None:
@@ -150,8 +152,9 @@ class Smoothing:
         return planes * inside
 
     @property
-    def _quarter(self) -> float:
-        return self.beta * self.neighbourhood.quarter
+    def _equivalent_beta(self) -> float:
+        """The beta that would pull as hard among four nearest neighbours."""
+        return self.beta * self.neighbourhood.pull
 
     def _costs(self, planes: np.ndarray) -> np.ndarray:
         offsets = along_classes(self.offsets, planes.ndim - 1)

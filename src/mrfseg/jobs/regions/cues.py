@@ -35,7 +35,7 @@ def boundary_scores(graph: RegionGraph, weights: dict[str, float] = WEIGHTS) -> 
 
 
 def cues(graph: RegionGraph) -> dict[str, np.ndarray]:
-    """A value of each cue for each boundary of a graph from `measure`, merged or not."""
+    """A value of each cue for each boundary of a graph from `region_graph`, merged or not."""
     ends, sums = graph.ends, graph.region_sums
     lengths, areas = graph.boundary_sums[:, 0], sums[:, AREA]
     lightness, chroma, hue, texture, hue_clutter, texture_clutter = (

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.components import connected
 
 _DWARFED = 20  # A region this many times larger may take several others in one round.
 _CANDIDATES_PER_REGION = 0.8  # More would make fewer rounds, and a less greedy order.
@@ -54,6 +55,11 @@ def merge(
         owners, count = _pair_off(candidates, graph.region_sums, count - fewest, patient)
         graph, final_owners = graph.contracted(owners, count), owners.take(final_owners)
     return final_owners
+
+
+def extra_islands(inside: np.ndarray) -> int:
+    """The parts of a mask beyond the first. They cannot merge, so they must not use up a count."""
+    return 0 if inside.all() else connected(inside.astype(np.int32) - 1)[1] - 1
 
 
 def add_pixels(planes: Iterable[np.ndarray], regions: np.ndarray, count: int) -> np.ndarray:

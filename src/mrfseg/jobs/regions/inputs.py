@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from mrfseg import checks
 from mrfseg.errors import InputError
 from mrfseg.io.scan import Scan
-from mrfseg.jobs.alpha import without_alpha
 from mrfseg.jobs.inputs import ChannelAxis, Scene, checked_scene
+from mrfseg.jobs.picture import visible_part
 
 _MAP_ML_SETTINGS = {"n_labels", "constants", "smoothness", "max_iter", "rng"}
 _SETTINGS = {
@@ -41,25 +41,17 @@ def checked_picture(
                 "pass channel_axis=0, or -1 if it has"
             )
     scene = checked_scene(image, channel_axis, mask)
-    bands, inside = scene.bands, scene.mask
-    if inside.ndim != 2:
+    if scene.mask.ndim != 2:
         raise InputError(
-            f"regions needs one picture, not a volume of shape {inside.shape}: choose a slice, "
-            "name its axis of bands (--channel-axis, channel_axis=), or use segment"
+            f"regions needs one picture, not a volume of shape {scene.mask.shape}: choose a "
+            "slice, name its axis of bands (--channel-axis, channel_axis=), or use segment"
         )
-    # Reading has already turned a file's transparency into its mask.
-    if not isinstance(image, Scan):
-        bands, inside = without_alpha(bands, inside)
+    scene = visible_part(scene, isinstance(image, Scan))
     with np.errstate(over="ignore"):
-        planes = np.array(bands, np.float32)
-    if bands[0].dtype.kind == "f":  # A wider float may have overflowed.
-        inside &= np.isfinite(planes).all(0)
-    if not inside.any():
-        raise InputError("every pixel is masked, transparent or not a number")
+        planes, inside = np.array(scene.bands, np.float32), scene.mask
     if not inside.all():
         np.copyto(planes, 0, where=~inside)
-    scene = replace(scene, bands=list(planes), mask=inside)
-    return Picture(planes, None if inside.all() else inside, scene)
+    return Picture(planes, None if inside.all() else inside, replace(scene, bands=list(planes)))
 
 
 def chosen_method(method: str | None, picture: Picture, settings: dict) -> str:

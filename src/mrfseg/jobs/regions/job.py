@@ -13,7 +13,9 @@ from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import ChannelAxis
 from mrfseg.jobs.measure import measure
 from mrfseg.jobs.regions.inputs import check_settings, checked_picture, chosen_method
+from mrfseg.jobs.regions.merging import MOST_ZOOM, merged_regions
 from mrfseg.jobs.regions.pictures import outlined
+from mrfseg.jobs.regions.scenes import uniform_regions
 from mrfseg.jobs.regions.working_copy import WorkingCopy
 from mrfseg.jobs.result import Result
 from mrfseg.loop import Progress
@@ -22,9 +24,6 @@ from mrfseg.resources import check_memory
 _PHOTOGRAPH_MIN_SIZE = 100
 _PHOTOGRAPH_BYTES_PER_PIXEL = 44
 _SCENE_BYTES_PER_PIXEL, _SCENE_BYTES_PER_VALUE = 64, 12
-
-_Found = tuple[np.ndarray, list[float], bool]
-"""Labels, energies, and whether they converged."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -145,7 +144,7 @@ def regions(
         max_iter=max_iter,
         rng=rng,
     )
-    is_open = method is None and not settings
+    may_fall_back = method is None and not settings
     picture = checked_picture(image, mask, channel_axis)
     method, planes, mask = chosen_method(method, picture, settings), picture.planes, picture.mask
     bands, height, width = planes.shape
@@ -156,16 +155,19 @@ def regions(
     if min_size is None:
         min_size = 0 if method == "scene" else _PHOTOGRAPH_MIN_SIZE
 
+    energies: list[float] = []
+    converged = True
     if method == "scene":
-        found = _by_uniformity(planes, mask, **settings)
+        labels = uniform_regions(planes, mask, **settings)
     elif method == "merge":
-        found = _by_merging(planes, mask, **settings)
+        labels = _by_merging(planes, mask, **settings)
         # To the photograph's cues, a map or a mosaic full of small things is one texture.
-        if is_open and found[0].max() == 0:
-            method, found = "scene", _by_uniformity(planes, mask)
+        if may_fall_back and labels.max() == 0:
+            method, labels = "scene", uniform_regions(planes, mask)
     else:
-        found = _by_map_ml(planes, mask, min_size, method == "mapml-original", progress, settings)
-    labels, energies, converged = found
+        labels, energies, converged = _by_map_ml(
+            planes, mask, min_size, method == "mapml-original", progress, settings
+        )
     labels, count = connected(absorb_small(labels, min_size) if min_size > 1 else labels)
     labels += 1
     return Regions(
@@ -178,28 +180,20 @@ def regions(
     )
 
 
-def _by_uniformity(planes: np.ndarray, mask: np.ndarray | None, **settings: float) -> _Found:
-    from mrfseg.jobs.regions.scenes import uniform_regions
-
-    return uniform_regions(planes, mask, **settings), [], True
-
-
 def _by_merging(
     planes: np.ndarray,
     mask: np.ndarray | None,
     scale: float = 1,
     features: str | None = None,
     backbone: str | Path | None = None,
-) -> _Found:
-    from mrfseg.jobs.regions.merging import MOST_ZOOM, merged_regions
-
+) -> np.ndarray:
     patches = None
     if features:
         from mrfseg.features.pretrained import load_backbone, patch_features
 
         patches = patch_features(planes, load_backbone(backbone), mask=mask).values
     copy = WorkingCopy(planes, mask, MOST_ZOOM)
-    return copy.carried_back(merged_regions(copy.lab, copy.inside, scale, patches)), [], True
+    return copy.carried_back(merged_regions(copy.lab, copy.inside, scale, patches))
 
 
 def _by_map_ml(
@@ -209,7 +203,8 @@ def _by_map_ml(
     original: bool,
     progress: Progress | None,
     settings: dict,
-) -> _Found:
+) -> tuple[np.ndarray, list[float], bool]:
+    """The labels, the energy after each iteration, and whether they converged."""
     from mrfseg.jobs.regions.mapml import map_ml
 
     copy = WorkingCopy(planes, mask)

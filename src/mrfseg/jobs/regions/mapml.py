@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfseg.components import absorb_small
 from mrfseg.features.contrast import Pairs, edge_weights, over_mean, squared_steps
-from mrfseg.features.resample import enlarged, filled, fitted, resized
+from mrfseg.features.resample import enlarged, inpainted, resized, shape_with_pixels
 from mrfseg.features.texture import texture_contrast
 from mrfseg.grid import neighbour_offsets
 from mrfseg.jobs.regions.means import Means
@@ -85,13 +85,15 @@ def _draft(
     max_iter: int,
 ) -> np.ndarray:
     """Labels to start from, which have settled on a small copy."""
-    small, within = resized(features, fitted(inside.shape, constants.draft_pixels), inside)
+    small, within = resized(
+        features, shape_with_pixels(inside.shape, constants.draft_pixels), inside
+    )
     share = within.size / inside.size
     # Areas shrink faster than boundaries do.
     scaled = constants._replace(smoothness=_DRAFT_SMOOTHING * constants.smoothness * share**0.5)
     start = np.where(within, np.int32(0), -1)
     settled = _iterate(small, classes, start, GraphCut, scaled, round(min_size * share), max_iter)
-    return enlarged(filled(settled.labelling.labels, within), inside.shape)
+    return enlarged(inpainted(settled.labelling.labels, within), inside.shape)
 
 
 def _iterate(

@@ -52,7 +52,7 @@ def appearance(lab: np.ndarray, mask: np.ndarray) -> Appearance:
     return Appearance(lab, codes, places, edges)
 
 
-def measure(picture: Appearance, regions: np.ndarray) -> RegionGraph:
+def region_graph(picture: Appearance, regions: np.ndarray) -> RegionGraph:
     """The graph of `regions` (from 0, with -1 masked).
 
     A boundary's sums are its length; the changes of lightness, chroma, local hues and local

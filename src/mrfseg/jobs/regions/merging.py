@@ -9,7 +9,7 @@ from mrfseg.components import renumbered
 from mrfseg.jobs.regions import pretrained
 from mrfseg.jobs.regions.cues import boundary_scores
 from mrfseg.jobs.regions.graph import RegionGraph, merge
-from mrfseg.jobs.regions.measures import appearance, measure
+from mrfseg.jobs.regions.measures import appearance, region_graph
 from mrfseg.jobs.regions.superpixels import superpixels
 from mrfseg.jobs.regions.working_copy import WORKING_PIXELS
 from mrfseg.resources import in_parallel
@@ -24,7 +24,7 @@ def oversegment(lab: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, Region
     """Each pixel's superpixel, and their graph."""
     steps: list[Callable] = [superpixels, appearance]
     pieces, looks = in_parallel(lambda step: step(lab, inside), steps)
-    return pieces, measure(looks, pieces)
+    return pieces, region_graph(looks, pieces)
 
 
 def merged_regions(

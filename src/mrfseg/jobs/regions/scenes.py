@@ -8,10 +8,17 @@ Lopez and Morel 1994).
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.components import connected, renumbered
+from mrfseg.components import renumbered
 from mrfseg.features.contrast import squared_steps
 from mrfseg.features.pca import PrincipalAxes
-from mrfseg.jobs.regions.graph import RegionGraph, add_pixels, cracks, distinct_pairs, merge
+from mrfseg.jobs.regions.graph import (
+    RegionGraph,
+    add_pixels,
+    cracks,
+    distinct_pairs,
+    extra_islands,
+    merge,
+)
 from mrfseg.jobs.regions.superpixels import catchments
 from mrfseg.sampling import Sites
 
@@ -42,10 +49,8 @@ def uniform_regions(
     if size is None:
         owners = merge(graph, _added_error, threshold=_BOUNDARY_COST * scale**0.5)
     else:
-        # Islands of the mask cannot merge, and must not use up the count.
-        islands = 1 if mask is None else connected(mask.astype(np.int32) - 1)[1]
         wanted = max(round(np.count_nonzero(inside) / size), 1)
-        owners = merge(graph, _added_error, fewest=wanted + islands - 1)
+        owners = merge(graph, _added_error, fewest=wanted + extra_islands(inside))
     return renumbered(pieces, owners)
 
 
@@ -86,7 +91,7 @@ def _smallest_pieces(values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray
 
 @kernel
 def _closest_neighbours(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Each pixel's flat index of it. Of two that choose each other, the first chooses itself."""
+    """Each pixel's most similar neighbour, by flat index. The first of a mutual pair is a root."""
     height, width = down.shape
     to_below, to_right = flat(down), flat(across)
     choices = np.empty((height, width), np.int32)

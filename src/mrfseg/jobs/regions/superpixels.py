@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.components import connected, renumbered
+from mrfseg.components import renumbered
 from mrfseg.features.filters import blur, second_moments
 from mrfseg.jobs.regions.graph import (
     RegionGraph,
@@ -11,6 +11,7 @@ from mrfseg.jobs.regions.graph import (
     add_rows,
     cracks,
     distinct_pairs,
+    extra_islands,
     merge,
 )
 
@@ -32,9 +33,7 @@ def superpixels(lab: np.ndarray, mask: np.ndarray, count: int = 1500) -> np.ndar
         add_rows(np.stack([np.ones_like(ridge), ridge], 1), boundary_of, ends.shape[1]),
         add_pixels([np.ones_like(slope), *colour], pieces, n_basins),
     )
-    # Islands of the mask cannot merge, and must not use up the count.
-    islands = 1 if mask.all() else connected(mask.astype(np.int32) - 1)[1]
-    owners = merge(graph, _merge_cost, fewest=count + islands - 1, patient=False)
+    owners = merge(graph, _merge_cost, fewest=count + extra_islands(mask), patient=False)
     return renumbered(pieces, owners)
 
 
@@ -55,7 +54,7 @@ def _merge_cost(graph: RegionGraph) -> np.ndarray:
 
 @kernel
 def _lowest_neighbours(slope: np.ndarray) -> np.ndarray:
-    """Each pixel's flat index of it, or -1 if masked. Ties go up and left, so there is no cycle."""
+    """Each pixel's lowest neighbour by flat index, or -1. Ties go up and left, so none cycle."""
     height, width = slope.shape
     level = flat(slope)
     drains = np.empty((height, width), np.int32)

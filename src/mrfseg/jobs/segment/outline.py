@@ -1,6 +1,7 @@
 """`mask="auto"`: the outline of a sample, with its pores and without the air around it."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -9,7 +10,9 @@ from scipy import ndimage
 
 from mrfseg.distance import distance_to_outside
 from mrfseg.errors import InputError
+from mrfseg.features.layers import Layer, in_window
 from mrfseg.io.windows import Lazy, Window, extent, slabs
+from mrfseg.windows import corner_of, relative, strips
 
 _WORKING_PIXELS = {2: 300_000, 3: 1_000_000}
 _BALL_RADIUS = 0.1
@@ -20,7 +23,9 @@ _CRUMB_GAP, _CRUMB_SIZE = 0.025, 0.02
 _HALF_PIXEL = 0.4
 """From the centre of the first pixel of air back to the edge, on average over its slopes."""
 _SPARSE, _DENSE = 0.25, 0.5
+"""Shares of solid within an outline."""
 _LEAST_SHARE = 0.02
+_STRIP_PIXELS = 1 << 20
 
 
 def sample_outline(pixels: Any, spacing: Sequence[float] | None = None) -> Lazy:
@@ -37,7 +42,8 @@ def sample_outline(pixels: Any, spacing: Sequence[float] | None = None) -> Lazy:
     if not data.any():
         raise InputError('mask="auto" finds no sample: the image is blank')
     depth = _sample_depth(_smoothed(grey, data), data, steps)
-    return Lazy(grid, np.dtype(bool), lambda window: _enlarged(depth, strides, window))
+    layer = Layer(np.array([depth], np.float32), (0,) * len(grid), tuple(strides.tolist()))
+    return Lazy(grid, np.dtype(bool), partial(_is_inside, layer))
 
 
 def _sample_depth(smooth: np.ndarray, data: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -154,15 +160,9 @@ def _rolled(solid: np.ndarray, steps: np.ndarray, radius: float) -> np.ndarray:
     return depth[tuple(map(slice, margins, margins + solid.shape))] - _HALF_PIXEL * steps.min()
 
 
-def _enlarged(depth: np.ndarray, strides: np.ndarray, window: Window) -> np.ndarray:
-    """Whether each pixel of a window lies inside, by linear interpolation of the small copy."""
+def _is_inside(depth: Layer, window: Window) -> np.ndarray:
+    """Whether each pixel of a window has a positive depth, as interpolated from the small copy."""
     inside = np.empty(extent(window), bool)
-    for slab in slabs(inside):
-        part = depth
-        for axis, (outer, span) in enumerate(zip(window, slab, strict=True)):
-            below, rest = np.divmod(outer.start + np.arange(span.start, span.stop), strides[axis])
-            share = np.float32(rest / strides[axis]).reshape(-1, *[1] * (depth.ndim - axis - 1))
-            low, high = (part.take(at, axis, mode="clip") for at in (below, below + 1))
-            part = low + share * (high - low)
-        inside[slab] = part > 0
+    for strip in strips(window, _STRIP_PIXELS):
+        inside[relative(strip, corner_of(window))] = in_window([depth], strip)[0] > 0
     return inside

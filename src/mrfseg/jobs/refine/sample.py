@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfseg.components import connected
 from mrfseg.jobs.refine import lines
-from mrfseg.jobs.refine.despeckling import DOUBT, Despeckling
+from mrfseg.jobs.refine.despeckling import PROBABILITY_FLOOR, Despeckling
 from mrfseg.labelling import likeliest
 
 WITHOUT_IMAGE = {"image": 0.0, "edges_on_boundaries": 0.0, "edges_elsewhere": 0.0}
@@ -26,7 +26,7 @@ def margins_of(planes: np.ndarray) -> np.ndarray:
     for plane in planes[2:]:
         np.maximum(second, np.minimum(first, plane), out=second)
         np.maximum(first, plane, out=first)
-    return np.log((first + DOUBT) / (second + DOUBT))
+    return np.log((first + PROBABILITY_FLOOR) / (second + PROBABILITY_FLOOR))
 
 
 class Rows(NamedTuple):
@@ -89,8 +89,8 @@ class Sample:
         )
 
     @cached_property
-    def lead(self) -> float:
-        """The usual margin near boundaries, in nats."""
+    def usual_margin(self) -> float:
+        """The mean margin near boundaries, in nats."""
         margins = [rows.margins[near] for rows, near in zip(self.rows, self._near, strict=True)]
         return max(_mean(np.concatenate(margins)), 1e-3)
 
@@ -119,7 +119,7 @@ class Sample:
     @property
     def line_margin(self) -> float:
         """The least margin of a line's pixels."""
-        return self.lead / 2
+        return self.usual_margin / 2
 
     @cached_property
     def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
@@ -143,13 +143,13 @@ class Sample:
         for rows, near in zip(self.rows, self._near, strict=True):
             counted, unlike = rows.pairs(1)
             wavering.append(abs(np.diff(rows.margins))[counted & ~unlike & near[:, 1:]])
-        return _mean(np.concatenate(wavering)) <= _STEADY * self.lead
+        return _mean(np.concatenate(wavering)) <= _STEADY * self.usual_margin
 
-    def symptoms(self) -> dict[str, float]:
+    def cues(self) -> dict[str, float]:
         """Numbers of about unit size, from which `strength` judges. There must be a boundary."""
         return {
             "volume": self.ndim == 3,
-            "lead": math.log(self.lead + 0.1),
+            "lead": math.log(self.usual_margin + 0.1),
             "classes": 1 / np.count_nonzero(np.bincount(self.labels[self.boundary])),
             "line_limit": self.shortest_line > 0,
             **self._of_pairs,
@@ -177,8 +177,8 @@ class Sample:
             "density": math.log(differing[1] * used / near),
             "nearness": math.sqrt(near / used),
             **{f"growth_{h}": math.log(differing[2 * h] / differing[h]) for h in _LAGS[:-1]},
-            **{f"grain_{h}": math.sqrt(grain[h] / self.lead) for h in _LAGS[::2]},
-            "boundary_margin": _mean(self.margins[self.boundary]) / self.lead,
+            **{f"grain_{h}": math.sqrt(grain[h] / self.usual_margin) for h in _LAGS[::2]},
+            "boundary_margin": _mean(self.margins[self.boundary]) / self.usual_margin,
         }
 
     def _of_specks_and_islands(self) -> dict[str, float]:
@@ -192,7 +192,7 @@ class Sample:
         )
         regions = connected(gapped.reshape(-1, *gapped.shape[2:]))[0].reshape(gapped.shape)[:, :-1]
         areas = np.bincount(regions.ravel() + 1)[regions[loose] + 1]
-        alike, margins = alike[loose], self.margins[loose] / self.lead
+        alike, margins = alike[loose], self.margins[loose] / self.usual_margin
         kinds = {
             "specks": alike == 0,
             "spurs": alike <= 2,
