@@ -18,7 +18,6 @@ from benchmarks.bsds import photographs
 from benchmarks.refine_cases import Case, mean_iou, smooth_noise
 from benchmarks.refine_networks import resized, shares_in_cells
 from benchmarks.training import trained, write
-from mrfseg.jobs.network import Network
 from mrfseg.jobs.refine.inputs import Request, checked_request
 from mrfseg.jobs.refine.plan import coarseness_of, sample_of, surveyed
 from mrfseg.jobs.refine.probabilities import Encoding
@@ -26,6 +25,7 @@ from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.sharpening import Rounds, Sharpening, on_lattice
 from mrfseg.jobs.refine.smoothing import Evidence, Smoothing
 from mrfseg.jobs.refine.strength import LADDER
+from mrfseg.network import Network
 
 UNITS = 16
 DECAY, MIDDLE_RUNG = 3e-4, 3
@@ -89,16 +89,19 @@ def fitted_strength(cues: list[dict[str, float]], regrets: np.ndarray) -> list[N
         rows, blur = rng.integers(len(regrets), size=256), rng.choice([0.5, 0.5, 0.8, 1.5])
 
         def slope(scores: np.ndarray) -> np.ndarray:
-            gaps = rungs - (scores + MIDDLE_RUNG)[:, None]
+            gaps = rungs - (scores.T + MIDDLE_RUNG)
             chances = softmax(-0.5 * (gaps / blur) ** 2, 1)
             excess = regrets[rows] - (chances * regrets[rows]).sum(1, keepdims=True)
-            return (chances * excess * gaps).sum(1) / blur**2 / len(rows)
+            return (chances * excess * gaps).sum(1)[None] / blur**2 / len(rows)
 
         return values[:, rows], slope
 
-    networks = [trained([*cues[0]], 10, batches, 4000, DECAY, seed) for seed in range(5)]
+    networks = [
+        trained(batches, [10, 1], 4000, names=[*cues[0]], skip=True, penalty=DECAY, seed=seed)
+        for seed in range(5)
+    ]
     for network in networks:
-        network.biases[0] += MIDDLE_RUNG
+        network.layers[-1][0, -1] += MIDDLE_RUNG
     return networks
 
 
@@ -120,7 +123,7 @@ def strength_cases(data: Path, generated: int) -> Iterator[Case]:
 def strength(data: Path = Path("../shared/data"), generated: int = 375) -> None:
     rows = [row for case in strength_cases(data, generated) for row in tried(case)]
     cues, regrets = zip(*rows, strict=True)
-    write("refine/strength", fitted_strength(list(cues), np.array(regrets)))
+    write("jobs/refine/strength", fitted_strength(list(cues), np.array(regrets)))
 
 
 def network_scenes(
@@ -199,11 +202,12 @@ def fitted_round(names: list[str], units: int, examples: list[tuple[np.ndarray, 
         true = labels[drawn] == np.arange(count)[:, None]
 
         def slope(scores: np.ndarray) -> np.ndarray:
-            return (softmax(scores.reshape(count, -1), 0) - true).ravel() / len(drawn)
+            return (softmax(scores.reshape(count, -1), 0) - true).reshape(1, -1) / len(drawn)
 
         return cues[drawn].T.reshape(len(names), -1), slope
 
-    return trained(names, units, batches, 6000 if units else 1000, 1e-4)
+    widths, steps = ([units, 1], 6000) if units else ([1], 1000)
+    return trained(batches, widths, steps, names=names, skip=units > 0, penalty=1e-4)
 
 
 @app.command()
@@ -227,7 +231,7 @@ def sharpening(data: Path = Path("../shared/data"), most: int = 200, early_round
         example((rounds.pixel_logits({name: 1}) for name in PIXEL_CUES), truth, rng)
         for rounds, truth, _ in cases
     ]
-    write("refine/sharpening", [*networks, fitted_round(PIXEL_CUES, 0, examples)])
+    write("jobs/refine/sharpening", [*networks, fitted_round(PIXEL_CUES, 0, examples)])
 
 
 if __name__ == "__main__":

@@ -17,14 +17,14 @@ from PIL import Image
 from scipy.special import expit, xlogy
 
 from benchmarks.bsds import photographs
-from benchmarks.training import trained, write
+from benchmarks.training import cross_entropy, trained, write
 from mrfseg.features.pretrained import load_backbone, patch_features
-from mrfseg.jobs.network import Network
 from mrfseg.jobs.regions import pretrained
 from mrfseg.jobs.regions.cues import SET_BY_HAND, WEIGHTS, boundary_scores, cues
 from mrfseg.jobs.regions.graph import RegionGraph, merge
 from mrfseg.jobs.regions.merging import oversegment
 from mrfseg.jobs.regions.working_copy import WorkingCopy
+from mrfseg.network import Network
 
 EXAMPLES_PER_ROUND = 60
 LAST_SCORE_MERGED = 0.7
@@ -118,19 +118,10 @@ def pretrained_network(cases: list[Case], refits: int) -> Network:
     for _ in range(refits):
         found += [examples(case, pretrained.cues, score, rng) for case in cases]
         rows = np.concatenate(found, dtype=np.float32)
-        network = trained(
-            names, UNITS, partial(batch, rows, rows[:, 1].cumsum(dtype=float)), 5000, DECAY
-        )
+        batches = cross_entropy(rows[:, 2:], rows[:, :1], rows[:, 1])
+        network = trained(batches, [UNITS, 1], 5000, names=names, skip=True, penalty=DECAY)
         score = partial(pretrained.boundary_scores, network=network)
     return network
-
-
-def batch(
-    rows: np.ndarray, importances: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, Callable]:
-    """Rows drawn by their cumulative `importances`, with the slope of the logistic loss."""
-    drawn = rows[importances.searchsorted(rng.uniform(0, importances[-1], 512))]
-    return drawn[:, 2:].T, lambda scores: (expit(scores) - drawn[:, 0]) / len(drawn)
 
 
 def main(
@@ -147,7 +138,7 @@ def main(
             grey = np.array(Image.fromarray(rgb).convert("L"))
             cases.append(prepare(grey, truths, with_backbone))
     if with_backbone:
-        return write("regions/pretrained", [pretrained_network(cases, refits)])
+        return write("jobs/regions/pretrained", [pretrained_network(cases, refits)])
     for name, weight in plain_weights(cases, refits).items():
         print(f'    "{name}": {weight:.2f},')
 

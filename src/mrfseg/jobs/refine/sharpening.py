@@ -14,13 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mrfseg.features.filters import blur
-from mrfseg.jobs.network import Network, fitted
 from mrfseg.jobs.refine.coarseness import Coarseness
 from mrfseg.jobs.refine.palette import Palette, sliced, splatted
 from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.smoothing import Evidence
 from mrfseg.jobs.refine.spreading import spread
 from mrfseg.labelling import softmax
+from mrfseg.network import Network, networks_in
 from mrfseg.resources import in_parallel
 from mrfseg.sampling import spread_out, values_at
 
@@ -83,11 +83,11 @@ class Sharpening(NamedTuple):
         peaks = evidence.planes.reshape(len(evidence.planes), -1).max(1)
         present = peaks >= min(_ABSENT, peaks.max() / 2)
         rounds = Rounds(self, evidence, before, present)
-        *early, last = fitted("refine/sharpening")
+        *early, last = networks_in("jobs/refine/sharpening")
         for network in early:
             rounds.advance(network)
         planes = np.zeros_like(evidence.planes)
-        logits = rounds.pixel_logits(dict(zip(last.inputs, last.first[0], strict=True)))
+        logits = rounds.pixel_logits(dict(zip(last.inputs, last.layers[0][0, :-1], strict=True)))
         planes[present] = softmax(logits)[:, *(slice(count, None) for count in before)]
         planes *= evidence.inside
         return planes

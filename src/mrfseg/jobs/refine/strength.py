@@ -6,8 +6,8 @@ means the same in 2-D and 3-D, and for a timid classifier as for a bold one.
 
 import numpy as np
 
-from mrfseg.jobs.network import fitted
 from mrfseg.jobs.refine.sample import WITHOUT_IMAGE, Sample
+from mrfseg.network import networks_in
 
 LADDER = (0, 0.1, 0.2, 0.35, 0.6, 1, 1.8, 3.5, 7)
 """The strengths that `benchmarks.refine_fit` tries. The function picks a place among them."""
@@ -32,7 +32,7 @@ def strength_for(sample: Sample) -> float:
 
 def _predicted(cues: dict[str, float]) -> float:
     """The median of several networks, since any one of them may stray on a strange input."""
-    networks = fitted("refine/strength")
+    networks = networks_in("jobs/refine/strength")
     values = np.array([[cues[name]] for name in networks[0].inputs])
     rung = np.median([network(values) for network in networks])
     return float(np.interp(rung, range(len(LADDER)), LADDER)) if rung > 0.5 else 0.0

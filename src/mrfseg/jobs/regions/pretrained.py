@@ -4,10 +4,10 @@ import numpy as np
 
 from mrfseg.features.filters import second_moments
 from mrfseg.features.pca import PrincipalAxes
-from mrfseg.jobs.network import Network, fitted
 from mrfseg.jobs.regions import cues as plain
 from mrfseg.jobs.regions.graph import RegionGraph, add_pixels
 from mrfseg.jobs.regions.measures import AREA, edge_sums
+from mrfseg.network import Network, networks_in
 
 THRESHOLD = -0.5
 """The score under which regions merge. It was chosen on the training photographs."""
@@ -70,9 +70,9 @@ def without_patches(graph: RegionGraph) -> RegionGraph:
 
 def boundary_scores(graph: RegionGraph, network: Network | None = None) -> np.ndarray:
     """The log-odds that each boundary is real, as `benchmarks.regions_fit` fitted them."""
-    network, found = network or fitted("regions/pretrained")[0], cues(graph)
+    network, found = network or networks_in("jobs/regions/pretrained")[0], cues(graph)
     by_hand = sum(plain.WEIGHTS[name] * found[name] for name in plain.SET_BY_HAND)
-    return network(np.array([found[name] for name in network.inputs], np.float32)) + by_hand
+    return network(np.array([found[name] for name in network.inputs], np.float32))[0] + by_hand
 
 
 def cues(graph: RegionGraph) -> dict[str, np.ndarray]:
