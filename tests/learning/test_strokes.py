@@ -31,5 +31,5 @@ def test_a_stroke_is_held_out_whole_unless_it_is_the_only_one():
     examples = Examples.of(marks_in(seeds, seeds > 0, seeds.shape), seeds.shape)
     rows, folds = examples.points[0], examples.folds
     assert [len({*folds[rows == row]}) for row in (0, 10, 20, 30, 40, 55)] == [1] * 5 + [4]
-    assert np.array_equal(examples.apart, examples.classes == 1)
+    assert np.array_equal(examples.whole_stroke, examples.classes == 1)
     assert folds[rows == 58].tolist() == [-1]

@@ -19,7 +19,7 @@ from mrfseg.learning.forest import Forest
 from mrfseg.resources import in_parallel
 from mrfseg.windows import corner_of, relative, strips, whole
 
-_DOUBT = 0.02
+_VOTE_FLOOR = 0.02
 """Added to every share of the votes, since no few strokes show all that a class can look like."""
 _STRIP_VALUES = 1 << 20
 _EDGE_SOFTNESS, _EDGE_FLOOR = 1.0, 0.1
@@ -41,7 +41,7 @@ class Committee:
 
     def costs(self, features: np.ndarray) -> np.ndarray:
         """Features `(F, ...)` into float32 costs `(K, ...)`."""
-        costs = surprise(self.forest.shares(features[: len(self.forest.low)]))
+        costs = vote_costs(self.forest.shares(features[: len(self.forest.low)]))
         if self.probe is not None:
             costs += np.tensordot(self.probe[:, :-1], features[1 - self.probe.shape[1] :], 1)
             costs += along_classes(self.probe[:, -1], costs.ndim - 1)
@@ -147,6 +147,6 @@ class Classifier:
         return edge_weights(squared_steps(planes, offsets), full, _EDGE_SOFTNESS, _EDGE_FLOOR)
 
 
-def surprise(votes: np.ndarray) -> np.ndarray:
+def vote_costs(votes: np.ndarray) -> np.ndarray:
     """Shares of the votes as costs."""
-    return -np.log(votes + np.float32(_DOUBT))
+    return -np.log(votes + np.float32(_VOTE_FLOOR))

@@ -4,7 +4,7 @@ import numpy as np
 
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.learning.canvas import Canvas
-from mrfseg.learning.lesson import lattice_over
+from mrfseg.learning.sample import lattice_over
 
 QUANTILES = np.linspace(0.05, 0.95, 10)
 _SAMPLE = 8192

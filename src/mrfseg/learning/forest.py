@@ -62,16 +62,16 @@ class Forest:
         features: np.ndarray,
         classes: np.ndarray,
         weights: np.ndarray,
-        repeats: np.ndarray,
+        design_effects: np.ndarray,
         seen: int,
         leaves: int,
     ) -> "Forest":
         """From examples `(F, n)`, with one tree for each row of `weights`, shape `(trees, n)`.
 
         A tree has at most so many `leaves`, and splits only on the first `seen` features.
-        `repeats` says how many examples it takes to give one independent value of each feature. A
-        split is charged what it would gain by chance on so few, which keeps the trees from telling
-        strokes apart by their surroundings.
+        `design_effects` say how many examples it takes to give one independent value of each
+        feature. A split is charged what it would gain by chance on so few, which keeps the trees
+        from telling strokes apart by their surroundings.
         """
         low, high = features.min(axis=1), features.max(axis=1)
         gain = np.divide(_TOP_LEVEL, high - low, np.zeros_like(low), where=high - low > 1e-6)
@@ -84,7 +84,7 @@ class Forest:
         def grow(tree: int) -> tuple[np.ndarray, np.ndarray]:
             members = np.flatnonzero(weight := whole[tree])
             nodes, shares = np.zeros((4, leaves), np.int64), np.zeros((leaves, classes[-1] + 1))
-            chance = repeats * (weight.sum(dtype=float) / len(members))
+            chance = design_effects * (weight.sum(dtype=float) / len(members))
             size = grow_tree(levels, classes, weight, members, chance, draws[tree], nodes, shares)
             return nodes[:, :size], np.rint(_FULL_VOTE * shares[: size + 1].T)
 

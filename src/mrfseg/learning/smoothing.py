@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfseg.features.contrast import Pairs
 from mrfseg.labelling import cheapest
-from mrfseg.learning.lesson import Lesson
+from mrfseg.learning.sample import TrainingSample
 from mrfseg.potts.graphcut import GraphCut
 
 _TRIED_BETAS = (2.0, 9.0, 27.0)
@@ -17,7 +17,7 @@ _PIECES_PER_BETA = 5
 
 
 class Mosaic(NamedTuple):
-    """Patches in one grid, one after another along its first axis, with masked gaps."""
+    """StrokePatches in one grid, one after another along its first axis, with masked gaps."""
 
     sides: tuple[int, ...]
     inside: np.ndarray
@@ -26,9 +26,9 @@ class Mosaic(NamedTuple):
     """Of each patch's stroke."""
 
     @classmethod
-    def of(cls, lessons: Sequence[Lesson]) -> "Mosaic":
-        parts = [lesson.patches for lesson in lessons]
-        classes = [lesson.examples.classes[lesson.patches.middles] for lesson in lessons]
+    def of(cls, samples: Sequence[TrainingSample]) -> "Mosaic":
+        parts = [sample.patches for sample in samples]
+        classes = [sample.examples.classes[sample.patches.middles] for sample in samples]
         sides = np.max([part.boxes.shape for part in parts], axis=0)
         sides[0] += 1
         blank = cls(tuple(sides.tolist()), *[np.zeros(0)] * 3)
@@ -36,7 +36,7 @@ class Mosaic(NamedTuple):
         return cls(blank.sides, inside, painted, np.concatenate(classes))
 
     def stacked(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        """Each lesson's planes `(P, n, *shape)`, together as `(P, *grid)`."""
+        """Each sample's planes `(P, n, *shape)`, together as `(P, *grid)`."""
         planes = np.zeros(
             (len(parts[0]), sum(part.shape[1] for part in parts), *self.sides), parts[0].dtype
         )

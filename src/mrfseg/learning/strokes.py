@@ -71,7 +71,7 @@ class Examples(NamedTuple):
     """Numbers from 0 up for short lengths of stroke, which count as independent evidence."""
     folds: np.ndarray
     """The fold that holds each out, or -1 for the only pixel of a class."""
-    apart: np.ndarray
+    whole_stroke: np.ndarray
     """Whether its whole stroke is held out with it. A class's only stroke is cut up instead."""
 
     @classmethod
@@ -85,13 +85,13 @@ class Examples(NamedTuple):
             strokes = np.unique(marked.strokes(shape)[kept], return_inverse=True)[1]
             pieces = _pieces(points, strokes) + n_pieces
             n_pieces = pieces.max() + 1
-            if apart := strokes.any():
+            if whole_stroke := strokes.any():
                 folds = (rng.permutation(strokes.max() + 1)[strokes] + k) % FOLDS
             else:
                 along = points[np.ptp(points, axis=1).argmax()].argsort(kind="stable").argsort()
                 folds = along * FOLDS // len(kept) - (count == 1)
             parts.append(
-                (points, np.full(len(kept), code), pieces, folds, np.full(len(kept), apart))
+                (points, np.full(len(kept), code), pieces, folds, np.full(len(kept), whole_stroke))
             )
         return cls(*map(np.hstack, zip(*parts, strict=True)))
 

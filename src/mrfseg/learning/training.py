@@ -1,4 +1,4 @@
-"""From lessons to a classifier, with every choice made on strokes that were held out."""
+"""From samples to a classifier, with every choice made on strokes that were held out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from mrfseg.features.multiscale import FilterBank
 from mrfseg.grid import neighbour_offsets
 from mrfseg.labelling import along_classes, cheapest, softmax
 from mrfseg.learning.classifier import Classifier, Committee
+from mrfseg.learning.committees import best_weight, fold_committees
+from mrfseg.learning.distances import log_distances
 from mrfseg.learning.embedding import Embedding
 from mrfseg.learning.exposure import QUANTILES
-from mrfseg.learning.growing import Kinds, best_weight, committees
-from mrfseg.learning.lesson import Lesson
-from mrfseg.learning.place import remoteness
+from mrfseg.learning.sample import TrainingSample
 from mrfseg.learning.smoothing import Mosaic, best_beta
 from mrfseg.learning.strokes import FOLDS, Examples
 from mrfseg.learning.values import values_suffice
@@ -25,11 +25,11 @@ _SHARE_POWER = 0.4
 """Strokes weigh the classes alike, and accuracy by their areas. Overlap is best in between."""
 _CARRIED_RARITY = 0.5
 """Another image has other shares, and the votes there are more timid."""
-_TIMID, _RARITY_STEP = 0.7, 0.1
-_PLACE_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
+_LEAST_WON, _RARITY_STEP = 0.7, 0.1
+_DISTANCE_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
 
 
-class Learnt(NamedTuple):
+class TrainedClassifier(NamedTuple):
     classifier: Classifier
     shares: np.ndarray
     """The part of the images that each class is thought to cover."""
@@ -41,54 +41,54 @@ class Learnt(NamedTuple):
 
 
 def learn(
-    lessons: Sequence[Lesson],
+    samples: Sequence[TrainingSample],
     bank: FilterBank,
     embedding: Embedding | None,
     placed: bool,
     optional: bool,
-) -> Learnt | None:
-    """Every class must have an example in some lesson.
+) -> TrainedClassifier | None:
+    """Every class must have an example in some sample.
 
-    If `placed`, there is one lesson, and its own image is to be labelled. If learning is
+    If `placed`, there is one sample, and its own image is to be labelled. If learning is
     `optional`, the result is None where Gaussian classes will do.
     """
-    examples = _joined([lesson.examples for lesson in lessons])
-    features = np.hstack([lesson.features for lesson in lessons])
-    folds = committees(examples, features, Kinds(2 * len(bank.projection), bank.n_features))
+    examples = _joined([sample.examples for sample in samples])
+    features = np.hstack([sample.features for sample in samples])
+    folds = fold_committees(examples, features, bank)
 
-    located = [_located(lesson, folds, bank, placed) for lesson in lessons]
-    mistaken = np.concatenate([each.mistaken for each in located])
+    trials = [_held_out(sample, folds, bank, placed) for sample in samples]
+    mistaken = np.concatenate([each.mistaken for each in trials])
     if optional and values_suffice(examples, features, mistaken, bank):
         return None
-    overview = np.hstack([each.overview for each in located])
+    overview = np.hstack([each.overview for each in trials])
     shares = _shares(overview)
     rarities = _SHARE_POWER * np.log(shares.max() / shares)
     if (ndim := len(bank.aspect)) == 3:
-        rarities = _emboldened(rarities, overview, shares)
+        rarities = _for_unpainted_slices(rarities, overview, shares)
     carried = _CARRIED_RARITY * rarities
-    brightness = np.hstack([each.overview.values[0, each.overview.inside] for each in lessons])
+    brightness = np.hstack([each.overview.values[0, each.overview.inside] for each in samples])
     levels = np.quantile(brightness if brightness.size else features[0], QUANTILES)
     classifier = Classifier(
-        bank, embedding, Committee.joined(folds), carried, _contrast(lessons, bank), levels
+        bank, embedding, Committee.joined(folds), carried, _contrast(samples, bank), levels
     )
-    mosaic = Mosaic.of(lessons)
-    costs = mosaic.stacked([each.patch_costs for each in located])
+    mosaic = Mosaic.of(samples)
+    costs = mosaic.stacked([each.patch_costs for each in trials])
     costs += along_classes(rarities if placed else carried, ndim)
     n_components = len(bank.projection)
     smooth = mosaic.stacked(
-        [lesson.patches.reading.values[n_components : 2 * n_components] for lesson in lessons]
+        [sample.patches.reading.values[n_components : 2 * n_components] for sample in samples]
     )
     beta = best_beta(mosaic, costs, classifier.weights(smooth), shares, examples.pieces.max() + 1)
-    place, rest = located[0].place, along_classes(rarities - carried, ndim)
+    place, rest = trials[0].place, along_classes(rarities - carried, ndim)
     local = (
         place._replace(planes=place.planes + rest)
         if place
         else Layer(rest, (0,) * ndim, (1,) * ndim)
     )
-    return Learnt(classifier, shares, beta, local if placed else None, place is not None)
+    return TrainedClassifier(classifier, shares, beta, local if placed else None, place is not None)
 
 
-class _Located(NamedTuple):
+class _HeldOut(NamedTuple):
     place: Layer | None
     overview: np.ndarray
     """The costs `(K, n)` at the unmasked points of the lattice."""
@@ -98,38 +98,38 @@ class _Located(NamedTuple):
     """Whether each example, when held out, is taken for another class."""
 
 
-def _located(
-    lesson: Lesson, folds: Sequence[Committee], bank: FilterBank, placed: bool
-) -> _Located:
+def _held_out(
+    sample: TrainingSample, folds: Sequence[Committee], bank: FilterBank, placed: bool
+) -> _HeldOut:
     """Weigh distance from one image's strokes."""
-    examples, patches = lesson.examples, lesson.patches
+    examples, patches = sample.examples, sample.patches
     n_classes = len(folds[0].forest.votes)
     looks, distances = np.zeros((2, n_classes, len(examples.classes)), np.float32)
     patch_costs = np.zeros((n_classes, *patches.painted.shape), np.float32)
 
     def without(fold: int) -> tuple[np.ndarray, Layer]:
         held, tried = examples.folds == fold, examples.folds[patches.middles] == fold
-        votes = softmax(-folds[fold].costs(lesson.overview.values[:, 0]))
-        remote = remoteness(lesson, votes, ~held, bank.aspect)
-        looks[:, held] = folds[fold].costs(lesson.features[:, held])
+        votes = softmax(-folds[fold].costs(sample.overview.values[:, 0]))
+        remote = log_distances(sample, votes, ~held, bank.aspect)
+        looks[:, held] = folds[fold].costs(sample.features[:, held])
         distances[:, held] = at_points([remote], examples.points[:, held])
         patch_costs[:, tried] = folds[fold].costs(patches.reading.values[:, tried])
         return votes, remote
 
-    fold_votes, fold_remoteness = zip(*in_parallel(without, range(FOLDS)), strict=True)
+    fold_votes, fold_distances = zip(*in_parallel(without, range(FOLDS)), strict=True)
     votes = np.mean(fold_votes, axis=0)
     costs, place = -np.log(votes + np.float32(1e-20)), None
-    weight = best_weight(looks, distances, _PLACE_WEIGHTS, examples) if placed else 0.0
+    weight = best_weight(looks, distances, _DISTANCE_WEIGHTS, examples) if placed else 0.0
     if weight:
-        place = remoteness(lesson, votes, np.ones(len(examples.classes), bool), bank.aspect)
+        place = log_distances(sample, votes, np.ones(len(examples.classes), bool), bank.aspect)
         place = place._replace(planes=weight * place.planes)
         costs += place.planes
-        for fold, remote in enumerate(fold_remoteness):
+        for fold, remote in enumerate(fold_distances):
             tried = examples.folds[patches.middles] == fold
             boxes = patches.boxes._replace(corners=patches.boxes.corners[:, tried])
             patch_costs[:, tried] += weight * in_boxes([remote], boxes)
     mistaken = (looks + weight * distances).argmin(axis=0) != examples.classes
-    return _Located(place, costs[:, lesson.overview.inside[0]], patch_costs, mistaken)
+    return _HeldOut(place, costs[:, sample.overview.inside[0]], patch_costs, mistaken)
 
 
 def _shares(costs: np.ndarray) -> np.ndarray:
@@ -140,7 +140,9 @@ def _shares(costs: np.ndarray) -> np.ndarray:
     return areas / areas.sum()
 
 
-def _emboldened(rarities: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _for_unpainted_slices(
+    rarities: np.ndarray, costs: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
     """Most of a volume lies in slices without strokes, where the votes for a rare class are timid.
 
     Where a class would win far less than its share of the costs `(K, n)`, its rarity is lowered
@@ -151,7 +153,7 @@ def _emboldened(rarities: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> 
         labels = cheapest(costs + along_classes(rarities, 1))
         return np.bincount(labels, minlength=len(shares)) / max(len(labels), 1) / shares
 
-    wanted = _TIMID + 1.5 * (_TIMID - won(rarities))
+    wanted = _LEAST_WON + 1.5 * (_LEAST_WON - won(rarities))
     while (short := (won(rarities) < wanted) & (rarities > 0)).any():
         rarities = np.maximum(rarities - _RARITY_STEP * short, 0)
     return rarities
@@ -163,12 +165,12 @@ def _joined(parts: Sequence[Examples]) -> Examples:
     return Examples(*map(np.hstack, zip(*renumbered, strict=True)))
 
 
-def _contrast(lessons: Sequence[Lesson], bank: FilterBank) -> np.ndarray:
+def _contrast(samples: Sequence[TrainingSample], bank: FilterBank) -> np.ndarray:
     """The weights that make an average step between neighbours 1 long."""
     n_components = len(bank.projection)
     total = pairs = 0.0
-    for lesson in lessons:
-        values, inside = lesson.patches.reading
+    for sample in samples:
+        values, inside = sample.patches.reading
         smooth = np.where(inside, values[n_components], np.nan)
         offsets = [(0, *offset) for offset in neighbour_offsets(len(bank.aspect), 1)]
         for step in squared_steps([smooth], offsets).values():

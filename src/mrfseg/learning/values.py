@@ -12,7 +12,7 @@ _NEGLIGIBLE = 0.01
 _UNSEEN_GAIN, _MANY_PIECES = 0.5, 50
 """Strokes keep clear of borders, where values do worst. So a forest that many pieces have taught
 is credited with mending this part of the Gaussians' errors."""
-_FLATTERY = 0.15
+_LEAK = 0.15
 """The errors that context is spared when it is tried on the rest of a stroke that it has seen."""
 
 
@@ -30,13 +30,13 @@ def values_suffice(
 
     def beats(rival: np.ndarray, flags: np.ndarray, credit: np.ndarray | float = 0) -> bool:
         gains = np.bincount(examples.pieces, weights * np.subtract(flags, rival, dtype=float))
-        credit = np.where(examples.apart, credit, -_FLATTERY) - _NEGLIGIBLE
+        credit = np.where(examples.whole_stroke, credit, -_LEAK) - _NEGLIGIBLE
         return clearly_positive(gains, weights @ credit)
 
     spread, blurred_spread = (_spread(values[0], examples.classes) for values in scales[:2])
     if blurred_spread < _NEARLY_WHITE * bank.noise_gain() * spread:
         # The Potts prior averages such noise away, as a blur does, and keeps the borders too.
-        return not beats(mistaken, min(wrong, *blurred, key=weights.dot), -_FLATTERY)
+        return not beats(mistaken, min(wrong, *blurred, key=weights.dot), -_LEAK)
     pieces = examples.pieces.max() + 1
     unseen = _UNSEEN_GAIN * pieces / (pieces + _MANY_PIECES) * wrong
     if beats(wrong, blurred[0]):  # Things are so thin that even a slight blur does harm.

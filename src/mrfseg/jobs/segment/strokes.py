@@ -16,7 +16,7 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import BackboneSource, Embedding
 from mrfseg.learning.exposure import exposure_shift
-from mrfseg.learning.lesson import Lesson, bank_for, lesson_from
+from mrfseg.learning.sample import TrainingSample, bank_for, training_sample
 from mrfseg.learning.strokes import Examples, Marks, marks_in
 from mrfseg.learning.training import learn
 from mrfseg.models.model import Model
@@ -25,7 +25,7 @@ _RIDGE = 1e-3
 """Of each band's variance. It lets a class with few seeds have a covariance."""
 
 
-class Learnt(NamedTuple):
+class TrainedModel(NamedTuple):
     model: Model
     local_costs: Layer | None
     """They hold only in the image that was painted."""
@@ -33,7 +33,7 @@ class Learnt(NamedTuple):
 
 
 class Trainer:
-    """The lessons of some images. The first sets the filters for all.
+    """Learns a model from the strokes on one image or several. The first sets the filters for all.
 
     Unless `placed`, only a model is wanted, so distance from the strokes has no say.
     """
@@ -42,7 +42,7 @@ class Trainer:
         self._features, self._backbone, self._placed = features, backbone, placed
         self._embedding: Embedding | None = None
         self._bank: FilterBank | None = None
-        self._lessons: list[Lesson] = []
+        self._samples: list[TrainingSample] = []
         self._painted: list[np.ndarray] = []
 
     def add(self, canvas: Canvas, marks: Mapping[int, Marks]) -> None:
@@ -56,21 +56,21 @@ class Trainer:
         embedded = (
             self._embedding.layer(canvas, bank.aspect, self._backbone) if self._embedding else None
         )
-        share = 1 / (1 + len(self._lessons))
-        self._lessons.append(lesson_from(canvas, examples, bank, embedded, share))
+        share = 1 / (1 + len(self._samples))
+        self._samples.append(training_sample(canvas, examples, bank, embedded, share))
         self._painted.append(painted)
 
-    def learnt(self, guide: Guide, settings: Settings, like: Scene) -> Learnt | None:
+    def learnt(self, guide: Guide, settings: Settings, like: Scene) -> TrainedModel | None:
         """None if Gaussian classes will do. The images' bands are `like` that scene's."""
         if self._bank is None or guide.codes is None:
             return None
-        lessons = [lesson.numbered(guide.codes) for lesson in self._lessons]
+        samples = [sample.numbered(guide.codes) for sample in self._samples]
         found = learn(
-            lessons, self._bank, self._embedding, self._placed, optional=settings.features is None
+            samples, self._bank, self._embedding, self._placed, optional=settings.features is None
         )
         if found is None:
             return None
-        classes = np.concatenate([lesson.examples.classes for lesson in lessons])
+        classes = np.concatenate([sample.examples.classes for sample in samples])
         painted = np.zeros((len(like.bands), len(classes)))
         painted[filled_bands(like)] = np.hstack(self._painted)
         model = Model(
@@ -85,8 +85,8 @@ class Trainer:
         )
         looks = "pretrained features" if self._embedding else "texture"
         cues = looks + " and their distance from the seeds" * found.by_distance
-        note = f"The classes are told apart by their {cues}."
-        return Learnt(guide.named(model), found.local_costs, note)
+        note = f"The classes are told whole_stroke by their {cues}."
+        return TrainedModel(guide.named(model), found.local_costs, note)
 
 
 Course = Trainer

@@ -17,7 +17,7 @@ _FEWEST_FOR_BANK, _MOST_FOR_BANK = 256, 4096
 _LINES, _LONGEST_LAG = 512, 16
 
 
-class Patches(NamedTuple):
+class StrokePatches(NamedTuple):
     """The surroundings of some pieces of stroke, on which the amount of smoothing is tried."""
 
     boxes: Boxes
@@ -28,16 +28,16 @@ class Patches(NamedTuple):
     """Shape `(n, *shape)`: true at the examples of its piece."""
 
 
-class Lesson(NamedTuple):
+class TrainingSample(NamedTuple):
     examples: Examples
     features: np.ndarray
     """Of the examples, shape `(F, n)`."""
     lattice: Boxes
     overview: Reading
     """The features on the lattice, which spans the image."""
-    patches: Patches
+    patches: StrokePatches
 
-    def numbered(self, codes: np.ndarray) -> "Lesson":
+    def numbered(self, codes: np.ndarray) -> "TrainingSample":
         """With the places of the examples' classes among these sorted codes."""
         classes = codes.searchsorted(self.examples.classes)
         return self._replace(examples=self.examples._replace(classes=classes))
@@ -51,8 +51,8 @@ def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray
     ndim = len(canvas.shape)
     spread = lattice_over(canvas.shape, np.ones(ndim), _MOST_FOR_BANK)
     lines = _lines(canvas.shape) if ndim == 3 and canvas.spacing is None else []
-    sample, known, *along = canvas.read([spread, Boxes.at(examples.points), *lines])
-    pixels, painted = (values[:, inside].astype(float) for values, inside in (sample, known))
+    overview, known, *along = canvas.read([spread, Boxes.at(examples.points), *lines])
+    pixels, painted = (values[:, inside].astype(float) for values, inside in (overview, known))
     if pixels.shape[1] < _FEWEST_FOR_BANK:
         pixels = np.hstack([pixels, painted])
     spacing = _apparent_spacing(along) if along else canvas.spacing or (1,) * ndim
@@ -86,9 +86,9 @@ def _apparent_spacing(lines: list[Reading]) -> tuple[float, ...]:
     return tuple(np.where((firsts > 1.3 * firsts.min()) & (lags >= 2), lags.round(), 1).tolist())
 
 
-def lesson_from(
+def training_sample(
     canvas: Canvas, examples: Examples, bank: FilterBank, embedded: Layer | None, share: float
-) -> Lesson:
+) -> TrainingSample:
     """One image of many needs only a `share` of the lattice and the patches."""
     lattice = lattice_over(canvas.shape, bank.aspect, ceil(share * _LATTICE_POINTS))
     middles = _middles(examples)[: ceil(share * _PATCHES)]
@@ -111,8 +111,8 @@ def lesson_from(
     places = examples.points[:, example] - corners[:, patch]
     within = ((places >= 0) & (places < np.array(sides)[:, None])).all(axis=0)
     painted[patch[within], *places[:, within]] = True
-    patches = Patches(boxes, around, middles, painted)
-    return Lesson(
+    patches = StrokePatches(boxes, around, middles, painted)
+    return TrainingSample(
         examples, known.values.reshape(known.values.shape[:2]), lattice, overview, patches
     )
 

@@ -7,19 +7,21 @@ from mrfseg.features.filters import blur
 from mrfseg.features.geodesic import geodesic_distances
 from mrfseg.features.layers import Layer
 from mrfseg.grid import neighbour_offsets
-from mrfseg.learning.lesson import Lesson
+from mrfseg.learning.sample import TrainingSample
 
 _FLAT_STEP = 0.1
 """The squared length of a step over even ground, where an average change in the votes adds 1."""
 
 
-def remoteness(lesson: Lesson, votes: np.ndarray, used: np.ndarray, aspect: np.ndarray) -> Layer:
+def log_distances(
+    sample: TrainingSample, votes: np.ndarray, used: np.ndarray, aspect: np.ndarray
+) -> Layer:
     """The logarithm of the distance from each class's `used` examples.
 
-    `votes` are the forest's on the lesson's lattice. Paths are longer where these change, so that
+    `votes` are the forest's on the sample's lattice. Paths are longer where these change, so that
     a stroke reaches to the edges of the thing that it lies on.
     """
-    lattice, examples = lesson.lattice, lesson.examples
+    lattice, examples = sample.lattice, sample.examples
     stride, ndim = np.array(lattice.stride), len(lattice.shape)
     cells = np.rint((examples.points[:, used] - lattice.corners) / stride[:, None]).astype(int)
     starts = np.zeros(votes.shape, bool)

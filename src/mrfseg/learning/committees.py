@@ -3,12 +3,12 @@ probe of any pretrained features. Held-out strokes say how much each counts.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from mrfseg.features.multiscale import FilterBank
 from mrfseg.labelling import one_hot, softmax
-from mrfseg.learning.classifier import Committee, surprise
+from mrfseg.learning.classifier import Committee, vote_costs
 from mrfseg.learning.forest import MOST_LEAVES, Forest
 from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 
@@ -23,23 +23,16 @@ _FEW_PIECES, _NEARLY_BEST, _HARMLESS = 30, 0.03, 1.15
 _TEMPERATURES = np.array([0.35, 0.5, 0.7, 1, 1.4, 2], np.float32)
 
 
-class Kinds(NamedTuple):
-    """How many of the features, from the first on, are values, and are any of the filters."""
-
-    values: int
-    filtered: int
-
-
-def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[Committee]:
+def fold_committees(examples: Examples, features: np.ndarray, bank: FilterBank) -> list[Committee]:
     """For each fold, a committee that has not seen it."""
     taught = examples.weights * (examples.folds != np.arange(FOLDS)[:, None])
-    seen = features[: kinds.filtered + _EMBEDDED_FOR_TREES]
-    trees = _TREES_PER_FOLD if len(features) == kinds.filtered else _TREES_BESIDE_BACKBONE
-    forests, votes = _forests(examples, seen, taught, kinds.values, trees)
-    if len(features) == kinds.filtered:
+    seen = features[: bank.n_features + _EMBEDDED_FOR_TREES]
+    trees = _TREES_PER_FOLD if len(features) == bank.n_features else _TREES_BESIDE_BACKBONE
+    forests, votes = _forests(examples, seen, taught, 2 * len(bank.projection), trees)
+    if len(features) == bank.n_features:
         return [Committee(forest, None) for forest in forests]
 
-    embedded = np.vstack([features[kinds.filtered :], np.ones(features.shape[1])])
+    embedded = np.vstack([features[bank.n_features :], np.ones(features.shape[1])])
     targets, penalty = (
         np.eye(len(votes))[examples.classes],
         np.r_[[_RIDGE] * (len(embedded) - 1), 0],
@@ -51,7 +44,7 @@ def committees(examples: Examples, features: np.ndarray, kinds: Kinds) -> list[C
             -np.linalg.solve(weighted @ embedded.T + np.diag(penalty), weighted @ targets).T
         )
         scores[:, held] = probes[-1] @ embedded[:, held]
-    weight = best_weight(surprise(votes), scores, _PROBE_WEIGHTS, examples)
+    weight = best_weight(vote_costs(votes), scores, _PROBE_WEIGHTS, examples)
     return [
         Committee(forest, (weight * probe).astype(np.float32))
         for forest, probe in zip(forests, probes, strict=True)
@@ -67,9 +60,9 @@ def best_weight(
     less proof, and gets the most weight that is nearly the best.
     Only whole strokes count, as a cue may know the rest of a stroke by where it lies.
     """
-    if len(np.unique(examples.classes[examples.apart])) < 2:
+    if len(np.unique(examples.classes[examples.whole_stroke])) < 2:
         return 0.0
-    counted = examples.weights * examples.apart
+    counted = examples.weights * examples.whole_stroke
     losses = [
         np.bincount(examples.pieces, _log_losses(costs + weight * cue, examples.classes, counted))
         for weight in weights
@@ -86,12 +79,12 @@ def _forests(
     examples: Examples, features: np.ndarray, taught: np.ndarray, n_values: int, trees: int
 ) -> tuple[list[Forest], np.ndarray]:
     """A forest for each row of weights in `taught`, and their votes `(K, n)` on the rest."""
-    repeats, classes = _repeats(features, examples), examples.classes
+    design_effects, classes = _design_effects(features, examples), examples.classes
     leaves = min(_VALUE_LEAVES_PER_CLASS * (classes.max() + 1), MOST_LEAVES)
     counts = [trees * quarters // 4 for quarters in _VALUE_QUARTERS]
     runs = trees, max(counts)
     families = [
-        Forest.grown(features, classes, np.repeat(taught, run, axis=0), repeats, seen, most)
+        Forest.grown(features, classes, np.repeat(taught, run, axis=0), design_effects, seen, most)
         for run, seen, most in zip(
             runs, (len(features), n_values), (MOST_LEAVES, leaves), strict=True
         )
@@ -104,7 +97,7 @@ def _forests(
 
     mixes = {n: votes[0] + (votes[1] - votes[0]) * (n / trees) for n in counts}
     count = min(
-        mixes, key=lambda n: _log_losses(surprise(mixes[n]), classes, examples.weights).sum()
+        mixes, key=lambda n: _log_losses(vote_costs(mixes[n]), classes, examples.weights).sum()
     )
     kept = list(zip(families, runs, (trees - count, count), strict=True))
     forests = [
@@ -121,7 +114,7 @@ def _log_losses(costs: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> 
     return losses[:, losses.sum(axis=0).argmin()]
 
 
-def _repeats(features: np.ndarray, examples: Examples) -> np.ndarray:
+def _design_effects(features: np.ndarray, examples: Examples) -> np.ndarray:
     """For each feature, how many examples it takes to make one independent piece of evidence.
 
     This is Kish's design effect, with the pieces of stroke as its clusters.
