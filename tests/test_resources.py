@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
@@ -26,6 +28,22 @@ def test_a_limit_on_a_control_group_above_ours_is_found(
     monkeypatch.setattr(resources, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(resources, "_OWN_CGROUPS", tmp_path / "own")
     assert resources.machine_memory() == 3800
+
+
+def test_an_error_waits_for_the_other_threads():
+    started, finished = threading.Event(), []
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            assert started.wait(60)
+            raise ValueError
+        started.set()
+        time.sleep(0.2)
+        finished.append(True)
+
+    with resources.threads(2), pytest.raises(ValueError):
+        resources.in_parallel(work, range(1000))
+    assert finished
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")

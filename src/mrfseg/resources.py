@@ -21,6 +21,7 @@ PROGRAM_BYTES = 300_000_000
 _CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 """By controller, for versions 2 and 1: the file with the limit, and the key of what is in use."""
+_UNLIMITED = 1 << 62
 _NEVER_REFUSED_BYTES = 64 << 20
 _memory_caps: list[int] = []
 
@@ -73,7 +74,11 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item]) -> list[Va
             waiting.clear()  # After an error or Ctrl-C, the other threads start nothing new.
 
     futures = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
-    drain()
+    try:
+        drain()
+    except Exception:  # The caller may now clean up. After Ctrl-C, though, nobody wants to wait.
+        wait([future for future in futures if not future.cancel()])
+        raise
     started = [future for future in futures if not future.cancel()]
     wait(started)
     for future in started:
@@ -118,6 +123,8 @@ def _cgroup_room() -> Iterator[int]:
             for folder in (_CGROUP_ROOT / controller / group for group in (own, *own.parents)):
                 with suppress(OSError, ValueError, KeyError):
                     limit = int((folder / limit_file).read_text())
+                    if limit >= _UNLIMITED:  # The statistics are slow to read.
+                        continue
                     stats = (folder / "memory.stat").read_text().splitlines()
                     yield limit - int(dict(line.split() for line in stats)[key])
 

@@ -10,19 +10,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrfseg.lanes import aligned_empty, aligned_zeros
+from mrfseg.lanes.aligned import aligned_empty, aligned_zeros
 from mrfseg.maxflow import blocks, diffusion, trees, waves
 from mrfseg.maxflow.blocks import BLOCK_BITS
 from mrfseg.maxflow.network import CUT_OFF, Neighbourhood, Network, Strip
 from mrfseg.resources import in_parallel, thread_count
 
-_SMALLEST_STRIP = 1 << 16  # Smaller ones gain less than it takes to wake a thread.
-# Strips must be twice as large after a cut of so few rounds, and four times where flow travels.
-_EASY_ROUNDS = 2
+# Smaller strips gain less than it costs to share the caches. Where flow travels, twice this.
+_SMALLEST_STRIP = 1 << 17
 _STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
-_WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 0.5, 40, 1 << 14
+_WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 1, 40, 1 << 14
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
 _MOST_WAVES, _DRAINED_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
 _NARROW_SHARE = 0.15  # Of the mean capacity: an edge with no more room is a leak, not a channel.
@@ -38,10 +37,10 @@ class MinCut:
         size = neighbourhood.size
         arc_type = np.uint8 if neighbourhood.first_arcs is None else np.int32
         self.parents = aligned_zeros((size,), arc_type)
-        self._actives, self._orphans = np.zeros((2, size), np.int32)
+        self._queued = aligned_zeros((size,), np.uint8)
         self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
-        self._abandoned = self._was_easy = False
+        self._abandoned = False
         self.may_split = size >= 2 * _SMALLEST_STRIP
 
     def cut(
@@ -63,20 +62,17 @@ class MinCut:
             # Compile the rarer kernels with the rest, or the first hard problem would seem slow.
             self._drain(network, marks, (start, start))
             self.neighbourhood.sweep(network, marks, blocks.runs(marks, start, start), stop, 0, 0)
-            self._search(network, marks, np.array([start], np.int32), (start, start), 1)
             _compiled.add(kind)
 
         def cut_strip(strip: Strip) -> int:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
-            rounds = diffusion.rounds(self.neighbourhood, network, marks, runs, strip)
-            for taken, _ in enumerate(rounds):
-                self._was_easy &= taken < _EASY_ROUNDS
+            for _ in diffusion.rounds(self.neighbourhood, network, marks, runs, strip):
                 if self._abandoned:
                     break
-            return self._finish(network, marks, self._roots(network, marks, strip), strip, clock=0)
+            return self._finish(network, marks, _givers(network, marks, strip), strip, clock=0)
 
-        seams, self._was_easy = self._seams(marks, travels) if self.may_split else [], True
+        seams = self._seams(marks, travels) if self.may_split else []
         if not seams:
             cut_strip(whole)
             return
@@ -88,14 +84,12 @@ class MinCut:
         reach, near_seams = self.neighbourhood.reach, np.zeros_like(marks)
         for seam in seams:
             near_seams[max(seam - reach, 0) >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
-        runs = blocks.runs(near_seams & marks, *whole)
-        frontier = self.neighbourhood.frontier(network, self.parents, runs)
-        self._finish(network, marks, frontier, whole, clock)
+        self._finish(network, marks, blocks.runs(near_seams & marks, *whole), whole, clock)
 
     def _seams(self, marks: np.ndarray, travels: bool) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
         thick = _STRIP_PER_REACH * self.neighbourhood.reach
-        smallest = max(_SMALLEST_STRIP << (2 if travels else self._was_easy), thick)
+        smallest = max(_SMALLEST_STRIP << travels, thick)
         count = (int(np.count_nonzero(marks)) << BLOCK_BITS) // smallest
         if count < 2:
             return []
@@ -105,22 +99,17 @@ class MinCut:
     def _edges_in(self, strip: Strip) -> int:
         return (strip[1] - strip[0]) * self.neighbourhood.n_edges // self.neighbourhood.size
 
-    def _roots(self, network: Network, marks: np.ndarray, strip: Strip) -> np.ndarray:
-        """The marked nodes with excess that can move. Blocks without excess lose their marks."""
-        blocks.keep_positive(network.excesses, network.tied, marks, *strip)
-        return self.neighbourhood.frontier(network, self.parents, blocks.runs(marks, *strip))
-
     def _finish(
-        self, network: Network, marks: np.ndarray, frontier: np.ndarray, strip: Strip, clock: int
+        self, network: Network, marks: np.ndarray, runs: np.ndarray, strip: Strip, clock: int
     ) -> int:
-        """Finish the flow among the nodes of `strip`, and return the search's clock.
+        """Finish the flow in `strip`, searching from `runs`, and return the search's clock.
 
         `clock` is no earlier than any stamp in the trees that stand.
         """
         patience = int(_WORK_PER_EDGE * self._edges_in(strip)) + _LEAST_PATIENCE
-        while (ended := self._search(network, marks, frontier, strip, patience, clock)) is None:
+        while (ended := self._search(network, marks, runs, strip, patience, clock)) is None:
             self._drain(network, marks, strip)
-            frontier, clock = self._roots(network, marks, strip), 0
+            runs, clock = _givers(network, marks, strip), 0
             patience = max(4 * patience, _DRAINED_WORK_PER_EDGE * self._edges_in(strip))
         return ended
 
@@ -128,29 +117,28 @@ class MinCut:
         self,
         network: Network,
         marks: np.ndarray,
-        frontier: np.ndarray,
+        runs: np.ndarray,
         strip: Strip,
         patience: int,
         clock: int = 0,
     ) -> int | None:
         """Returns the clock, or None if it gives up because paths are long, and fells its trees."""
-        if not len(frontier):
-            return clock
+        actives = np.empty(strip[1] - strip[0], np.int32)
         state = np.zeros(5, np.int64)
+        state[trees.QUEUED] = self.neighbourhood.frontier(network, self.parents, runs, actives)
         state[trees.CLOCK] = clock + 1
-        forest = (self.parents, self._actives, self._orphans, self._depths, self._stamps)
-        arrays = (*self._arcs, *network, *forest, marks)
+        forest = (self.parents, self._queued, self._depths, self._stamps)
+        arrays = (*self._arcs, *network, *forest, marks, *strip, actives, np.empty_like(actives))
         budget = min(patience // 8 + 1, _WORK_PER_CALL)
         while True:
-            trees.search(*arrays, *strip, frontier, state, budget)
-            if not state[trees.HEAD] or self._abandoned:
+            trees.search(*arrays, state, budget)
+            if not state[trees.QUEUED] or self._abandoned:
                 return int(state[trees.CLOCK])
             work = int(state[trees.WORK])
             per_path = work // (int(state[trees.PATHS]) + 1)
             if per_path >= _LONG_PATH and work * per_path >= patience * _USUAL_PATH:
-                self.parents[slice(*strip)] = self._actives[slice(*strip)] = 0
+                self.parents[slice(*strip)] = self._queued[slice(*strip)] = 0
                 return None
-            frontier = frontier[:0]
 
     def _drain(self, network: Network, marks: np.ndarray, strip: Strip) -> None:
         """Move nearly all the remaining flow, and mark the whole strip.
@@ -171,7 +159,7 @@ class MinCut:
         network.excesses[nodes] -= loans
         marks[marked] = 1
         patience = _DRAINED_WORK_PER_EDGE * self._edges_in(strip)
-        self._search(network, marks, self._roots(network, marks, strip), strip, patience)
+        self._search(network, marks, _givers(network, marks, strip), strip, patience)
         self.parents[nodes] = 0
         network.excesses[nodes] += loans
 
@@ -187,3 +175,9 @@ class MinCut:
             unfinished = waves.wave(*self._arcs, *network, heights, *lists, narrow, *strip, budget)
             if not unfinished or self._abandoned:
                 break
+
+
+def _givers(network: Network, marks: np.ndarray, strip: Strip) -> np.ndarray:
+    """The runs of marked blocks with excess that can move. The others lose their marks."""
+    blocks.keep_givers(network.excesses, marks, *strip)
+    return blocks.runs(marks, *strip)

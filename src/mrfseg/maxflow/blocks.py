@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mrfseg.compiled import flat, kernel
-from mrfseg.lanes import LANES, as_bits, as_flags, load
+from mrfseg.compiled import Pointer, flat, inlined, kernel
+from mrfseg.lanes import LANES, as_bits, load
 
 BLOCK_BITS = 6
 BLOCK = 1 << BLOCK_BITS
@@ -33,15 +33,19 @@ def _find_runs(marks: np.ndarray, start: int, stop: int, runs: np.ndarray) -> in
     return count
 
 
+@inlined
+def can_give(excess: Pointer, first: int) -> bool:
+    """Whether any of a block's worth of nodes, from `first` on, has excess and is not tied."""
+    most = load(excess, first) * 4  # This turns `Network.tied`, and only that, into the sign bit.
+    for node in range(first + LANES, first + BLOCK, LANES):
+        most = max(most, load(excess, node) * 4)
+    return as_bits(most > 0) != 0
+
+
 @kernel
-def keep_positive(
-    excesses: np.ndarray, tied: np.integer, marks: np.ndarray, start: int, stop: int
-) -> None:
+def keep_givers(excesses: np.ndarray, marks: np.ndarray, start: int, stop: int) -> None:
     """Unmark the blocks in which no node has excess that could move."""
     excess, marked = flat(excesses), flat(marks)
     for first in range(start, stop, BLOCK):
         if marked[first >> BLOCK_BITS]:
-            found = as_flags(0)
-            for node in range(first, first + BLOCK, LANES):
-                found = found | (load(excess, node) > 0) & (load(excess, node) != tied)
-            marked[first >> BLOCK_BITS] = as_bits(found) != 0
+            marked[first >> BLOCK_BITS] = can_give(excess, first)

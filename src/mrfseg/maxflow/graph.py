@@ -46,10 +46,11 @@ class Graph:
     ) -> None:
         _sweep(*self.layout.edges, *network, marks, runs, stop, sweeps, damping)
 
-    def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
-        nodes = np.empty(self.size, np.int32)
-        given = (self.arcs, self.first_arcs, *network, network.tied, parents, runs)
-        return nodes[: _find_frontier(*given, nodes)]
+    def frontier(
+        self, network: Network, parents: np.ndarray, runs: np.ndarray, nodes: np.ndarray
+    ) -> int:
+        arcs = (self.arcs, self.first_arcs)
+        return _find_frontier(*arcs, *network, network.tied, parents, runs, nodes)
 
     def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: Strip

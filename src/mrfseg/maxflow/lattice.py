@@ -5,7 +5,7 @@ import numpy as np
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.grid import Grid
 from mrfseg.lanes import LANES, as_bits, as_flags, count, load, shuffle, store, where
-from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
+from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS, can_give
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.network import FIRST_ARC, Network, Strip
 from mrfseg.maxflow.raster import raster_passes
@@ -54,9 +54,10 @@ class Lattice:
     ) -> None:
         _sweep(self.steps, *network, marks, runs, stop, sweeps, damping)
 
-    def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
-        nodes = np.empty(self.size, np.int32)
-        return nodes[: _find_frontier(self.steps, *network, parents, runs, nodes)]
+    def frontier(
+        self, network: Network, parents: np.ndarray, runs: np.ndarray, nodes: np.ndarray
+    ) -> int:
+        return _find_frontier(self.steps, *network, parents, runs, nodes)
 
     def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: Strip
@@ -84,10 +85,12 @@ def _count_open_edges(
     step_of, bounds, need = flat(steps), flat(runs), flat(needs)
     for run in range(len(runs)):
         for first in range(bounds[2 * run], bounds[2 * run + 1], BLOCK):
-            found = layer = 0
+            found, layer, gives_here = 0, 0, can_give(excess, first)
             for edge in range(steps.size):
                 step, links = step_of[edge], edge * excesses.size
                 layer = max(layer, step)
+                if not gives_here and not can_give(excess, first + step):
+                    continue
                 for node in range(first, first + BLOCK, LANES):
                     gives, other_gives = load(excess, node) > 0, load(excess, node + step) > 0
                     forwards = load(flow, links + node)

@@ -6,7 +6,8 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
-from mrfseg.lanes import LANES, aligned_empty
+from mrfseg.lanes import LANES
+from mrfseg.lanes.aligned import aligned_empty
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import BACK, FIRST_ARC, LINK, SIGN, STEP
 

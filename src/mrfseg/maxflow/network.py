@@ -75,8 +75,13 @@ class Neighbourhood(Protocol):
     ) -> None:
         """Diffuse along the edges that start in `runs` and end before `stop`; mark both ends."""
 
-    def frontier(self, network: Network, parents: np.ndarray, runs: np.ndarray) -> np.ndarray:
-        """The nodes with excess or a parent that have room to push to a node without excess."""
+    def frontier(
+        self, network: Network, parents: np.ndarray, runs: np.ndarray, nodes: np.ndarray
+    ) -> int:
+        """List in `nodes` those with excess or a parent that can push to a node without excess.
+
+        Returns how many there are.
+        """
 
     def raster(
         self, network: Network, heights: np.ndarray, narrow: int, strip: Strip

@@ -1,8 +1,8 @@
 """Boykov and Kolmogorov's search, with source trees only: it works only where excess is left.
 
 Every node with positive excess is a root. Any other node of a tree holds the arc to its
-parent. Queues are linked lists through an array, in which node 0, being padding,
-stands for "none" and the last node follows itself.
+parent. The active nodes wait in a ring and the orphans on a stack, so that a small search touches
+little memory.
 """
 
 import numpy as np
@@ -12,70 +12,101 @@ from mrfseg.maxflow.blocks import BLOCK_BITS
 from mrfseg.maxflow.network import BACK, LINK, SIGN, STEP, arcs_of, room_into
 
 _FREE, _ORPHAN = 0, 1
-_NONE = 0
 _UNREACHED = 1 << 30
-HEAD, _TAIL, CLOCK, WORK, PATHS = range(5)
+_SHORTCUT_STRIDE = 8
+_HEAD, QUEUED, CLOCK, WORK, PATHS = range(5)
 """The state of a search: its queue, its clock, and the work that it took to find so many paths."""
 
 
 @inlined
-def _append(following: Pointer, head: int, tail: int, node: int) -> tuple[int, int]:
-    """Queue `node`, unless it is queued."""
-    if following[node] != _NONE:
-        return head, tail
-    following[node] = node
-    if head == _NONE:
-        return node, node
-    following[tail] = node
-    return head, node
+def _activate(
+    queue: Pointer, length: int, is_queued: Pointer, head: int, queued: int, node: int
+) -> int:
+    """Add `node` to a ring of this `length`, unless it is there. Returns how many it holds."""
+    if is_queued[node]:
+        return queued
+    tail = head + queued
+    queue[tail - length * (tail >= length)], is_queued[node] = node, 1
+    return queued + 1
 
 
 @inlined
-def _pop(following: Pointer, head: int) -> int:
-    """Take `head` off its queue, and return the new head."""
-    after = following[head]
-    following[head] = _NONE
-    return _NONE if after == head else after
+def _supply(
+    table: Pointer,
+    capacity: Pointer,
+    flow: Pointer,
+    excess: Pointer,
+    start: int,
+    stop: int,
+    node: int,
+    arc: int,
+) -> int:
+    """How much of its own excess the neighbour along `arc` can give to `node`."""
+    near = node + table[4 * arc + STEP]
+    if start <= near < stop and excess[near] > 0:
+        return min(excess[near], room_into(table, capacity, flow, node, arc))
+    return 0
 
 
 @inlined
 def _augment(
-    table: Pointer,
+    arcs: np.ndarray,
+    first_arcs: np.ndarray | None,
     capacity: Pointer,
     flow: Pointer,
     excess: Pointer,
     parent: Pointer,
     orphan: Pointer,
+    start: int,
+    stop: int,
     deficit: int,
-) -> tuple[int, int, int]:
-    """Push from the root to `deficit`. Returns the orphans' queue, and the path's length."""
-    amount = -excess[deficit]
-    root = deficit
-    length = 0
+) -> tuple[int, int]:
+    """Push from the root to `deficit`. Returns the number of orphans, and the path's length.
+
+    Diffusion leaves many roots with little excess each. One after another they would lengthen the
+    same path, so it takes shortcuts to roots that it passes, and its root draws on those beside it.
+    """
+    table, path = flat(arcs), orphan  # The orphans overwrite only what has been read.
+    root, length, amount = deficit, 0, -excess[deficit]
     while excess[root] <= 0:
+        if length % _SHORTCUT_STRIDE == _SHORTCUT_STRIDE - 1:
+            first_arc, end_arc = arcs_of(first_arcs, len(arcs), root)
+            for arc in range(first_arc, end_arc):
+                if _supply(table, capacity, flow, excess, start, stop, root, arc):
+                    parent[root] = arc
+                    break
         amount = min(amount, room_into(table, capacity, flow, root, parent[root]))
+        path[length], length = root, length + 1
         root += table[4 * parent[root] + STEP]
-        length += 1
-    amount = min(amount, excess[root])
+
+    first_arc, end_arc = arcs_of(first_arcs, len(arcs), root)
+    supply = excess[root]
+    if supply < amount:
+        for arc in range(first_arc, end_arc):
+            supply += _supply(table, capacity, flow, excess, start, stop, root, arc)
+        amount = min(amount, supply)
     excess[root] -= amount
     excess[deficit] += amount
-    head = tail = _NONE
-    node = deficit
-    while True:
-        arc = parent[node]
-        if node == root:
-            cut_off = excess[root] == 0
-        else:
-            flow[node + table[4 * arc + LINK]] -= table[4 * arc + SIGN] * amount
-            cut_off = node != deficit and room_into(table, capacity, flow, node, arc) == 0
-        if cut_off:  # Queued in front, so that those nearest the root are adopted first.
-            parent[node] = _ORPHAN
-            orphan[node] = node if head == _NONE else head
-            head, tail = node, node if head == _NONE else tail
-        if node == root:
-            parent[deficit] = _FREE
-            return head, tail, length
-        node += table[4 * arc + STEP]
+    n_orphans = 0  # Those nearest the root end up on top, and are adopted first.
+    for place in range(length):
+        node = path[place]
+        flow[node + table[4 * parent[node] + LINK]] -= table[4 * parent[node] + SIGN] * amount
+        if node != deficit and room_into(table, capacity, flow, node, parent[node]) == 0:
+            parent[node], orphan[n_orphans], n_orphans = _ORPHAN, node, n_orphans + 1
+    parent[deficit] = _FREE
+    if excess[root] <= 0:
+        parent[root], orphan[n_orphans], n_orphans = _ORPHAN, root, n_orphans + 1
+        for arc in range(first_arc, end_arc):
+            near = root + table[4 * arc + STEP]
+            supply = _supply(table, capacity, flow, excess, start, stop, root, arc)
+            taken = min(supply, -excess[root])
+            if taken:
+                flow[root + table[4 * arc + LINK]] -= table[4 * arc + SIGN] * taken
+                excess[root] += taken
+                excess[near] -= taken
+                if excess[near] == 0:
+                    parent[near], orphan[n_orphans], n_orphans = _ORPHAN, near, n_orphans + 1
+    return n_orphans, length
 
 
 @inlined
@@ -114,30 +145,32 @@ def search(
     flows: np.ndarray,
     excesses: np.ndarray,
     parents: np.ndarray,
-    actives: np.ndarray,
-    orphans: np.ndarray,
+    queued_flags: np.ndarray,
     depths: np.ndarray,
     stamps: np.ndarray,
     marks: np.ndarray,
     start: int,
     stop: int,
-    frontier: np.ndarray,
+    actives: np.ndarray,
+    orphans: np.ndarray,
     state: np.ndarray,
     budget: int,
 ) -> None:
-    """Grow trees from the queue and the `frontier`, and push flow to every deficit they touch.
+    """Grow trees from the queued `actives`, and push flow to every deficit that they touch.
 
-    It returns after about `budget` steps. Call again until the queue's head is 0.
+    It returns after about `budget` steps. Call again until none is queued. `actives` and `orphans`
+    each have room for all nodes from `start` to `stop`.
     """
     table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
     parent, depth, stamp, marked = flat(parents), flat(depths), flat(stamps), flat(marks)
-    active, orphan = flat(actives), flat(orphans)
-    head, tail, clock = state[HEAD], state[_TAIL], state[CLOCK]
-    for root in frontier:
-        head, tail = _append(active, head, tail, root)
+    active, orphan, is_queued, ring = flat(actives), flat(orphans), flat(queued_flags), len(actives)
+    head, queued, clock = state[_HEAD], state[QUEUED], state[CLOCK]
+    if not state[WORK]:
+        for place in range(queued):
+            is_queued[active[place]] = 1
     work = 0
-    while head != _NONE and work < budget:
-        node = head
+    while queued and work < budget:
+        node = active[head]
         first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
         work += end_arc - first_arc
         arc = first_arc
@@ -155,20 +188,19 @@ def search(
             if excess[other] == 0:
                 stamp[other] = 0
                 marked[other >> BLOCK_BITS] = 1
-                head, tail = _append(active, head, tail, other)
+                queued = _activate(active, ring, is_queued, head, queued, other)
                 arc += 1
                 continue
 
-            first_lost, last_lost, length = _augment(
-                table, capacity, flow, excess, parent, orphan, other
+            n_orphans, length = _augment(
+                arcs, first_arcs, capacity, flow, excess, parent, orphan, start, stop, other
             )
             work += length
             state[PATHS] += 1
-            if first_lost != _NONE:
-                clock += 1
-            while first_lost != _NONE:
-                lost = first_lost
-                first_lost = _pop(orphan, lost)
+            clock += n_orphans > 0
+            while n_orphans:
+                n_orphans -= 1
+                lost = orphan[n_orphans]
                 first_side, end_side = arcs_of(first_arcs, len(arcs), lost)
                 work += end_side - first_side
                 best_arc, best_depth = _FREE, _UNREACHED
@@ -188,11 +220,12 @@ def search(
                     near = lost + table[4 * side + STEP]
                     if start <= near < stop and (parent[near] != _FREE or excess[near] > 0):
                         if room_into(table, capacity, flow, lost, side):
-                            head, tail = _append(active, head, tail, near)
+                            queued = _activate(active, ring, is_queued, head, queued, near)
                         if parent[near] == table[4 * side + BACK]:
-                            parent[near] = _ORPHAN
-                            first_lost, last_lost = _append(orphan, first_lost, last_lost, near)
+                            parent[near], orphan[n_orphans] = _ORPHAN, near
+                            n_orphans += 1
                 arc = first_arc  # The freed node may be a neighbour that has been passed already.
-        head = _pop(active, node)
-    state[HEAD], state[_TAIL], state[CLOCK] = head, tail, clock
+        is_queued[node] = 0
+        head, queued = (head + 1) * (head + 1 < ring), queued - 1
+    state[_HEAD], state[QUEUED], state[CLOCK] = head, queued, clock
     state[WORK] += work

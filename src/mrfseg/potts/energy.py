@@ -9,10 +9,9 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.grid import Offset, pair_slices
-from mrfseg.lanes import aligned_empty
 from mrfseg.resources import in_parallel
 
-_FEW_PIXELS = 1 << 18
+_FEW_PIXELS, _PIXELS_PER_TASK = 1 << 18, 1 << 16
 
 
 class PairValues(NamedTuple):
@@ -47,13 +46,12 @@ def total_energy(
     tolls: np.ndarray | None = None,
 ) -> float:
     """The same, for any pairs of `labels` and any table of their costs."""
-    parts = (
-        partial(_chosen_costs, costs, labels, tolls),
-        partial(pair_energy, pairs, table, masked=bool(labels.min() < 0)),
-    )
+    parts = [partial(pair_energy, pairs, table, masked=bool(labels.min() < 0))]
+    for first in range(0, labels.size, _PIXELS_PER_TASK):
+        parts.append(partial(_chosen_costs, costs, labels, tolls, first))
     mapped: Callable[..., Iterable[float]] = in_parallel if labels.size > _FEW_PIXELS else map
-    chosen, paired = mapped(call, parts)
-    return chosen + beta * paired
+    paired, *chosen = mapped(call, parts)
+    return sum(chosen) + beta * paired
 
 
 def grid_pairs(weights: Mapping[Offset, np.ndarray], pixels: np.ndarray) -> Iterator[PairValues]:
@@ -73,7 +71,7 @@ def pair_energy(pairs: Iterable[PairValues], table: np.ndarray | None, masked: b
             entries = table.take(first[counted] * len(table) + second[counted])
             total += _total(_products(weight[counted] if weight.ndim else weight, entries))
         elif weight.ndim:
-            total += _total(weight[counted])
+            total += _total(weight * counted)
         else:
             total += weight.item() * int(np.count_nonzero(counted))
     return total
@@ -88,10 +86,15 @@ def _products(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:
     return weights.astype(kind) * entries.astype(kind)
 
 
-def _chosen_costs(costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | None) -> float:
-    chosen = aligned_empty((labels.size,), costs.dtype)
+def _chosen_costs(
+    costs: np.ndarray, labels: np.ndarray, tolls: np.ndarray | None, first: int
+) -> float:
+    """What the pixels of one task pay, from this flat index on."""
+    values, pixel_stride, label_stride = flattened(costs)
+    labels = labels.ravel()[first : first + _PIXELS_PER_TASK]
+    chosen = np.empty(len(labels), costs.dtype)
     tolls = np.zeros(costs.shape[-1], costs.dtype) if tolls is None else tolls
-    _gather(*flattened(costs), tolls, labels.ravel(), chosen)
+    _gather(values[first * pixel_stride :], pixel_stride, label_stride, tolls, labels, chosen)
     return _total(chosen)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrfseg.lanes import aligned_zeros
+from mrfseg.lanes.aligned import aligned_zeros
 from mrfseg.maxflow import MinCut, blocks
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import Network

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfseg.grid import checked_mask
 from mrfseg.labelling import Labelling
-from mrfseg.lanes import aligned_empty
+from mrfseg.lanes.aligned import aligned_empty
 from mrfseg.potts.energy import total_energy
 from mrfseg.potts.expansion import Expansion
 from mrfseg.potts.pairs import GridPairs, Pairs

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
-from mrfseg.lanes import aligned_empty
+from mrfseg.lanes.aligned import aligned_empty
 from mrfseg.potts.pairs import GraphPairs
 from mrfseg.potts.rounding import mostly_tied
 from mrfseg.potts.weights import check_weights

@@ -9,7 +9,8 @@ import numpy as np
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
 from mrfseg.grid import Grid, Offset, pair_slices
-from mrfseg.lanes import LANES, aligned_zeros
+from mrfseg.lanes import LANES
+from mrfseg.lanes.aligned import aligned_empty, aligned_zeros
 from mrfseg.maxflow.blocks import BLOCK
 from mrfseg.maxflow.graph import Graph
 from mrfseg.maxflow.lattice import MAX_OFFSETS, Lattice
@@ -106,7 +107,9 @@ class GridPairs:
         self._grid.pixels(nodes)[...] = labels
 
     def labels(self, nodes: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self._grid.pixels(nodes))
+        labels = aligned_empty(self.shape, nodes.dtype)
+        labels[...] = self._grid.pixels(nodes)
+        return labels
 
     def values(self, pixels: np.ndarray) -> Iterator[PairValues]:
         return grid_pairs(self._weights, pixels)

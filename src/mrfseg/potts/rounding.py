@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.errors import InputError
-from mrfseg.lanes import aligned_zeros
+from mrfseg.lanes.aligned import aligned_zeros
 from mrfseg.potts.energy import flattened
 from mrfseg.potts.pairs import Pairs
 from mrfseg.resources import in_parallel

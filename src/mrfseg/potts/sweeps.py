@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel, on_stack
-from mrfseg.potts.words import WIDTH, largest, load, quotient, spread, store, times_high
+from mrfseg.lanes.words import WIDTH, largest, load, quotient, spread, store, times_high
 
 RUN = 128
 """Nodes are updated, and found to be settled, in runs of this many of each colour."""

@@ -1,0 +1,121 @@
+"""Thirty-two unsigned 16-bit numbers worked on at once, inside the mean-field kernels.
+
+Left to vectorise such arithmetic itself, LLVM widens most of it to 32 bits, at half the speed.
+`+` and `-` stop at the ends of the range; `* >> min max` act lane by lane too. The second operand
+may be one integer.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from mrfseg.lanes.vectors import (
+    Instruction,
+    VectorType,
+    address,
+    broadcast,
+    define,
+    intrinsic,
+    shuffled,
+)
+
+WIDTH = 32
+
+
+class _WordsType(VectorType):
+    width = WIDTH
+
+
+_WORDS = _WordsType(16)
+_VECTOR = _WORDS.vector
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    """Bytes or words from `index` on, in what `flat` returned."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = builder.load(address(context, builder, pointer, *values, WIDTH), align=1)
+        return builder.zext(loaded, _VECTOR)
+
+    return _WORDS(pointer, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, words: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        narrowed = builder.trunc(values[2], _vector(pointer.dtype.bitwidth))
+        builder.store(narrowed, address(context, builder, pointer, *values[:2], WIDTH), align=1)
+
+    return types.void(pointer, types.intp, words), emit
+
+
+@intrinsic
+def spread(_: Any, value: Any) -> Any:
+    """One integer in every lane."""
+    return _WORDS(value), lambda context, builder, _, values: broadcast(builder, values[0], _VECTOR)
+
+
+@intrinsic
+def largest(_: Any, words: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.umax.v{WIDTH}i16", _VECTOR.element, *values)
+
+    return types.uint16(words), emit
+
+
+@intrinsic
+def times_high(_: Any, one: Any, other: Any) -> Any:
+    """The high half of the product, which multiplies fractions of 65536."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pair = [broadcast(builder, value, _VECTOR) for value in values]
+        if "+avx2" not in context.codegen().magic_tuple()[2]:
+            product = builder.mul(*(builder.zext(each, _vector(32)) for each in pair))
+            return builder.trunc(builder.lshr(product, _vector(32)(16)), _VECTOR)
+        # By name, or a chain of these would stay in 32 bits. The results are the same.
+        halves = []
+        for first in (0, WIDTH // 2):
+            parts = [shuffled(builder, w, w, range(first, first + WIDTH // 2)) for w in pair]
+            halves.append(_call(builder, "llvm.x86.avx2.pmulhu.w", parts[0].type, *parts))
+        return shuffled(builder, halves[0], halves[1], range(WIDTH))
+
+    return _WORDS(one, other), emit
+
+
+@intrinsic
+def quotient(_: Any, dividend: Any, divisors: Any) -> Any:
+    """One float over each lane, rounded down. It must be under 32768."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), WIDTH)
+        exact = builder.fdiv(
+            broadcast(builder, values[0], floats), builder.uitofp(values[1], floats)
+        )
+        return builder.fptosi(exact, _VECTOR)
+
+    return _WORDS(types.float32, divisors), emit
+
+
+def _vector(bits: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), WIDTH)
+
+
+def _call(builder: Any, name: str, gives: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(gives, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _named(name: str) -> Instruction:
+    return lambda builder, *pair: _call(builder, f"llvm.{name}.v{WIDTH}i16", _VECTOR, *pair)
+
+
+define(_WordsType, operator.add, _named("uadd.sat"))
+define(_WordsType, operator.sub, _named("usub.sat"))
+define(_WordsType, operator.mul, ir.IRBuilder.mul)
+define(_WordsType, operator.rshift, ir.IRBuilder.lshr)
+define(_WordsType, min, _named("umin"))
+define(_WordsType, max, _named("umax"))
