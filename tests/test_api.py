@@ -1,5 +1,7 @@
 """What the public functions promise, in memory and by tiles alike."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scenes import accuracy, phantom, sparse_seeds
 from scipy import ndimage
 
 import mrfseg
-from mrfseg import InputError, samples
+from mrfseg import InputError, errors, samples
 from mrfseg.io import Scan
 from tests.tiled.small import small_tiles  # noqa: F401
 
@@ -164,3 +166,19 @@ def test_an_automatic_mask_leaves_out_the_air(held):
     assert np.mean((np.asarray(result.labels) > 0) == core) > 0.95
     shares = result.profile()["share_1"]
     assert np.isnan(shares[0]) and 0.2 < shares[120] < 0.8
+
+
+def test_a_warning_points_at_the_callers_line_and_is_withheld_in_one_thread_only():
+    with pytest.warns(mrfseg.SegmentationWarning) as caught, errors.withheld_warnings() as kept:
+        errors.warn("ours")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: errors.warn("another's")).result()
+    assert (kept, [str(each.message) for each in caught]) == (["ours"], ["another's"])
+    assert caught[0].filename == __file__
+
+
+def test_images_with_different_empty_bands_share_no_model():
+    first = np.random.default_rng(0).normal(np.indices((40, 40, 3))[0] > 19, 0.2)
+    second = np.where([False, True, False], np.nan, first)
+    with pytest.raises(mrfseg.InputError, match=r"image 2.*other bands are empty"):
+        mrfseg.fit([first, second], 2, channel_axis=-1)

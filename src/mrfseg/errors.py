@@ -1,7 +1,14 @@
 """The errors and warnings that users are meant to read."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+_withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 class InputError(ValueError):
@@ -18,6 +25,32 @@ class MissingExtraError(ImportError):
 
 class SegmentationWarning(UserWarning):
     """The result stands, but is probably not what was hoped for."""
+
+
+FAILURES = (InputError, MissingExtraError, OSError, MemoryError)
+"""What an input can cause, as opposed to a fault in this program."""
+
+
+def warn(message: str) -> None:
+    """Give a `SegmentationWarning` that points at the user's own line of code."""
+    if (withheld := _withheld.get()) is not None:
+        withheld.append(message)
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mrfseg."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SegmentationWarning, stacklevel=level)
+
+
+@contextmanager
+def withheld_warnings() -> Iterator[list[str]]:
+    """Collect what `warn` is given in this thread. Python's own filters bind all threads."""
+    messages: list[str] = []
+    token = _withheld.set(messages)
+    try:
+        yield messages
+    finally:
+        _withheld.reset(token)
 
 
 def require(module: str, extra: str) -> ModuleType:

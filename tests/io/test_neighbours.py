@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from PIL import Image
 from rasterio import Affine
@@ -224,3 +225,23 @@ def test_no_data_beside_the_file_for_a_later_band_alone():
         "</PAMDataset>"
     )
     assert np.array_equal(io.read("a.tif").mask, bands[1] > 0)
+
+
+def test_a_scaled_band_keeps_its_fractions_when_it_is_cropped_to_a_stack():
+    counts = noise(1, 8, 9).astype("u2")
+    raster("a.tif", counts[:, :6], **UTM)
+    with rasterio.open(raster("b.tif", counts, **UTM), "r+") as file:
+        file.scales = (1e-3,)
+    assert np.allclose(io.read(["a.tif", "b.tif"]).data[1], counts[0, :6] * 1e-3)
+
+
+def test_mask_slices_whose_palettes_differ_are_read_by_their_colours():
+    Path("mask").mkdir()
+    marked = noise(3, 8, 9) > 99
+    marked[1] = True
+    for depth, plane in enumerate(marked):  # As an optimiser leaves them: only the colours in use.
+        greys, indices = np.unique(plane * np.uint8(255), return_inverse=True)
+        picture = Image.fromarray(indices.reshape(plane.shape).astype("u1"))
+        picture.putpalette(greys.repeat(3).tobytes())
+        picture.save(f"mask/{depth}.png")
+    assert np.array_equal(io.read_mask("mask"), marked)

@@ -73,7 +73,7 @@ def test_a_placeholder_gives_a_file_for_each_class(wrap, pattern, names):
     nibabel.save(nibabel.Nifti1Image(noise(5, 6, 7), np.diag([2, 3, 4, 1])), "t1.nii")
     like, planes = io.read("t1.nii"), noise(5, 6, 7, 2, dtype="f4")
     io.write(pattern, wrap(planes), like, band_names=["../csf", "grey matter"])
-    assert [path.name for path in patterns.matching(Path(pattern))] == names.split()
+    assert [path.name for path in patterns.existing(Path(pattern))] == names.split()
     assert len(list(Path().iterdir())) == 3
     for band, name in enumerate(names.split()):
         assert np.array_equal(io.read_labels(name, like).data, planes[..., band])

@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import mrfseg
-from mrfseg import io
+from mrfseg import io, samples
 from mrfseg.io.colours import label_colours
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.result import Result
 from mrfseg.report import charts, pages
-from mrfseg.report.findings import Doubt, Findings
+from mrfseg.report.findings import Findings, Uncertainty
 from mrfseg.report.legend import legend
 from mrfseg.report.readers import findings
 from mrfseg.report.view import View
@@ -113,7 +113,7 @@ def test_the_fitted_curves_are_on_the_histograms_scale():
 @pytest.mark.parametrize("shape", [(3000, 4000), (256, 256, 256)])
 def test_pure_noise_of_the_largest_sizes_stays_under_5_mb(shape):
     bands, labels = [noise(*shape, seed=seed) for seed in range(3)], noise(*shape, seed=3)
-    doubt = Doubt(lambda view: view.cut(bands[0]) / 250, "")
+    doubt = Uncertainty(lambda view: view.cut(bands[0]) / 250, "")
     scene = Scene(bands, labels > 0, io.Geometry(shape, "ZYX"[-len(shape) :]))
     found = Findings.of(Result(labels=labels, classes=np.arange(1, 256), scene=scene), doubt=doubt)
     page = pages.job_page(found, "", "")
@@ -183,3 +183,15 @@ def test_without_the_extra_a_notebook_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     cell = mrfseg.segment(IMAGE, 3)._repr_html_()
     assert "Segmentation(shape=(40, 48)" in cell and ".[report]" in cell
+
+
+@pytest.mark.parametrize("shape", [(192, 192), (8, 24, 192)])
+def test_a_thinned_page_works_out_the_uncertainty_of_its_own_pixels_alone(shape):
+    image, mask = samples.cells(192)[0].reshape(shape), np.zeros(shape, bool)
+    mask[..., 8:, 7:] = True
+    result = mrfseg.segment(image, 3, mask=mask, channel_axis=None)
+    found = findings(result)
+    view = found.view().thinned(mask.size / 5)
+    shown = found.doubt.at(view)
+    assert "uncertainty" not in vars(result) and shown.max() > 0.1
+    assert np.allclose(shown, view.cut(result.uncertainty), atol=0.005)

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mrfseg.cli import options
-from mrfseg.cli.console import Record, WrongCall, show, show_table, warn
+from mrfseg.cli.console import Record, WrongCall, show, show_table
 from mrfseg.cli.options import listed, parsed, source
+from mrfseg.errors import warn
 from mrfseg.jobs.segment.methods import METHODS
 
 

@@ -11,14 +11,12 @@ from typing import Any
 
 import typer
 
-from mrfseg.errors import InputError, MissingExtraError, SegmentationWarning
+from mrfseg.errors import FAILURES, SegmentationWarning
 
 Record = dict[str, Any]
 """What a command found out about one input, fit for JSON."""
 
 FAILED_INPUT, WRONG_CALL = 1, 2
-FAILURES = (InputError, MissingExtraError, OSError, MemoryError)
-"""What an input can cause, as opposed to a fault in this program."""
 
 current_input: ContextVar[str] = ContextVar("current_input", default="")
 
@@ -38,7 +36,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", SegmentationWarning)
-            warnings.showwarning = lambda message, *_, **__: warn(message)
+            warnings.showwarning = lambda text, *_, **__: tell(f"warning: {explain(text)}")
             try:
                 command(**options)
                 sys.stdout.flush()  # A full disk must be reported here, not at the exit.
@@ -58,10 +56,6 @@ def explain(problem: object, name: str = "") -> str:
     text = " ".join(str(problem).split("\n")) or type(problem).__name__
     name = name or current_input.get()
     return text if text.startswith(name) else f"{name}: {text}"
-
-
-def warn(problem: object) -> None:
-    tell(f"warning: {explain(problem)}")
 
 
 def tell(line: str) -> None:

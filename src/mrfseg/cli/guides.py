@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfseg import io
-from mrfseg.cli.console import FAILURES
+from mrfseg.errors import FAILURES
 from mrfseg.io.codes import numbered_like
 from mrfseg.io.windows import Lazy
 
@@ -19,6 +19,8 @@ AUTO = Path("auto")
 
 @dataclass(frozen=True)
 class Guides:
+    """The mask, seeds and priors of one input, and how to read them."""
+
     mask: Path | None = None
     seeds: Path | None = None
     class_field: str | None = None
@@ -40,7 +42,7 @@ class Guides:
         return {"class_field": self.class_field, "layer": self.layer, "resample": self.resample}
 
     def on(self, scan: io.Scan, frame: int = 0) -> dict[str, Any]:
-        """Those that were given, on this scan's grid, as keywords for the library."""
+        """Read those that were given onto this scan's grid, as keywords for the library."""
         laid: dict[str, Any] = {}
         time = dict.fromkeys(self.films, frame).get
         if self.mask == AUTO:
@@ -55,7 +57,7 @@ class Guides:
         return laid
 
     def for_film(self, film: io.Header) -> "Guides":
-        """With a note of those that were painted on the whole film, and not on one frame."""
+        """Note which guides were painted on the whole film, and not on one frame."""
 
         def is_film(path: Path | None) -> bool:
             with suppress(*FAILURES):  # Reading it as one frame reports what is wrong.
@@ -69,7 +71,7 @@ class Guides:
         return replace(self, films=frozenset(names))
 
     def tried_on(self, header: io.Header) -> dict[str, Any]:
-        """The same, without reading the image, and lazily where the files allow it."""
+        """Do as `on` does, without reading the image, and lazily where the files allow it."""
         unread: Any = Lazy(header.geometry.shape, header.stored.dtype, np.asarray)
         return self.on(io.Scan(unread, geometry=header.geometry, sources=header.sources))
 

@@ -24,6 +24,8 @@ _BYTES_TO_WRITE_LABELS, _BYTES_TO_WRITE_PLANES = 3, 48
 
 @dataclass
 class Limits:
+    """What `--memory` and `--scheduler` were given."""
+
     memory: int | None
     scheduler: str | None
 
@@ -56,7 +58,7 @@ class Limits:
 
 
 class Tiled:
-    """One job's way through its work folder, which lies beside its labels."""
+    """The steps of a job that runs by tiles, in a work folder beside its labels."""
 
     def __init__(self, job: Job, ndim: int, overwrite: bool) -> None:
         labels = job.outputs["labels"].absolute()

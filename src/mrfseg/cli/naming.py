@@ -87,7 +87,9 @@ def _distinct_stems(entries: Sequence[Entry]) -> list[str]:
         folders = [Path(os.path.realpath(paths[number].parent)).parts for number in numbers]
         start = shared_start(folders)
         for number, parts in zip(numbers, folders, strict=True):
-            suffix = formats.suffix(paths[number]).split(".")[1:] * (folders.count(parts) > 1)
+            suffix = (
+                formats.suffix(paths[number]).split(".")[1:] if folders.count(parts) > 1 else []
+            )
             stems[number] = "_".join([*parts[start:], stems[number], *suffix])
     stems = [
         re.sub("[{}%]", "_", stem) if patterns.is_pattern(Path(stem)) else stem for stem in stems

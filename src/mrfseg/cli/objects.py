@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from mrfseg.cli import options
-from mrfseg.cli.console import Record, WrongCall, show, show_table, warn
+from mrfseg.cli.console import Record, WrongCall, show, show_table
+from mrfseg.errors import warn
+from mrfseg.wording import counted, sides
 
 if TYPE_CHECKING:
     from mrfseg.io import Header, Scan
@@ -79,7 +81,7 @@ def objects(
             classes, scan if image else None, split=split, label=label, min_size=min_size
         )
         if not found.count:
-            warn(f"there is no object{f' of class {label}' * bool(label)}")
+            warn(f"there is no object of class {label}" if label else "there is no object")
         job.write("labels", found.labels, scan)
         if not job.tiled:
             plan.report.add(job, scan, found)
@@ -133,9 +135,9 @@ def _write_table(path: Path, records: list[Record], measured: "dict[str, Table]"
 
 
 def _describe(record: Record) -> None:
-    shape, count = " x ".join(map(str, record["shape"])), record["count"]
+    shape, count = sides(record["shape"]), counted(record["count"], "object")
     small = f", and {record['left_out']:,} smaller ones left out" if record["left_out"] else ""
-    show(f"{record['input']}: {shape} pixels; {count:,} object{'s' * (count != 1)}{small}")
+    show(f"{record['input']}: {shape} pixels; {count}{small}")
     if not 0 < len(record["classes"]) <= _MOST_CLASSES_SHOWN:
         return
     unit = f" ({record['unit']})" if record["unit"] else ""

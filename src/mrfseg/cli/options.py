@@ -155,7 +155,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """Those that the user set, so that the library's defaults stand for the rest."""
+    """Keep the options that the user set, so that the library's defaults fill the rest."""
     return {
         name: None if value is _NONE else value
         for name, value in options.items()

@@ -1,7 +1,7 @@
 """Which file each result goes to, settled and checked before any pixel is read."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mrfseg import io
-from mrfseg.cli.console import FAILURES, Record, WrongCall, explain, tell
+from mrfseg.cli.console import Record, WrongCall, explain, tell
 from mrfseg.cli.guides import Guides
 from mrfseg.cli.naming import Entry, output_stems
 from mrfseg.cli.options import Files
 from mrfseg.cli.report import Report
-from mrfseg.errors import InputError
+from mrfseg.errors import FAILURES, InputError
 from mrfseg.io import formats, patterns
-from mrfseg.io.atomic import Snapshot, check_target, identities, is_zarr, snapshot
+from mrfseg.io.atomic import Snapshot, Stage, check_target, identities, is_zarr, snapshot
 
 if TYPE_CHECKING:
     from mrfseg.cli.large import Tiled
@@ -46,7 +46,7 @@ class Job:
     share_done: float = 0.0
     phase: str = "Working"
     tiled: "Tiled | None" = None
-    stage: Callable[..., Path] = Path
+    stage: Stage = Path
     """Where to write a file so that it appears with this job's others, or not at all."""
 
     def progress(self, done: int, most: int) -> None:
@@ -68,6 +68,8 @@ class Job:
 
 @dataclass
 class Plan:
+    """All the jobs of one call, and the files and folders that they will make."""
+
     jobs: list[Job]
     is_batch: bool = False
     new_folders: list[Path] = field(default_factory=list)
@@ -117,13 +119,15 @@ def plan(
     shared = [path for path in (*also_written, page) if path]
     read = [*(path for entry in entries for path in entry.paths), *filter(None, also_read)]
     read += [path for entry in entries if entry.guides for path in entry.guides.paths]
-    remedy = "--overwrite to replace it" + ", or --resume to skip what is done" * bool(rows)
+    remedy = "--overwrite to replace it" + (", or --resume to skip what is done" if rows else "")
     try:
         for folder in new_folders:
             _check_new_folder(folder)
         _check_files([*named.values(), *shared], read, new_folders, files.overwrite, remedy)
-        for path in [*named.values(), *[Path(f"--format {files.suffix}")] * bool(files.suffix)]:
+        for path in named.values():
             formats.for_output(path, io.Geometry())
+        if files.suffix:
+            formats.for_output(Path(f"--format {files.suffix}"), io.Geometry())
         for path in (named[kind] for kind in pngs if kind in named):
             if path.suffix.lower() != ".png":
                 raise InputError(f"{path}: only .png keeps the transparency")
@@ -142,7 +146,7 @@ def plan(
                 _check_format(job, path, kind in floats)
                 job.outputs[kind] = path
         written = [*(path for job in jobs for path in job.outputs.values()), *shared]
-        written += [old for p in written if patterns.is_pattern(p) for old in patterns.matching(p)]
+        written += [old for p in written if patterns.is_pattern(p) for old in patterns.existing(p)]
         found = snapshot(written)
         _check_files(written, read, new_folders, files.overwrite, remedy)
     except (InputError, OSError) as error:
@@ -151,7 +155,7 @@ def plan(
 
 
 def _suffix(job: Job, files: Files, kind: str, floats: bool) -> str:
-    """That of an output in a folder: the one asked for or the input's, if it can hold the kind."""
+    """Choose the suffix of an output in a folder: `--format`'s or the input's, if it will do."""
     assert job.header
     grid, suffix = job.header.geometry, files.suffix or job.header.stored.label_suffix
     if len(job.series) > 1 and not (files.suffix or grid.earth) and grid.affine is None:
@@ -162,7 +166,7 @@ def _suffix(job: Job, files: Files, kind: str, floats: bool) -> str:
     if lacks_time or lacks_floats or (form.labels_of and kind != "labels"):
         suffix = ".tif" if grid.affine is None else ".nii.gz"
     is_split = len(job.series) > 1 and not formats.holds_series(Path(f"output{suffix}"))
-    return "_series{index}" * is_split + suffix
+    return "_series{index}" + suffix if is_split else suffix
 
 
 def _check_format(job: Job, path: Path, floats: bool) -> None:

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from mrfseg.cli import options, summary
-from mrfseg.cli.console import FAILURES, Record
+from mrfseg.cli.console import Record
+from mrfseg.errors import FAILURES
 
 
 def _codes(text: str) -> list[int]:
@@ -91,8 +92,9 @@ def refine(
             planes = read_output(source, scan, files.resample)
         inside = io.read_mask(mask, scan, resample=files.resample) if mask else None
         if seeds:
-            reading: dict = {"class_field": class_field, "layer": layer, "resample": files.resample}
-            strokes = io.read_seeds(seeds, scan, **reading)
+            strokes = io.read_seeds(
+                seeds, scan, class_field=class_field, layer=layer, resample=files.resample
+            )
         if job.tiled:
             inside = job.tiled.unpacked(inside)
             planes = replace(planes, data=job.tiled.unpacked(planes.data))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from mrfseg.cli import options
-from mrfseg.cli.console import Record, WrongCall, show, warn
-from mrfseg.errors import InputError
+from mrfseg.cli.console import Record, WrongCall, show
+from mrfseg.errors import InputError, warn
+from mrfseg.wording import counted, sides
 
 if TYPE_CHECKING:
     from mrfseg.jobs.regions.job import Regions
@@ -144,6 +145,5 @@ def _table(records: list[Record]) -> list[Record]:
 
 
 def _describe(record: Record) -> None:
-    height, width = record["shape"]
-    count = f"{record['count']:,} region{'s' * (record['count'] != 1)}"
-    show(f"{record['input']}: {height} x {width} pixels; {count} by {record['method']}")
+    count = counted(record["count"], "region")
+    show(f"{record['input']}: {sides(record['shape'])} pixels; {count} by {record['method']}")

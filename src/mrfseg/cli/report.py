@@ -5,7 +5,7 @@ import shlex
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
@@ -15,6 +15,7 @@ from mrfseg.cli.console import Record, WrongCall, current_input
 from mrfseg.cli.summary import frame_title
 from mrfseg.errors import require
 from mrfseg.io import Scan
+from mrfseg.io.atomic import Stage
 
 if TYPE_CHECKING:
     from mrfseg.cli.planning import Job
@@ -101,7 +102,7 @@ class Report:
                     title = ", ".join(filter(None, [job.name, frame_title(each)]))
                     self._cards[job.name][place] = title, batch.Card.of_summary(each)
 
-    def write(self, stage: Callable[[Path], Path], records: list[Record]) -> None:
+    def write(self, stage: Stage, records: list[Record]) -> None:
         """Write the page of a batch or of frames. That of one image is staged by `add`."""
         if not (self.path and (self.batch_size or self._cards)):
             return
@@ -118,7 +119,7 @@ class Report:
     def warned(self) -> list[str]:
         return list(dict.fromkeys(text for texts in self._warnings.values() for text in texts))
 
-    def save(self, stage: Callable[[Path], Path], page: str) -> None:
+    def save(self, stage: Stage, page: str) -> None:
         assert self.path
         stage(self.path).write_text(page, "utf-8", "backslashreplace")
 
@@ -128,6 +129,6 @@ def _is_pictured(place: int, count: int, most: int = _MOST_PICTURES) -> bool:
 
 
 def _reason(failure: Record) -> str:
-    """Without a library's own words on a damaged file, which may quote a patient's header."""
+    """Leave out a library's own words on a damaged file, which may quote a patient's header."""
     reason = failure["error"].removeprefix(f"{failure['input']}: ")
     return re.sub(r"(?<=damaged) \(.*", "", reason)

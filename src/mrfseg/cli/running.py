@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
 
 import typer
 
@@ -10,7 +9,6 @@ from mrfseg import io, resources
 from mrfseg.cli import startup
 from mrfseg.cli.console import (
     FAILED_INPUT,
-    FAILURES,
     Record,
     current_input,
     show,
@@ -19,9 +17,9 @@ from mrfseg.cli.console import (
 )
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.cli.watching import watched
+from mrfseg.errors import FAILURES
 from mrfseg.io import atomic
-
-Stage = Callable[[Path], Path]
+from mrfseg.io.atomic import Stage
 
 
 def run(

@@ -1,6 +1,7 @@
 """What `mrfseg score` prints."""
 
 from mrfseg.cli.console import Record, show, show_table
+from mrfseg.wording import counted
 
 _MOST_CLASSES_SHOWN = 20
 _SIGNIFICANCE = 0.05
@@ -15,7 +16,7 @@ def describe(record: Record) -> None:
     if "classes" in record:
         _describe_classes(record)
     else:
-        show(f"{record['labels']}: against {record['truths']} truth{'s' * (record['truths'] > 1)}")
+        show(f"{record['labels']}: against {counted(record['truths'], 'truth')}")
     line = _OBJECTS if "f1" in record else _REGIONS
     show(f"  {line.format_map(record)}")
     if baseline := record.get("baseline"):

@@ -173,7 +173,7 @@ def segment(
             job.guides = job.guides.for_film(job.header)
     if manifest:
         study.check_rows(plan.jobs, not (classes or model or is_shared), is_shared)
-        receipts.settle(
+        receipts.fingerprint(
             plan, [settings, files.reading, sorted(files.every), axis], model, is_shared
         )
         if resume:

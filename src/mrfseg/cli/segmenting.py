@@ -8,11 +8,11 @@ import numpy as np
 
 from mrfseg import api, io
 from mrfseg.cli import startup
-from mrfseg.cli.console import FAILURES, Record, warn
+from mrfseg.cli.console import Record
 from mrfseg.cli.frames import Footage, Spool, are_positions, scene_of
 from mrfseg.cli.planning import Job, Plan
 from mrfseg.cli.summary import frame_title
-from mrfseg.errors import InputError
+from mrfseg.errors import FAILURES, InputError, warn
 from mrfseg.jobs.segment.film import segment_film
 from mrfseg.jobs.segment.pooling import Pool
 from mrfseg.jobs.segment.result import Segmentation
@@ -24,6 +24,8 @@ _ONLY_FOR_FITTING = ("n_classes", "start", "variance", "refit", "features")
 
 @dataclass
 class Segmenter:
+    """Segments each job as one `image` or as `frames`, after any `share_model`."""
+
     plan: Plan
     options: Record
     """Keywords for `mrfseg.segment`."""
@@ -141,7 +143,7 @@ class Segmenter:
 
 
 def _named(options: Record, names: dict[int, str]) -> Record:
-    """With the names from the seeds, below any that the user typed."""
+    """Add the class names from the seeds to the options. Any that the user typed win."""
     names = names | options.get("class_names", {})
     return options | {"class_names": names} if names else options
 

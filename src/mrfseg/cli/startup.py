@@ -12,9 +12,8 @@ _USUAL_THRESHOLDS = gc.get_threshold()
 
 
 def begin() -> None:
-    """For a process that is the command's own."""
-    # Imports make many objects and no garbage. Not searching them, while they load and at the exit,
-    # takes `segment` on a small picture from 1.10 s to 0.94 s.
+    """Put off garbage collection until `end`. Only the command's own process may call it."""
+    # Imports make many objects and no garbage. Searching them would take a seventh of a small run.
     gc.set_threshold(_OBJECTS_OF_START_UP)
     atexit.register(gc.freeze)
 

@@ -10,11 +10,11 @@ from os.path import relpath
 from pathlib import Path
 
 from mrfseg import __version__
-from mrfseg.cli.console import FAILURES, Record, WrongCall
+from mrfseg.cli.console import Record, WrongCall
 from mrfseg.cli.planning import Job, Plan
-from mrfseg.cli.running import Stage
-from mrfseg.errors import InputError
+from mrfseg.errors import FAILURES, InputError
 from mrfseg.io import patterns
+from mrfseg.io.atomic import Stage
 
 _BIDS_VERSION = "1.10.0"
 
@@ -49,8 +49,8 @@ def check_rows(jobs: Sequence[Job], needs_guides: bool, is_shared: bool) -> None
 
 def bids_files(folder: Path) -> list[Path]:
     """The table of labels, and a description of the data set unless the folder has one."""
-    description = folder / "dataset_description.json"
-    return [folder / "dseg.tsv", *[description] * (not description.exists())]
+    table, description = folder / "dseg.tsv", folder / "dataset_description.json"
+    return [table] if description.exists() else [table, description]
 
 
 def write_bids_files(stage: Stage, paths: Sequence[Path], rows: Iterable[Record]) -> None:
@@ -72,16 +72,17 @@ class Receipts:
         self.output, self.folder = output, output / ".mrfseg"
         self._fingerprints: dict[str, str] = {}
 
-    def settle(self, plan: Plan, options: object, model: Path | None, is_shared: bool) -> None:
+    def fingerprint(self, plan: Plan, options: object, model: Path | None, is_shared: bool) -> None:
         """Note all that each job's result depends on."""
         jobs = [job for job in plan.jobs if job.header]
         stamps = [self._stamps(job, model) for job in jobs]
-        common = _digest([__version__, options, stamps * is_shared])
+        common = _digest([__version__, options, stamps if is_shared else []])
         for job, own in zip(jobs, stamps, strict=True):
             outputs = {kind: relpath(path, self.output) for kind, path in job.outputs.items()}
             guides = job.guides.reading, job.guides.class_names, job.guides.mask is None
             self._fingerprints[job.name] = _digest([common, own, outputs, guides])
-        plan.new_folders += [self.folder] * (not self.folder.is_dir())
+        if not self.folder.is_dir():
+            plan.new_folders.append(self.folder)
 
     def skip_what_is_done(self, plan: Plan, overwrite: bool) -> None:
         """Without `overwrite`, only the tables and pages of earlier runs may be replaced."""
@@ -97,7 +98,7 @@ class Receipts:
                 if receipt["of"] == self._fingerprints[job.name] and all(map(Path.exists, paths)):
                     job.earlier, job.written = receipt["record"], written
                     continue
-            old = [p for path in job.outputs.values() for p in _existing(path)]
+            old = [p for path in job.outputs.values() for p in patterns.existing(path)]
             if old and not overwrite:
                 job.fail(
                     InputError(
@@ -130,10 +131,6 @@ class Receipts:
         paths = [*job.header.sources, *job.guides.paths, *filter(None, [model])]
         files = [f for p in paths for f in (sorted(p.rglob("*")) if p.is_dir() else [p])]
         return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
-
-
-def _existing(path: Path) -> list[Path]:
-    return patterns.matching(path) if patterns.is_pattern(path) else [path] * path.exists()
 
 
 def _digest(value: object) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import ceil, prod
 
 from mrfseg.cli.console import Record, show, show_table
+from mrfseg.wording import counted, sides
 
 _MOST_BANDS_SHOWN = 4
 _MOST_CLASSES_SHOWN = 30
@@ -16,7 +17,7 @@ def describe_segmentation(record: Record) -> None:
         _describe_frames(record)
         return
     beta = "" if record["beta"] is None else f", beta {record['beta']:.3g}"
-    rounds = f"{record['iterations']} iteration{'s' * (record['iterations'] != 1)}"
+    rounds = counted(record["iterations"], "iteration")
     describe(record, f"{record['method']}{beta}, {rounds}")
     for note in (f"Variances: {record['variance']}.", *record["notes"]):
         show(f"  {note}")
@@ -28,9 +29,9 @@ def frame_title(record: Record) -> str:
 
 def _describe_frames(record: Record) -> None:
     frames = [frame for frame in record["frames"] if "error" not in frame]
-    shape = " x ".join(map(str, frames[0]["shape"]))
-    noun = "frame" + "s" * (len(record["frames"]) > 1) if "frame" in frames[0] else "series"
-    show(f"{record['input']}: {len(record['frames'])} {noun} of {shape} pixels; each label's share")
+    total = len(record["frames"])
+    count = counted(total, "frame") if "frame" in frames[0] else f"{total} series"
+    show(f"{record['input']}: {count} of {sides(frames[0]['shape'])} pixels; each label's share")
     places = [key for key in ("series", "frame") if key in frames[0]]
     step = max(ceil((len(frames) - 1) / (_MOST_FRAMES_SHOWN - 1)), 1)
     shown = [*frames[:-1:step], frames[-1]]
@@ -45,7 +46,7 @@ def _describe_frames(record: Record) -> None:
 
 
 def describe(record: Record, remark: str) -> None:
-    shape, masked = " x ".join(map(str, record["shape"])), record["masked_pixels"]
+    shape, masked = sides(record["shape"]), record["masked_pixels"]
     left_out = f", {masked:,} ({masked / prod(record['shape']):.0%}) masked" if masked else ""
     channels = len(record["classes"][0].get("mean", ()))
     bands = f", {channels} channels" if channels > 1 else ""
@@ -62,13 +63,15 @@ def describe(record: Record, remark: str) -> None:
 def _cells(entry: Record, unit: str | None) -> dict[str, str]:
     means, size = entry.get("mean", ()), entry.get("size", 0)
     means = ["-" if mean is None else f"{mean:.5g}" for mean in means]
+    if len(means) > _MOST_BANDS_SHOWN:
+        means[_MOST_BANDS_SHOWN:] = ["..."]
     return {
         "label": str(entry["label"]),
         "name": entry["name"] or "",
         "pixels": f"{entry['pixels']:,}",
         "share": f"{entry['fraction']:.1%}",
         f"size ({unit})": "" if not unit else f"{size:,.0f}" if size >= 1e4 else f"{size:.5g}",
-        "mean": " ".join(means[:_MOST_BANDS_SHOWN]) + " ..." * (len(means) > _MOST_BANDS_SHOWN),
+        "mean": " ".join(means),
     }
 
 

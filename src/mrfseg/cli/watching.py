@@ -38,7 +38,7 @@ def watched(work: Callable[[], Value], plan: Plan) -> Value:
         atomic.abandon()
         plan.remove_empty_folders()
         kept = any(job.tiled and job.tiled.store.can_resume for job in plan.jobs)
-        tell("interrupted" + "; the same command resumes" * kept)
+        tell("interrupted; the same command resumes" if kept else "interrupted")
         os._exit(128 + signal.SIGINT)  # A normal exit would wait for the kernels to return.
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.axes import settle
+from mrfseg.io.axes import resolve_axes
 from mrfseg.io.colours import Pixels
 from mrfseg.io.geometry import Geometry, arrange, shared_axes
 from mrfseg.io.header import Header
-from mrfseg.io.lattice import index_map, moved
+from mrfseg.io.lattice import index_map, reindexed
 from mrfseg.io.resampling import can_resample, resampled
 from mrfseg.io.scan import Scan, is_lazy, naming
 from mrfseg.io.stored import Part, Stored
@@ -38,7 +38,7 @@ def laid_on(scan: Scan, like: Scan | None, resample: bool, fill: float = 0) -> S
     values = scan.channels_last
     if scan.mask is not None:
         values = np.ma.masked_array(values, ~scan.mask[..., None])
-    laid = _carried(values, grid, reference, names, resample, codes)
+    laid = _aligned(values, grid, reference, names, resample, codes)
     if is_lazy(like):
 
         def read(window: Window) -> np.ndarray:
@@ -64,12 +64,12 @@ def on_one_grid(parts: list[Header], resample: bool) -> list[Header]:
     sizes = np.array([prod(part.geometry.scaled("mm")) for part in parts])
     finest = parts[int(np.argmax(sizes <= sizes.min() * 1.001)) if resample else 0]
     return [
-        part if shared_axes(part.geometry, finest.geometry) else _beside(part, finest, resample)
+        part if shared_axes(part.geometry, finest.geometry) else _on_grid_of(part, finest, resample)
         for part in parts
     ]
 
 
-def _beside(part: Header, finest: Header, resample: bool) -> Header:
+def _on_grid_of(part: Header, finest: Header, resample: bool) -> Header:
     grid, reference, names = part.geometry, finest.geometry, (part.path, finest.path)
 
     def read(window: Window) -> np.ndarray:
@@ -79,7 +79,7 @@ def _beside(part: Header, finest: Header, resample: bool) -> Header:
         return np.ma.masked_array(data, missing)[(..., window[-1]) if direct else window]
 
     values = Lazy((*grid.shape, part.channels - part.has_alpha), part.stored.dtype, read)
-    laid = _carried(values, grid, reference, names, resample, codes=False)
+    laid = _aligned(values, grid, reference, names, resample, codes=False)
 
     def decode(wanted: Part) -> Pixels:
         block = laid[wanted.window]
@@ -97,10 +97,10 @@ def _beside(part: Header, finest: Header, resample: bool) -> Header:
         series_count=part.series_count,
         label_suffix=part.stored.label_suffix,
     )
-    return settle(part.path, stored)
+    return resolve_axes(part.path, stored)
 
 
-def _carried(
+def _aligned(
     values: np.ndarray | Lazy,
     grid: Geometry,
     reference: Geometry,
@@ -111,7 +111,7 @@ def _carried(
     with naming(names[0]):
         matrix = index_map(grid, reference)
     if matrix is not None:
-        return moved(values, grid, reference, matrix)
+        return reindexed(values, grid, reference, matrix)
     if not can_resample(grid, reference):
         advice = "they do not both say where they lie, as --resample (resample=True) would need"
     elif not resample:

@@ -6,15 +6,16 @@ import shutil
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io import sidecars
 
+Stage = Callable[..., Path]
+"""Takes the path of an output, and gives the hidden path at which to write its draft."""
 Snapshot = Mapping[Path, tuple[int, int, int] | None]
 """What tells the file at each path from a later one, or None where there is no file."""
 
@@ -67,7 +68,7 @@ def _version(path: Path) -> tuple[int, int, int] | None:
 
 
 @contextmanager
-def staging(expected: Snapshot | None = None) -> Iterator[Callable[..., Path]]:
+def staging(expected: Snapshot | None = None) -> Iterator[Stage]:
     """Give `stage(path)`, a place to write. All files move to their paths if the block succeeds.
 
     Nothing moves, and OSError is raised, if a file ran out of room, or if a path that is in
@@ -152,7 +153,7 @@ def _publish(drafts: dict[Path, Path], expected: Snapshot) -> None:
             _replace(draft, target, undo)
         undo.pop_all()
     for note in notes:
-        warnings.warn(note, SegmentationWarning, stacklevel=2)
+        warn(note)
 
 
 def _replace(draft: Path, target: Path, undo: ExitStack) -> None:

@@ -19,7 +19,7 @@ ChannelAxis = int | Literal["auto"] | None
 _MOST_PROBED_VALUES = 1 << 20
 
 
-def settle(
+def resolve_axes(
     path: Path,
     stored: Stored,
     time: int | None = None,
@@ -28,7 +28,7 @@ def settle(
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
 ) -> Header:
-    """Apply the user's choices to what the file says."""
+    """Decide what each stored axis is, from what the file says and what the user chose."""
     shape = stored.shape
     if stored.dtype.kind not in "buif":
         raise InputError(f"its values are {stored.dtype}, and only real numbers can be segmented")
@@ -79,7 +79,7 @@ def settle(
 
 
 def _looks_banded(stored: Stored, letters: list[str]) -> bool:
-    """Put the doubt that a bare array gets to a file with three axes, by reading a small block."""
+    """Tell from a small block whether one of three unnamed axes may hold channels."""
     if not stored.by_window or prod(stored.piece) > _MOST_PROBED_VALUES:
         return False
     shape = tuple(length for letter, length in zip(letters, stored.shape, strict=True) if letter)

@@ -6,16 +6,16 @@ from math import nan, prod
 from pathlib import Path
 
 from mrfseg.io import formats
-from mrfseg.io.aligning import can_resample
-from mrfseg.io.axes import ChannelAxis, settle
+from mrfseg.io.axes import ChannelAxis, resolve_axes
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.header import Header
 from mrfseg.io.painted import inspect_on, read_labels, read_planes
+from mrfseg.io.resampling import can_resample
 from mrfseg.io.scan import Scan, is_lazy, naming
 
 
 def output_header(path: Path, grid: Geometry) -> Header:
-    """On any other grid than the image's, an axis more than it has holds the classes."""
+    """Inspect a classifier's output. An axis more than the image has holds its classes."""
     with naming(path):
         stored = formats.inspect(path, formats.Request())
         long = [axis for axis, length in enumerate(stored.shape) if length > 1]
@@ -27,11 +27,11 @@ def output_header(path: Path, grid: Geometry) -> Header:
             named = [at for letter in "CTQ" for at in long if stored.axes[at] == letter]
             axis = named[0] if named else min(long[-1], long[0], key=stored.shape.__getitem__)
             axis = long[-1] if path.suffix.lower() == ".npy" else axis
-        return settle(path, stored, channel_axis=axis)
+        return resolve_axes(path, stored, channel_axis=axis)
 
 
 def read_output(path: Path, like: Scan, resample: bool = False) -> Scan:
-    """On the grid of `like`; or on its own, if that is coarser and nothing says where it lies."""
+    """Read it on the grid of `like`; or on its own, if that is coarser and has no position."""
     header = replace(output_header(path, like.geometry), keeps_empty_bands=True)
     is_coarser = prod(header.geometry.shape) < prod(like.geometry.shape)
     is_indexed = header.stored.palette is not None

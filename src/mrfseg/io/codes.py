@@ -20,10 +20,11 @@ _DARK, _MIDDLE, _BRIGHT = 64, 127, 192
 
 Role = Literal["labels", "seeds", "mask"]
 Codes = tuple[np.ndarray, dict[int, str]]
-"""0 where unmarked; and the names of the codes."""
+"""An image of codes, which is 0 where unmarked, and the names of the codes."""
 
 
 def codes_of(scan: Scan, header: Header, role: Role) -> Codes:
+    """Turn the palette indices, colours or grey values of a painted file into codes."""
     values, marked, palette = scan.channels_last, scan.mask, header.stored.palette
     if palette is not None:
         indices = values[..., 0]
@@ -76,7 +77,7 @@ def holds_plain_codes(header: Header) -> bool:
 
 
 def numbered_like(reference: Scan, labels: Scan) -> np.ndarray:
-    """Each file numbers its own colours or class names, so shared names outrank the numbers."""
+    """Renumber `labels` so that a colour or class name has the code that `reference` gives it."""
     codes = {name: code for code, name in reference.class_names.items()}
     if not codes.keys() & labels.class_names.values():
         return labels.data
@@ -134,7 +135,7 @@ def _check_grey_strokes(counts: np.ndarray) -> None:
 
 
 def _two_tones(values: np.ndarray) -> np.ndarray:
-    """White on black, which alone survives lossy compression."""
+    """Read white on black, which alone survives lossy compression, and refuse all else."""
     grey = values.max(-1)
     lit = grey > _DARK
     coloured = (grey - values.min(-1)).max() > _DARK

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _FIRST = ("000000", "0072b2", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "f0e442")
@@ -46,6 +47,11 @@ def label_colour(code: int, own: Mapping[int, str] | None = None) -> list[int]:
     return _usual_colours()[code and (code - 1) % 255 + 1].tolist()
 
 
+def hex_colour(rgb: ArrayLike) -> str:
+    """Return the "#rrggbb" of red, green and blue from 0 to 255."""
+    return "#" + np.rint(rgb).astype(np.uint8).tobytes().hex()
+
+
 def colours_among(names: Mapping[int, str]) -> dict[int, str]:
     """Return the entries that have the form "#rrggbb"."""
     return {code: name for code, name in names.items() if re.fullmatch("#[0-9a-fA-F]{6}", name)}
@@ -54,7 +60,7 @@ def colours_among(names: Mapping[int, str]) -> dict[int, str]:
 def palette_colours(palette: np.ndarray | None) -> dict[int, str]:
     """Return the "#rrggbb" of each index, unless the palette is grey."""
     rows = () if palette is None or is_grey(palette) else palette[:, :3]
-    return {code: "#" + bytes(rgb).hex() for code, rgb in enumerate(rows)}
+    return {code: hex_colour(rgb) for code, rgb in enumerate(rows)}
 
 
 def painted_colours(

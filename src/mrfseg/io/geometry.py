@@ -1,7 +1,6 @@
 """Where an image's pixels lie, and whether two images share a grid."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -9,39 +8,11 @@ from typing import Any
 
 import numpy as np
 
-ANGSTROM = "\N{LATIN CAPITAL LETTER A WITH RING ABOVE}"
-MILLIMETRES = {
-    "pm": 1e-9,
-    ANGSTROM: 1e-7,
-    "nm": 1e-6,
-    "um": 1e-3,
-    "mm": 1.0,
-    "cm": 10.0,
-    "inch": 25.4,
-    "dm": 100.0,
-    "ft": 304.8,
-    "US survey foot": 1_200_000 / 3937,
-    "m": 1e3,
-    "km": 1e6,
-}
+from mrfseg.io.units import MILLIMETRES, unit_ratio
+from mrfseg.wording import sides
+
 SWAP_RAS_AND_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 ROUNDING_IN_PIXELS = 0.05
-_METRE = "met(er|re)s?"
-_SPELLINGS = {
-    "pm": f"pm|pico{_METRE}",
-    ANGSTROM: f"{ANGSTROM}|[a{ANGSTROM}]ngstr..?ms?",
-    "nm": f"nm|nano{_METRE}",
-    "um": f"[u\N{MICRO SIGN}]m|microns?|micro{_METRE}",
-    "mm": f"mm|milli{_METRE}",
-    "cm": f"cm|centi{_METRE}",
-    "inch": "in|inch(es)?",
-    "dm": f"dm|deci{_METRE}",
-    "ft": "ft|foot|feet",
-    "US survey foot": "us survey f(oo|ee)t",
-    "m": f"m|{_METRE}",
-    "km": f"km|kilo{_METRE}",
-    None: "|pixels?|reference frame",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +103,9 @@ class Geometry:
         return replace(self, axes=axes, steps={names[a]: s for a, s in self.steps.items()})
 
     def __str__(self) -> str:
-        parts = [" x ".join(map(str, self.shape)) + " pixels"]
+        parts = [f"{sides(self.shape)} pixels"]
         if self.spacing:
-            parts[0] += f" of {' x '.join(f'{s:.6g}' for s in self.spacing)} {self.unit or ''}"
+            parts[0] += f" of {sides(f'{step:.6g}' for step in self.spacing)} {self.unit or ''}"
         if (matrix := self._matrix()) is not None:
             rows = (" ".join(f"{value + 0:.9g}" for value in row) for row in matrix)
             parts.append(f"affine [{'; '.join(rows)}]")
@@ -148,17 +119,10 @@ class Geometry:
         return None if self.affine is None else self.affine[:3]
 
 
-def unit_named(text: object) -> str | None:
-    """Our name for a unit however a file spells it, or None where it stands for pixels."""
-    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)).strip()
-    spelt = (unit for unit, forms in _SPELLINGS.items() if re.fullmatch(forms, plain, re.I))
-    return next(spelt, plain)
-
-
-def unit_ratio(unit: str | None, to: str | None) -> float:
-    """How many of `to` make one `unit`; 1 if either is unknown."""
-    known = unit in MILLIMETRES and to in MILLIMETRES
-    return MILLIMETRES[str(unit)] / MILLIMETRES[str(to)] if known else 1.0
+def known_steps(sizes: Iterable[tuple[str, Any]]) -> dict[str, float]:
+    """Return `Geometry.steps` from the axes and sizes in a file, of which some may be unset."""
+    # Through text, so that a float32 2.2 stays 2.2.
+    return {axis: float(str(size)) for axis, size in sizes if 0 < size < np.inf}
 
 
 def arrange(array: np.ndarray, have: str, want: str) -> np.ndarray:

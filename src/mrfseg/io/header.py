@@ -1,6 +1,5 @@
 """An image before it is decoded, with its axes settled, and its way from there to a `Scan`."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io.colours import Pixels, is_alpha, without_alpha
 from mrfseg.io.geometry import Geometry, arrange
 from mrfseg.io.scan import Scan, naming
 from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import Lazy, Window, slabs
 from mrfseg.resources import check_memory
+from mrfseg.wording import sides
 
 COPIES_WHILE_DECODING = 3
 _PROBES = 16
@@ -32,7 +32,7 @@ class Header:
     index: tuple[int | slice, ...]
     """Takes the chosen time point from the stored array, and drops its axes of length 1."""
     axes: str
-    """Of what `index` leaves."""
+    """A letter for each axis that `index` leaves."""
     bands: list[int] | None
     band_names: tuple[str, ...] | None
     geometry: Geometry
@@ -57,18 +57,19 @@ class Header:
 
     @property
     def channels(self) -> int:
-        """At most this many: a TIFF's alpha band counts until its pixels show it to be one."""
+        """How many there are, counting a band that may turn out to be transparency."""
         if self.bands:
             return len(self.bands)
         return self.stored.shape[self.stored.axes.index("C")] if "C" in self.axes else 1
 
     @property
     def piece(self) -> tuple[int, ...]:
-        """On the grid."""
+        """The shape, on the grid, of the blocks that can only be decoded whole."""
         lengths = dict(zip(self.stored.axes, self.stored.piece, strict=False))
         return tuple(lengths.get(axis, 1) for axis in self.geometry.axes)
 
     def check_size(self, by_window: bool = False) -> None:
+        """Refuse the image if it, or with `by_window` one block of it, would not fit in memory."""
         shape, how = self.stored.shape, ""
         if by_window and self.stored.by_window:
             shape, how = self.stored.piece or (1,), " in one compressed block"
@@ -78,7 +79,7 @@ class Header:
             shape = tuple(n for n, at in zip(shape, self.index, strict=True) if at == slice(None))
         check_memory(
             COPIES_WHILE_DECODING * prod(shape) * self.stored.dtype.itemsize,
-            f"{self.path}: too large: its header claims {' x '.join(map(str, shape))} values{how}, "
+            f"{self.path}: too large: its header claims {sides(shape)} values{how}, "
             "and reading them",
         )
 
@@ -91,7 +92,7 @@ class Header:
         return self._scan(pixels, self._find_empty([pixels]))
 
     def lazy(self) -> Scan:
-        """With a `Lazy` for its data, channels last. Formats that allow no windows are read now."""
+        """Give a scan whose data is `Lazy`, channels last. Formats without windows are read now."""
         self.check_size(by_window=True)
         grid = self.geometry.shape
         whole = None if self.stored.by_window else self.read()
@@ -142,7 +143,7 @@ class Header:
 
     @cached_property
     def _empty_bands(self) -> tuple[int, ...]:
-        """Found by window. Only a band that is empty in a few rows makes it read the rest."""
+        """Those of the whole image. All of it is read only if a band is empty in a few rows."""
         return self._find_empty(map(self.decode, chain(self._probes(), self._slabs())))
 
     def _find_empty(self, parts: Iterable[Pixels]) -> tuple[int, ...]:
@@ -159,7 +160,7 @@ class Header:
         if not self.keeps_empty_bands:
             listed = ", ".join(self._names()[band] for band in empty)
             message = f"{self.path}: left out, as wholly no-data: {listed}"
-            warnings.warn(message, SegmentationWarning, stacklevel=4)
+            warn(message)
         return tuple(empty)
 
     def _names(self) -> tuple[str, ...]:

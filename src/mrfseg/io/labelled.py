@@ -1,17 +1,17 @@
 """xarray's labelled arrays, to and from `Scan`. Only their owners need xarray installed."""
 
 import sys
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning, require
-from mrfseg.io.formats.earth_geometry import placed
-from mrfseg.io.geometry import MILLIMETRES, ROUNDING_IN_PIXELS, Geometry, unit_named, unit_ratio
+from mrfseg.errors import InputError, require, warn
+from mrfseg.io.formats.georeference import placed
+from mrfseg.io.geometry import ROUNDING_IN_PIXELS, Geometry
 from mrfseg.io.scan import Scan
+from mrfseg.io.units import MILLIMETRES, unit_named, unit_ratio
 
 _DIMENSIONS = {
     "X": "x lon longitude easting col column",
@@ -220,7 +220,7 @@ def _line(array: Any, dim: str) -> tuple[float, float] | None:
     if np.abs(values - even).max() < ROUNDING_IN_PIXELS * abs(step):
         return float(values[0]), float(step)
     message = f"the xarray's {dim} is not evenly spaced, so sizes are in pixels"
-    warnings.warn(message, SegmentationWarning, stacklevel=2)
+    warn(message)
     return None
 
 

@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from mrfseg.errors import InputError
-from mrfseg.io.geometry import ROUNDING_IN_PIXELS, Geometry, arrange, same_crs, unit_ratio
+from mrfseg.io.geometry import ROUNDING_IN_PIXELS, Geometry, arrange, same_crs
+from mrfseg.io.units import unit_ratio
 from mrfseg.io.windows import Lazy, Window, extent
 
 
@@ -116,7 +117,7 @@ def _fit(matrix: np.ndarray, grid: Geometry, reference: Geometry) -> tuple[bool,
     return same, int(np.prod(last - first + 1))
 
 
-def moved(
+def reindexed(
     values: np.ndarray | Lazy, grid: Geometry, reference: Geometry, matrix: np.ndarray
 ) -> Lazy:
     """Values of shape `(*grid, C)` on the reference's grid, masked where they do not reach."""

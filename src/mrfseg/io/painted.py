@@ -11,7 +11,7 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.io import formats, polygons
 from mrfseg.io.aligning import laid_on
-from mrfseg.io.axes import ChannelAxis, settle
+from mrfseg.io.axes import ChannelAxis, resolve_axes
 from mrfseg.io.codes import Role, codes_of, holds_plain_codes, known_pixels, plain_codes
 from mrfseg.io.colours import painted_colours, palette_colours
 from mrfseg.io.header import Header
@@ -32,14 +32,27 @@ def read_labels(
     resample: bool = False,
     time: int | None = None,
 ) -> Scan:
-    """Whole-number codes in `.data`, 0 where unmarked, and any names in `.class_names`.
+    """Read a label image, a painted picture or polygons as whole-number codes.
 
     Grey values and palette indices are the codes. Colours are numbered in the order of their hex
-    values, which become their names. Polygons need `like`, and take their classes from
-    `class_field` of `layer`. Of a film, `time` takes one frame.
+    values, which become their names.
 
-    With `like`, the codes lie on its grid. A file on the same lattice may be flipped, permuted or
-    cropped. Any other is refused, or with `resample` gives each pixel the nearest code.
+    Parameters
+    ----------
+    path : the file.
+    like : the image on whose grid to lay the codes; polygons need it. A file on the same lattice
+        may be flipped, permuted or cropped.
+    class_field, layer : for polygons, the field that holds their class, and their layer.
+    resample : give each pixel the nearest code of a file on another grid, which is else refused.
+    time : the frame to take from a film.
+
+    Returns
+    -------
+    A `Scan`, with the codes in `data`, 0 where unmarked, and any names in `class_names`.
+
+    Examples
+    --------
+    >>> truth = read_labels("truth.nii.gz", like=scan).data  # doctest: +SKIP
     """
     return _painted(Path(path), like, "labels", resample, time, class_field, layer)
 
@@ -53,14 +66,17 @@ def read_seeds(
     resample: bool = False,
     time: int | None = None,
 ) -> Scan:
-    """As `read_labels`, but coloured strokes may also lie on a white canvas."""
+    """Read seeds as `read_labels` reads labels, but let coloured strokes lie on white too."""
     return _painted(Path(path), like, "seeds", resample, time, class_field, layer)
 
 
 def read_mask(
     path: Location, like: Scan | None = None, *, resample: bool = False, time: int | None = None
 ) -> np.ndarray:
-    """True wherever the file is marked: not zero, black, transparent or no-data."""
+    """Return True wherever a file is marked: not zero, black, transparent or no-data.
+
+    The parameters are those of `read_labels`.
+    """
     codes = _painted(Path(path), like, "mask", resample, time).data
     if isinstance(codes, Lazy):
         return codes
@@ -77,10 +93,22 @@ def read_planes(
     fill: float = 0,
     resample: bool = False,
 ) -> Scan:
-    """Values for each class, such as priors, with classes last and `fill` where there is no data.
+    """Read a plane of values for each class, such as an atlas's priors.
 
-    They come from one file with an axis of classes, or from one file for each class. With
-    `resample`, those on another grid than `like`'s are interpolated linearly.
+    Parameters
+    ----------
+    path : one file with an axis of classes, or one file for each class.
+    like : the image on whose grid to lay the planes.
+    fill : the value to give where there is no data.
+    resample : interpolate a file on another grid linearly, which is else refused.
+
+    Returns
+    -------
+    A `Scan`, whose `data` has its classes last.
+
+    Examples
+    --------
+    >>> priors = read_planes(["csf.nii", "grey.nii", "white.nii"], like=scan)  # doctest: +SKIP
     """
     first, *others = paths_of(path)
     header = inspect(path) if others else inspect_on(first, _grid(like), planes=True)
@@ -97,7 +125,7 @@ def read_planes(
 
 
 def inspect_on(path: Path, grid: tuple[int, ...], planes: bool, time: int | None = None) -> Header:
-    """The shape of the image's grid, if known, settles what the file's own axes leave open."""
+    """Inspect a file that lies on an image, whose `grid` settles what its own axes leave open."""
     request = formats.Request(painted=not planes)
     if grid and path.suffix.lower() == ".raw":
         request = request._replace(shape=grid, dtype=np.uint8)
@@ -115,7 +143,7 @@ def inspect_on(path: Path, grid: tuple[int, ...], planes: bool, time: int | None
             axis = _class_axis(stored.axes, lengths, sides)
         elif "C" not in letters and "T" not in letters and not grid:
             axis = None
-        return settle(path, stored, time, axis)
+        return resolve_axes(path, stored, time, axis)
 
 
 def _grid(like: Scan | None) -> tuple[int, ...]:

@@ -30,8 +30,10 @@ def expanded(pattern: Path, names: Sequence[str]) -> list[Path]:
     return paths
 
 
-def matching(pattern: Path) -> list[Path]:
-    """Return the existing files that it could name, whatever the classes turn out to be."""
+def existing(pattern: Path) -> list[Path]:
+    """Return the files that an output could replace, whatever the classes turn out to be."""
+    if not is_pattern(pattern):
+        return [pattern] if pattern.exists() else []
     fixed = _PLACEHOLDER.split(pattern.name)
     gaps = [
         r"[\w+#-]+" if gap == "{name}" else r"\d+" for gap in _PLACEHOLDER.findall(pattern.name)

@@ -2,13 +2,12 @@
 
 import io
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning, require
+from mrfseg.errors import InputError, require, warn
 from mrfseg.io.scan import Scan, is_lazy
 from mrfseg.io.windows import Lazy, Window, extent, slabs
 
@@ -58,7 +57,7 @@ def rasterize(
     if missing := sorted(set(codes) - present):
         listed = ", ".join(names.get(code, str(code)) for code in missing)
         message = f"{path}: no pixel of {like.sources[0]} lies in class {listed} alone"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warn(message)
     return Scan(marks, geometry=like.geometry, class_names=names, sources=(path,))
 
 
@@ -90,7 +89,7 @@ def _records(path: Path, layer: str | None) -> tuple[str | None, list[dict[str, 
         count = len(json.loads(path.read_text("utf-8-sig", "replace")).get("features", records))
     if count > len(shaped):
         message = f"{path}: left out {count - len(shaped)} of {count} features with no valid shape"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warn(message)
     return meta["crs"], shaped
 
 

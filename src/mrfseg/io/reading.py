@@ -1,7 +1,6 @@
 """From a path, or several, to a `Scan`."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io import formats
 from mrfseg.io.aligning import on_one_grid
-from mrfseg.io.axes import ChannelAxis, settle
+from mrfseg.io.axes import ChannelAxis, resolve_axes
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import MILLIMETRES, arrange, shared_axes
+from mrfseg.io.geometry import arrange, shared_axes
 from mrfseg.io.header import Header
 from mrfseg.io.scan import Scan, naming
 from mrfseg.io.stored import Part, Stored
+from mrfseg.io.units import MILLIMETRES
 
 Location = str | PathLike[str]
 
@@ -37,7 +37,17 @@ def paths_of(path: Location | Sequence[Location]) -> list[Path]:
 def read(path: Location | Sequence[Location], **options: Any) -> Scan:
     """Read a file, a folder of slices, or a list of files as the channels of one image.
 
-    The options are those of `inspect`.
+    Parameters
+    ----------
+    path, options : as `inspect` takes them.
+
+    Returns
+    -------
+    A `Scan`, with the pixels in `data`, and their `mask`, `spacing` and `geometry`.
+
+    Examples
+    --------
+    >>> scan = read("scene.tif", bands=[4, 3, 2])  # doctest: +SKIP
     """
     return inspect(path, **options).read()
 
@@ -59,14 +69,26 @@ def inspect(
 ) -> Header:
     """Find an image's shape, axes and geometry without decoding it.
 
-    time: the time point to take, from 0.
-    channel_axis: the stored axis that holds channels, or None if none does.
-    bands: the channels to keep, by name or by number from 1.
-    spacing, unit: the pixel size along each spatial axis, in place of the file's.
-    series: which image to take from a file or DICOM folder with several, from 0.
-    shape, dtype, offset: the layout of a raw file, slowest axis first, and the bytes before it.
-    painted: keep palette indices and stored values, as labels need.
-    resample: put several files that lie on different grids on the finest of them.
+    Parameters
+    ----------
+    path : a file, a folder of slices, or a list of files that are the channels of one image.
+    time : the time point to take, from 0.
+    channel_axis : the stored axis that holds channels, or None if none does.
+    bands : the channels to keep, by name or by number from 1.
+    spacing, unit : the pixel size along each spatial axis, in place of the file's.
+    series : which image to take from a file or DICOM folder with several, from 0.
+    shape, dtype, offset : the layout of a raw file, slowest axis first, and the bytes before it.
+    painted : keep palette indices and stored values, as labels need.
+    resample : put several files that lie on different grids on the finest of them.
+
+    Returns
+    -------
+    A `Header`. Its `read()` gives the `Scan`, and its `lazy()` one that stays in the file.
+
+    Examples
+    --------
+    >>> inspect("film.ome.tif", time=0).frames  # doctest: +SKIP
+    200
     """
     if unit and (unit not in MILLIMETRES or spacing is None):
         raise InputError(f"a unit goes with a spacing, and is one of {', '.join(MILLIMETRES)}")
@@ -83,12 +105,12 @@ def inspect(
         parts, own = [], choices if len(paths) == 1 else {}
         for each, stored in zip(paths, found, strict=True):
             with naming(each):
-                parts.append(settle(each, stored, time, channel_axis, **own))
+                parts.append(resolve_axes(each, stored, time, channel_axis, **own))
         header = parts[0]
         if len(parts) > 1:
             stack = _as_channels(on_one_grid(parts, resample))
             with naming(paths[0]):
-                header = settle(paths[0], stack, **choices)
+                header = resolve_axes(paths[0], stack, **choices)
         frames = max(part.frames for part in parts)
         return replace(header, frames=frames, other_frame=partial(at_time, for_films))
 
@@ -96,11 +118,9 @@ def inspect(
     geometry = header.geometry
     if geometry.steps and not geometry.spacing and not painted:
         unknown = " and ".join(axis.lower() for axis in geometry.axes if axis not in geometry.steps)
-        warnings.warn(
+        warn(
             f"{header.path}: it gives no pixel size along {unknown}, so sizes are in pixels; "
-            "--spacing (spacing=) supplies it",
-            SegmentationWarning,
-            stacklevel=2,
+            "--spacing (spacing=) supplies it"
         )
     return header
 
@@ -122,6 +142,7 @@ def _decoded_once(stored: Stored) -> Stored:
 
 
 def _as_channels(parts: list[Header]) -> Stored:
+    """Describe images on one grid as the channels of a single image."""
     first = parts[0]
     grid = first.geometry
     orders = [shared_axes(part.geometry, grid) or grid.axes for part in parts]

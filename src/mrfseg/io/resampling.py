@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 
 from mrfseg.errors import require
-from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
+from mrfseg.io.geometry import Geometry, arrange
 from mrfseg.io.lattice import between, bounds, on_axes
+from mrfseg.io.units import MILLIMETRES, unit_ratio
 from mrfseg.io.windows import Lazy, Window, extent
 
 _MARGIN = 2

@@ -1,7 +1,6 @@
 """From an array to a file that lies on its input."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io import formats
 from mrfseg.io.atomic import check_target, identities, staging
 from mrfseg.io.colours import colours_among
@@ -106,7 +105,7 @@ def _prepared(
     class_names: Mapping[int, str],
     class_colours: Mapping[int, str],
     band_names: Sequence[str],
-) -> tuple[formats.Format, formats.Result]:
+) -> tuple[formats.Format, formats.Output]:
     """Choose the format, and give the array the type and axes that it is to have there."""
     array = array if isinstance(array, Lazy) else np.asarray(array)
     array, geometry = _on_grid(path, array, like, film)
@@ -117,12 +116,12 @@ def _prepared(
     if lost := [kind for kind in geometry.located_by if kind not in form.holds]:
         better = ".tif" if geometry.affine is None else ".nii.gz or .nrrd"
         message = f"{path.name}: {form.name} cannot hold the input's {lost[0]}; {better} can"
-        warnings.warn(message, SegmentationWarning, stacklevel=3)
+        warn(message)
     geometry = geometry.named_like(form.axis_order)
     names = {int(code): _valid(name) for code, name in class_names.items()}
     if len(colours := colours_among(class_colours)) < len(class_colours):
         raise InputError(f'class_colours must each be like "#00a000", not {class_colours}')
-    return form, formats.Result(
+    return form, formats.Output(
         array if isinstance(array, Lazy) and form.streams else narrowed(path, np.asarray(array)),
         "T" * film + geometry.axes + "C" * planes,
         geometry,
@@ -132,7 +131,7 @@ def _prepared(
     )
 
 
-def _by_channel(pattern: Path, result: formats.Result) -> dict[Path, formats.Result]:
+def _by_channel(pattern: Path, result: formats.Output) -> dict[Path, formats.Output]:
     array: Any = result.array
     names = result.band_names or [str(band + 1) for band in range(array.shape[-1])]
 

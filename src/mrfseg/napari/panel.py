@@ -19,7 +19,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QFileDialog, QSizePolicy
 
 from mrfseg.api import segment
-from mrfseg.errors import InputError, MissingExtraError, SegmentationWarning
+from mrfseg.errors import FAILURES, SegmentationWarning
 from mrfseg.io import Scan
 from mrfseg.jobs.cutout.job import cutout
 from mrfseg.jobs.regions.job import regions
@@ -41,7 +41,7 @@ def _reported() -> Iterator[None]:
     """One line for what an input can cause. napari shows a fault with its traceback."""
     try:
         yield
-    except (InputError, MissingExtraError, MemoryError, OSError) as error:
+    except FAILURES as error:
         show_error(" ".join(str(error).split()) or type(error).__name__)
 
 

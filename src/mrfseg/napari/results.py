@@ -10,6 +10,7 @@ from napari.layers import Image, Labels
 
 from mrfseg import io
 from mrfseg.errors import InputError
+from mrfseg.io.colours import hex_colour
 from mrfseg.models.model import Model
 from mrfseg.napari.layers import Source
 
@@ -86,10 +87,7 @@ class Results:
             raise InputError(f"there are no labels to save: run {job} on this image first")
         layer = self._labels[source.image][job][0]
         codes = [code for code in np.unique(layer.data)[: _MOST_COLOURS + 1].tolist() if code]
-        colours = {
-            code: "#" + np.rint(255 * layer.get_color(code)[:3]).astype(np.uint8).tobytes().hex()
-            for code in codes
-        }
+        colours = {code: hex_colour(255 * layer.get_color(code)[:3]) for code in codes}
         io.write(path, layer.data, like=source.original(), class_colours=colours)
 
     def save_model(self, source: Source, path: Path) -> None:

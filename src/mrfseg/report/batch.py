@@ -12,6 +12,7 @@ from mrfseg.report.findings import Findings
 from mrfseg.report.legend import Key, legend
 from mrfseg.report.pages import caption, render, with_convergence
 from mrfseg.report.table import brief_cells, size_heading
+from mrfseg.wording import counted
 
 _CARD_PIXELS = 320**2
 _MOST_LABELS = 12
@@ -82,7 +83,7 @@ def batch_page(
     facts = {"Done": len(cards), "Failed": len(failures)}
     return render(
         "batch",
-        title=film or f"{total} input{'s' * (total != 1)}",
+        title=film or counted(total, "input"),
         noun="frame" if film else "input",
         command=command,
         facts=facts | ({"Pictured": pictured} if pictured < len(cards) else {}),

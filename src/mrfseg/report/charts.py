@@ -57,7 +57,8 @@ def histogram(axes: Axes, found: Findings) -> None:
     values, codes = (found.corrected or found.bands)[band][at].astype(float), found.labels[at]
     name = found.band_names[band] if found.band_names else f"band {band + 1}"
     name = printable(name)[:40] if len(found.bands) > 1 else "value"
-    name += ", corrected for shading" * bool(found.corrected)
+    if found.corrected:
+        name += ", corrected for shading"
     edges = _edges(values)
     total = np.histogram(values, edges)[0] / len(values)
     axes.stairs(total, edges, fill=True, color="#d5d9de")
@@ -86,7 +87,7 @@ def diameters(axes: Axes, values: np.ndarray, at_edge: np.ndarray, unit: str | N
         stacked=True,
         color=[colour(1), "#a8cfe6"],
     )
-    name = "equivalent diameter" + f" ({printable(unit or '')})" * bool(unit)
+    name = f"equivalent diameter ({printable(unit)})" if unit else "equivalent diameter"
     axes.set(xlabel=name, ylabel="objects", xscale="log" if is_wide else "linear")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))

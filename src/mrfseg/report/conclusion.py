@@ -42,10 +42,10 @@ def _why_tied(test: Record, pairs: int) -> str:
     text = f"The gap of {gap:.1f} points to {test['worse']} is not significant"
     if low > 0:
         return f"{text} once {pairs} tests are allowed for, though it would be on its own."
-    interval = f", so the true gap could be anywhere from {low:.1f} to {high:.1f}" * (low < high)
+    interval = f", so the true gap could be anywhere from {low:.1f} to {high:.1f}"
     return (
         f"{text}: neighbouring pixels err together, and the difference lies in too few separate "
-        f"parts of the image{interval}."
+        f"parts of the image{interval if low < high else ''}."
     )
 
 

@@ -20,7 +20,7 @@ from mrfseg.report.view import View
 _MOST_ROWS = 30
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """A map of uncertainty."""
 
     at: Callable[[View], np.ndarray]
@@ -34,13 +34,15 @@ class Doubt(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """A result's labels, image and measurements, and whatever else its job has to show."""
+
     labels: np.ndarray
     bands: Sequence[np.ndarray]
     geometry: Geometry
     classes: np.ndarray
     measurements: Measurements
     facts: Mapping[str, object] = field(default_factory=dict)
-    doubt: Doubt | None = None
+    doubt: Uncertainty | None = None
     noun: str = "Classes"
     """Anything but classes is listed from the largest down."""
     names: dict[int, str] = field(default_factory=dict)
@@ -82,7 +84,7 @@ class Findings:
 
     @property
     def masked(self) -> int:
-        """Between objects there is background, which is not masked."""
+        """How many pixels are masked. The background between objects is not."""
         return 0 if self.diameters else prod(self.geometry.shape) - self.labelled
 
     @property
@@ -97,9 +99,9 @@ class Findings:
 
     @cached_property
     def entries(self) -> dict[int, Entry]:
-        """By label, for those that a table has room for."""
+        """The measurements of each label that a table has room for."""
         counts, sizes, means, _ = self.measurements
-        order = np.argsort(-counts * (self.noun != "Classes"), kind="stable")[:_MOST_ROWS]
+        order = range(len(counts)) if self.noun == "Classes" else np.argsort(-counts, kind="stable")
         return {
             int(self.classes[k]): {
                 "pixels": int(counts[k]),
@@ -107,7 +109,7 @@ class Findings:
                 "size": sizes[k],
                 "mean": means[k].tolist(),
             }
-            for k in order
+            for k in order[:_MOST_ROWS]
         }
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mrfseg.io.colours import label_colour
+from mrfseg.io.colours import hex_colour, label_colour
 
 DISTINCT_COLOURS = 7
 """More labels than this cannot be told apart by colour alone, and get outlines too."""
@@ -29,7 +29,7 @@ def legend(
 
 
 def colour(code: int, painted: Mapping[int, str] | None = None) -> str:
-    return (painted or {}).get(code) or "#" + bytes(label_colour(code)).hex()
+    return (painted or {}).get(code) or hex_colour(label_colour(code))
 
 
 def printable(text: str) -> str:

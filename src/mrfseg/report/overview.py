@@ -15,6 +15,7 @@ _MOST_VALUES = 6_000_000
 
 
 def overview(result: Any, found: Findings) -> Findings:
+    """Replace the lazy arrays in the findings of a tiled result by every nth of their pixels."""
     source = result.work.source
     pixels = source.arrays.get("image", source.arrays.get("probabilities"))
     room = _MOST_VALUES // (pixels.shape[-1] + 2)  # The bands, the labels and the doubt.

@@ -16,6 +16,7 @@ from mrfseg.report.conclusion import conclusion
 from mrfseg.report.findings import Findings
 from mrfseg.report.legend import Key, legend
 from mrfseg.report.view import View
+from mrfseg.wording import sides
 
 if TYPE_CHECKING:
     from mrfseg.compare import Study
@@ -40,6 +41,7 @@ def job_page(found: Findings, title: str, command: str, warnings: Sequence[str] 
     heat = {"layer": "doubt", "top": doubt.top, "opposite": doubt.opposite} if doubt else {}
     pixels, sizes = found.labelled, found.diameters
     unit = found.geometry.unit if found.geometry.spacing else "pixels"
+    marks = {"strokes": strokes, "box": found.box}
     return render(
         "job",
         title=title,
@@ -48,7 +50,7 @@ def job_page(found: Findings, title: str, command: str, warnings: Sequence[str] 
         warnings=with_convergence(warnings, found),
         found=found,
         keys=found.keys if found.noun == "Classes" else {},
-        marks=" and ".join(["strokes"] * (strokes is not None) + ["box"] * bool(found.box)),
+        marks=" and ".join(name for name, mark in marks.items() if mark is not None),
         histogram=pixels and not sizes and charts.histogram(found),
         diameters=pixels and sizes and charts.diameters(*sizes, unit),
         convergence=len({*found.energies}) > 1 and charts.convergence(found.energies, pixels),
@@ -164,9 +166,9 @@ def _environment() -> Environment:
 
 
 def _grid(geometry: Geometry, channels: int, names: Sequence[str] | None) -> dict[str, object]:
-    facts: dict[str, object] = {"Shape": " x ".join(map(str, geometry.shape))}
+    facts: dict[str, object] = {"Shape": sides(geometry.shape)}
     if geometry.spacing:
-        sizes = " x ".join(f"{step:.4g}" for step in geometry.spacing)
+        sizes = sides(f"{step:.4g}" for step in geometry.spacing)
         facts["Pixel size"] = f"{sizes} {geometry.unit or ''}".strip()
     if names and len(names) <= _MOST_BANDS_NAMED:
         return facts | {"Bands" if channels > 1 else "Band": ", ".join(names)}
@@ -177,4 +179,4 @@ def with_convergence(warnings: Sequence[str], found: Findings) -> list[str]:
     rounds = len(found.energies)
     unsettled = f"not converged after {rounds} iterations" if rounds else "not converged"
     is_said = found.converged or any(text.startswith("not converged") for text in warnings)
-    return [*warnings, *[unsettled] * (not is_said)]
+    return [*warnings] if is_said else [*warnings, unsettled]

@@ -15,7 +15,7 @@ from mrfseg.jobs.objects.result import Objects
 from mrfseg.jobs.refine.job import Refinement
 from mrfseg.jobs.regions.job import Regions
 from mrfseg.jobs.segment.result import Segmentation
-from mrfseg.report.findings import Doubt, Findings
+from mrfseg.report.findings import Findings, Uncertainty
 from mrfseg.report.view import View
 
 _LEVELS = 16  # Of each of red, green and blue, between which colours count as unlike.
@@ -24,7 +24,7 @@ _LEVELS = 16  # Of each of red, green and blue, between which colours count as u
 def findings(
     result: Any, scan: Scan | None = None, names: Mapping[int, str] | None = None
 ) -> Findings:
-    """A result by tiles is drawn only with its `scan`, as the command has worked it all out."""
+    """Gather what a page shows. Only the command, which gives the `scan`, can show tiles."""
     if not stays_unread(result.labels):
         found = _read(result, scan)
     elif scan:
@@ -47,8 +47,8 @@ def _segmentation(result: Segmentation, scan: Scan | None) -> Findings:
     return Findings.of(
         result,
         facts={"Method": result.method, **beta, "Variance": result.variance},
-        doubt=Doubt(
-            lambda view: view.cut(result.uncertainty),
+        doubt=Uncertainty(
+            lambda view: result.uncertainty_at(view.index),
             "The model's probability that a pixel is not of its likeliest class.",
             top=50,
         ),
@@ -96,7 +96,7 @@ def _regions(result: Regions, scan: Scan | None) -> Findings:
     return Findings.of(
         result,
         facts={"Method": result.method, "Regions": f"{result.count:,}"},
-        doubt=Doubt(
+        doubt=Uncertainty(
             misfit,
             "How far a pixel's colour lies from its region's mean. This is not a probability.",
             "likeness to its region",
@@ -119,7 +119,7 @@ def _cutout(result: Cutout, scan: Scan | None) -> Findings:
     return Findings.of(
         result,
         facts={"Objects": len(result.classes) - 1, "Background": f"label {result.background}"},
-        doubt=Doubt(
+        doubt=Uncertainty(
             ambiguity,
             "The share of like-coloured pixels that got another label. Add strokes where it is "
             "bright and wrong.",
@@ -135,7 +135,7 @@ def _refinement(result: Refinement, scan: Scan | None) -> Findings:
     found = Findings.of(
         result,
         facts={"Beta": f"{result.beta:.3g}", **stride, "Changed": f"{result.changed:,} pixels"},
-        doubt=Doubt(
+        doubt=Uncertainty(
             lambda view: view.cut(result.uncertainty),
             "The probability that a pixel's label is wrong, given its neighbours' labels.",
             top=50,

@@ -41,7 +41,7 @@ def cells(entry: Entry, size: str | None, band_names: Sequence[str] | None) -> d
 
 def brief_cells(entry: Entry, size: str | None) -> dict[str, str]:
     """For the table across inputs: one measure of size, and a mean if there is only one."""
-    found = cells(entry | {"mean": entry["mean"] * (len(entry["mean"]) == 1)}, size, None)
+    found = cells(entry if len(entry["mean"]) == 1 else entry | {"mean": []}, size, None)
     return {heading: text for heading, text in found.items() if heading != "Pixels" or not size}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mrfseg.features.colour import value_range
 from mrfseg.io.geometry import Geometry
+from mrfseg.wording import sides
 
 _COLOUR_BANDS = (("red", "green", "blue"), ("b4", "b3", "b2"), ("b04", "b03", "b02"))
 _RANGE_SAMPLES = 100  # Along each axis.
@@ -90,8 +91,15 @@ class View:
         _, height, width = (axis.length * axis.step for axis in self.axes)
         return width / height
 
+    @property
+    def index(self) -> tuple[np.ndarray, ...]:
+        """Takes the shown pixels from an array on the grid, with three axes."""
+        mesh = np.ix_(*(axis.kept for axis in self.axes))
+        by_name = {axis.name: along for axis, along in zip(self.axes, mesh, strict=True)}
+        return tuple(by_name[name] for name in self.grid)
+
     def cut(self, array: np.ndarray) -> np.ndarray:
-        """The shown pixels of an array on the grid, with three axes."""
+        """Return `array[self.index]`, more quickly, and without a copy if all is shown."""
         part = array.transpose([self.grid.index(axis.name) for axis in self.axes if axis.name])
         part = part if self.is_volume else part[None]
         for at, axis in enumerate(self.axes):
@@ -136,7 +144,7 @@ class View:
         return np.stack([shades[band] for band in self.channels], -1)
 
     def thinned(self, pixels: float) -> "View":
-        """With at most this many pixels. The axes with the finest pixels are thinned first."""
+        """Keep at most this many pixels. The axes with the finest pixels are thinned first."""
         sizes = [axis.length * axis.step for axis in self.axes]
         counts = self.shape
         gap = min(size / count for size, count in zip(sizes, counts, strict=True))
@@ -166,8 +174,8 @@ class View:
         axes = [by_name[name] for name in self.grid]
         if all(len(axis.kept) == axis.length for axis in axes):
             return ""
-        shown = " x ".join(str(len(axis.kept)) for axis in axes)
-        whole = " x ".join(str(axis.length) for axis in axes)
+        shown = sides(len(axis.kept) for axis in axes)
+        whole = sides(axis.length for axis in axes)
         return (
             f"The picture is thinned to {shown} of its {whole} pixels. The tables count them all."
         )

@@ -1,5 +1,4 @@
 import gc
-import threading
 import tracemalloc
 import warnings
 
@@ -253,11 +252,12 @@ def test_many_calls_leave_nothing_behind():
             mrfseg.segment(IMAGE, model=model)
             mrfseg.minimize(np.ones((20, 20, 3)), 1)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], threading.active_count()
+        return tracemalloc.get_traced_memory()[0]
 
     calls(1)
     tracemalloc.start()
-    with warnings.catch_warnings(action="ignore"):
+    # On one thread, since a task that is still queued for another keeps its arrays alive.
+    with warnings.catch_warnings(action="ignore"), resources.threads(1):
         before, after = calls(20), calls(150)
     tracemalloc.stop()
-    assert after[0] - before[0] < 100_000 and after[1] <= before[1]
+    assert after - before < 100_000

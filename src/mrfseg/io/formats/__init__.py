@@ -8,7 +8,6 @@ write(path, result), if it can be written
 
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +21,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io.atomic import is_zarr
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.stored import Stored
@@ -38,7 +37,7 @@ class Request(NamedTuple):
     painted: bool = False
 
 
-class Result(NamedTuple):
+class Output(NamedTuple):
     """An array on its way to a file."""
 
     array: np.ndarray
@@ -65,7 +64,7 @@ class Format(NamedTuple):
     """What an output can take: "volumes", "floats", "films", kinds of `Geometry.located_by`."""
     streams: bool = False
     """Its `write` takes a `Lazy`, and never holds all of it."""
-    results: str = ".tif"
+    label_suffix: str = ".tif"
     """What results are written as, if not under the input's own suffix."""
     axis_order: str = "ZYX"
     driver: str = ""
@@ -93,42 +92,42 @@ _ZARRS = ".zarr .ome.zarr"
 
 # fmt: off
 FORMATS = {form.name: form for form in (
-    Format("DICOM", "dicom", rb".{128}DICM", ".dcm .dicom .ima", results=".nii.gz"),
-    Format("PNG", "picture", rb"\x89PNG", ".png", ".png", results=".png", driver="Png"),
-    Format("JPEG", "picture", rb"\xff\xd8\xff", ".jpg .jpeg .jpe .jfif", results=".png",
+    Format("DICOM", "dicom", rb".{128}DICM", ".dcm .dicom .ima", label_suffix=".nii.gz"),
+    Format("PNG", "picture", rb"\x89PNG", ".png", ".png", label_suffix=".png", driver="Png"),
+    Format("JPEG", "picture", rb"\xff\xd8\xff", ".jpg .jpeg .jpe .jfif", label_suffix=".png",
            driver="Jpeg"),
-    Format("BMP", "picture", rb"BM.{12}[\x0c-\x7c]\0\0\0", ".bmp", ".bmp", results=".png",
+    Format("BMP", "picture", rb"BM.{12}[\x0c-\x7c]\0\0\0", ".bmp", ".bmp", label_suffix=".png",
            driver="Bmp"),
-    Format("WebP", "picture", rb"RIFF....WEBP", ".webp", results=".png", driver="WebP"),
-    Format("GIF", "picture", rb"GIF8[79]a", results=".png", driver="Gif"),
+    Format("WebP", "picture", rb"RIFF....WEBP", ".webp", label_suffix=".png", driver="WebP"),
+    Format("GIF", "picture", rb"GIF8[79]a", label_suffix=".png", driver="Gif"),
     Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", f"{_TIFFS} .btf .tf8", _TIFFS,
            (*_MICROSCOPY, "unit"), streams=True, driver="GTiff"),
     Format("OME companion", "tiff", rb"[^\0]*<OME\s", ".ome", driver="GTiff"),
     Format("GeoTIFF", "geotiff", holds=_EARTH, streams=True, driver="GTiff"),
-    Format("JPEG 2000", "earth", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
+    Format("JPEG 2000", "gdal", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2 .j2k",
            driver="JP2OpenJPEG"),
-    Format("ENVI", "earth", rb"(\xef\xbb\xbf)?\s*ENVI", driver="ENVI"),
-    Format("VRT", "earth", rb"[^\0]*<VRTDataset", ".vrt", driver="VRT"),
-    Format("ERDAS Imagine", "earth", rb"EHFA_HEADER_TAG", driver="HFA"),
-    Format("GDAL", "earth"),
+    Format("ENVI", "gdal", rb"(\xef\xbb\xbf)?\s*ENVI", driver="ENVI"),
+    Format("VRT", "gdal", rb"[^\0]*<VRTDataset", ".vrt", driver="VRT"),
+    Format("ERDAS Imagine", "gdal", rb"EHFA_HEADER_TAG", driver="HFA"),
+    Format("GDAL", "gdal"),
     Format("NIfTI", "nifti", rb"\x5c\x01\0\0|\0\0\x01\x5c|....n[+i]2\0", _NIFTIS, _NIFTIS,
-           (*_MEDICAL, "films"), results=".nii.gz", axis_order="XYZ", zipped=True),
+           (*_MEDICAL, "films"), label_suffix=".nii.gz", axis_order="XYZ", zipped=True),
     Format("MGH", "freesurfer", rb"\0\0\0\x01(\0\0..){4}\0\0\0", ".mgz .mgh .mgh.gz",
-           results=".nii.gz", zipped=True),
+           label_suffix=".nii.gz", zipped=True),
     Format("HDF5", "hdf5", _HDF5, ".h5 .hdf5 .hdf .nxs"),
-    Format("netCDF", "earth", rb"CDF[\x01\x02\x05]|" + _HDF5, ".nc", driver="netCDF"),
+    Format("netCDF", "gdal", rb"CDF[\x01\x02\x05]|" + _HDF5, ".nc", driver="netCDF"),
     Format("MRC", "mrc", rb".{208}MAP", ".mrc .mrcs .ccp4", zipped=True),
     Format("CZI", "zeiss", rb"ZISRAWFILE", ".czi"),
     Format("LIF", "leica", rb"\x70\0\0\0.{4}\x2a", ".lif"),
     Format("ND2", "nikon", rb"\xda\xce\xbe\x0a|\0\0\0\x0cjP  ", ".nd2"),
-    Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, results=".nrrd",
+    Format("NRRD", "itk", rb"NRRD000", ".nrrd .nhdr", ".nrrd", _MEDICAL, label_suffix=".nrrd",
            driver="NrrdImageIO"),
     Format("MetaImage", "itk", rb"([^\0]*\n)?\W*(ObjectType|NDims)\s*=", ".mha .mhd", ".mha",
-           _MEDICAL, results=".mha", driver="MetaImageIO"),
+           _MEDICAL, label_suffix=".mha", driver="MetaImageIO"),
     Format("NumPy", "array", rb"\x93NUMPY", ".npy", ".npy", (*_ANY_ARRAY, "films"), streams=True,
-           results=".npy"),
+           label_suffix=".npy"),
     Format("OME-Zarr", "ome_zarr", None, _ZARRS, _ZARRS, _MICROSCOPY, streams=True,
-           results=".ome.zarr"),
+           label_suffix=".ome.zarr"),
     Format("a polygon file", "outlines", writes=".gpkg .geojson", holds=_POLYGONS,
            labels_of="plane"),
     Format("a surface", "surfaces", writes=".stl .vtk", holds=_SURFACES, labels_of="volume"),
@@ -146,7 +145,7 @@ def inspect(path: Path, request: Request) -> Stored:
     stored = form.load().inspect(path, form, request)
     if request.series and stored.series_count == 1:
         raise InputError(f"it holds one series, number 0, and no {request.series}")
-    results = suffix(path) if suffix(path) in form.writes.split() else form.results
+    results = suffix(path) if suffix(path) in form.writes.split() else form.label_suffix
     return replace(stored, label_suffix=".tif" if stored.geometry.earth else results)
 
 
@@ -170,7 +169,7 @@ def _identify(path: Path, request: Request) -> Format:
     if found:
         if named and named != found:
             message = f"{path}: it is named as {named.name} but holds {found.name}, and is read so"
-            warnings.warn(message, SegmentationWarning, stacklevel=5)
+            warn(message)
         return found
     if named and named.name in ("DICOM", "MRC"):  # Older files have no signature.
         return named
@@ -179,9 +178,10 @@ def _identify(path: Path, request: Request) -> Format:
     has_gdal = find_spec("rasterio") is not None
     if has_gdal and import_module(f"{__name__}.gdal_sources").can_open(path):
         return FORMATS["GDAL"]
+    more = "" if has_gdal else "; the geo extra reads more kinds of map"
     raise InputError(
         "its format is unknown, or it holds no image format at all; for raw pixels, give --shape "
-        "and --dtype (shape=, dtype=)" + "; the geo extra reads more kinds of map" * (not has_gdal)
+        f"and --dtype (shape=, dtype=){more}"
     )
 
 
@@ -190,7 +190,8 @@ def for_output(path: Path, geometry: Geometry, floats: bool = False, film: bool 
     form = next((form for form in FORMATS.values() if suffix(path) in form.writes.split()), None)
     if form is None:
         known = " ".join(form.writes for form in FORMATS.values() if form.writes)
-        reason = "a lossy format would change the labels; " * (by_suffix(path) == FORMATS["JPEG"])
+        is_lossy = by_suffix(path) == FORMATS["JPEG"]
+        reason = "a lossy format would change the labels; " if is_lossy else ""
         raise InputError(f"{path}: {reason}an output's name must end in one of {known}")
     if "volumes" not in form.holds and len(geometry.shape) > 2:
         raise InputError(f"{path}: {form.name} cannot hold a volume; use .tif, .nii.gz or .nrrd")
@@ -284,5 +285,5 @@ def notes_beside(path: Path, form: Format) -> tuple[Geometry | None, bool]:
     geometry, masked = FORMATS["GDAL"].load().notes(path, form)
     if not geometry.earth and found[0] not in own:
         message = f"{path}: {start}{found[0]} cannot be read, so results get no place on the map"
-        warnings.warn(f"{message}; save it as plain ASCII", SegmentationWarning, stacklevel=2)
+        warn(f"{message}; save it as plain ASCII")
     return geometry if geometry.earth else None, masked and found[-1] in own

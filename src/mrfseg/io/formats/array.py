@@ -55,7 +55,7 @@ def _inspect_raw(path: Path, request: formats.Request) -> Stored:
     return _stored(flat_file(path, shape, dtype, offset), Geometry())
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     array = result.array
     with path.open("wb") as file:
         layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}

@@ -7,8 +7,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from mrfseg.io import orientation, times
-from mrfseg.io.geometry import ANGSTROM, MILLIMETRES, Geometry, unit_named, unit_ratio
+from mrfseg.io import orientation
+from mrfseg.io.geometry import Geometry
+from mrfseg.io.units import (
+    ANGSTROM,
+    MILLIMETRES,
+    in_seconds,
+    time_unit_named,
+    unit_named,
+    unit_ratio,
+)
 
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _DEFAULT_DPI = (0, 1, 72, 96)
@@ -111,7 +119,7 @@ def _from_tags(page: Any, notes: dict[str, Any]) -> Geometry:
     }
     turn = int(page.tags.valueof(orientation.TAG, 1))
     seconds = notes.get("finterval")
-    interval = (float(seconds), times.unit_named(notes.get("tunit", "s"))) if seconds else None
+    interval = (float(seconds), time_unit_named(notes.get("tunit", "s"))) if seconds else None
     return Geometry(
         steps=steps, unit=unit, origin=origin, dpi=dpi, orientation=turn, interval=interval
     )
@@ -145,7 +153,7 @@ def _with_ome(geometry: Geometry, pixels: Any) -> Geometry:
         }
 
     if step := pixels.get("TimeIncrement"):
-        interval = float(step), times.unit_named(pixels.get("TimeIncrementUnit", "s"))
+        interval = float(step), time_unit_named(pixels.get("TimeIncrementUnit", "s"))
         geometry = replace(geometry, interval=interval)
     origin = lengths(pixels.find("{*}Plane"), "Position")
     if steps := {axis: step for axis, step in lengths(pixels, "PhysicalSize").items() if step > 0}:
@@ -163,7 +171,7 @@ def resolution(geometry: Geometry) -> dict[str, Any]:
 
 def imagej(geometry: Geometry, axes: str) -> dict[str, Any]:
     notes: dict[str, Any] = {"axes": axes}
-    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+    if "T" in axes and (seconds := in_seconds(geometry.interval)):
         notes["finterval"] = seconds
     depth_unknown = "Z" in geometry.axes and "Z" not in geometry.steps
     if geometry.unit and not (depth_unknown and geometry.dpi):
@@ -184,7 +192,7 @@ def ome(
     metadata: dict[str, Any] = {"axes": axes}
     for axis, step in geometry.steps.items():
         metadata |= {f"PhysicalSize{axis}": step * scale, f"PhysicalSize{axis}Unit": unit}
-    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+    if "T" in axes and (seconds := in_seconds(geometry.interval)):
         metadata |= {"TimeIncrement": seconds, "TimeIncrementUnit": "s"}
     if names:
         metadata["Channel"] = {"Name": list(names)}

@@ -42,7 +42,8 @@ def decode_frames(dataset: Any) -> np.ndarray:
     syntax = dataset.file_meta.TransferSyntaxUID
     unread = dataset.get_item(_PIXEL_DATA, keep_deferred=True)
     try:
-        return pydicom.pixels.pixel_array(dataset, decoding_plugin=_PLUGIN * is_available(syntax))
+        plugin = _PLUGIN if is_available(syntax) else ""
+        return pydicom.pixels.pixel_array(dataset, decoding_plugin=plugin)
     except NotImplementedError as error:
         raise InputError(f"its compression, {syntax.name}, cannot be decoded") from error
     finally:

@@ -29,7 +29,7 @@ _MOST_FRAMES_KEPT_EMPTY = 2000
 _SERIES_NUMBER_STEP = 1000
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     labels, slices = arrange(result.array, result.axes, "ZYX"), result.geometry.dicom_slices
     sources = [_header(file) for file in dict.fromkeys(file for file, _ in slices)]
     frames = sum(int(source.get("NumberOfFrames") or 1) for source in sources)
@@ -83,7 +83,7 @@ def _header(file: Path) -> Any:
     return source
 
 
-def _described(code: int, result: formats.Result) -> Any:
+def _described(code: int, result: formats.Output) -> Any:
     # A label is one short line, in which a backslash would start a second value.
     name = "".join(c if c.isprintable() else " " for c in result.class_names.get(code, ""))
     name = name.replace("\\", "/").encode()[:_LABEL_BYTES].decode(errors="ignore").strip()

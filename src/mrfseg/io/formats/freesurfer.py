@@ -9,7 +9,7 @@ from nibabel.freesurfer import mghformat
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
 from mrfseg.io.formats.nifti import unzipped
-from mrfseg.io.geometry import Geometry
+from mrfseg.io.geometry import Geometry, known_steps
 from mrfseg.io.stored import Part, Stored
 
 
@@ -26,6 +26,6 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
             stream.read()  # Reaching the end verifies the checksum.
         return Pixels(data)
 
-    steps = {axis: float(str(step)) for axis, step in zip("XYZ", header["delta"], strict=True)}
+    steps = known_steps(zip("XYZ", header["delta"], strict=True))
     geometry = Geometry(steps=steps, unit="mm", affine=header.get_affine().astype(float))
     return Stored(shape, dtype, "XYZT"[: len(shape)], decode, geometry)

@@ -10,7 +10,7 @@ from mrfseg.errors import InputError
 from mrfseg.io import formats, sidecars
 from mrfseg.io.colours import label_colour
 from mrfseg.io.formats import tiff, tiff_pages
-from mrfseg.io.formats.earth import CLASS_TAG
+from mrfseg.io.formats.gdal import CLASS_TAG
 from mrfseg.io.formats.gdal_sources import opened, rasterio
 from mrfseg.io.geometry import arrange
 from mrfseg.io.scan import naming
@@ -21,7 +21,7 @@ _TILE_SIDE = 256
 _LONGEST_WITHOUT_OVERVIEWS = 1024
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     array = arrange(result.array, result.axes, "CYX")
     place = dict(result.geometry.earth)
     area_or_point = place.pop("area_or_point", None)

@@ -11,7 +11,7 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import Geometry
+from mrfseg.io.geometry import Geometry, known_steps
 from mrfseg.io.stored import Part, Stored
 from mrfseg.io.windows import flat_file
 
@@ -87,7 +87,7 @@ def _geometry(dataset: Any, axes: str) -> Geometry:
     bare = not axes.strip("Q")
     if (sizes := dataset.attrs.get("element_size_um")) is not None:  # Fiji's, as z, y and x.
         steps = zip("XYZ", np.ravel(sizes)[::-1], strict=False)
-        return Geometry(bare=bare, steps={a: float(str(s)) for a, s in steps if s > 0}, unit="um")
+        return Geometry(bare=bare, steps=known_steps(steps), unit="um")
     tags = json.loads(dataset.attrs.get("axistags", "{}")).get("axes", ())
     stated = {axis["key"].upper(): axis.get("resolution") for axis in tags}
     return Geometry(bare=bare, steps={a: float(stated[a]) for a in "XYZ" if stated.get(a)})

@@ -16,16 +16,10 @@ import numpy as np
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.colours import Pixels, label_colour
-from mrfseg.io.geometry import (
-    MILLIMETRES,
-    SWAP_RAS_AND_LPS,
-    Geometry,
-    arrange,
-    unit_named,
-    unit_ratio,
-)
+from mrfseg.io.colours import Pixels, hex_colour, label_colour
+from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange
 from mrfseg.io.stored import Part, Stored
+from mrfseg.io.units import MILLIMETRES, unit_named, unit_ratio
 
 sitk = require("SimpleITK", "medical")
 
@@ -75,7 +69,7 @@ def _segments(notes: dict[str, str]) -> dict[int, _Segment]:
     while (name := notes.get((key := f"Segment{len(found)}_") + "Name")) is not None:
         layer, value = notes.get(key + "Layer", len(found)), notes.get(key + "LabelValue", 1)
         rgb = np.array(notes.get(key + "Color", "").split(), float).clip(0, 1)
-        colour = "#" + np.rint(255 * rgb).astype(np.uint8).tobytes().hex() if len(rgb) == 3 else ""
+        colour = hex_colour(255 * rgb) if len(rgb) == 3 else ""
         found.append(_Segment(name, int(layer), int(value), colour))
     by_value = {segment.value: segment for segment in found}
     return by_value if len(by_value) == len(found) else dict(enumerate(found, 1))
@@ -185,7 +179,7 @@ def _geometry(reader: Any, units: list[str]) -> Geometry:
     )
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     geometry, vector = result.geometry, "C" in result.axes
     nrrd = formats.suffix(path) == ".nrrd"
     # ITK ignores a NRRD's unit, so only a result in its input's own unit lies on that input.

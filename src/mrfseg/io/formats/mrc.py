@@ -10,8 +10,9 @@ import numpy as np
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import ANGSTROM, Geometry
+from mrfseg.io.geometry import Geometry, known_steps
 from mrfseg.io.stored import Part, Stored
+from mrfseg.io.units import ANGSTROM
 from mrfseg.io.windows import flat_file
 
 mrcfile = require("mrcfile", "microscopy")
@@ -34,8 +35,7 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
 
     order = [int(header.maps), int(header.mapr), int(header.mapc)]
     axes = "".join("XYZ"[n - 1] for n in order) if sorted(order) == [1, 2, 3] else "ZYX"
-    # Through text, so that a float32 2.2 stays 2.2.
-    steps = {a: float(str(s)) for a in "XYZ" if 0 < (s := sizes[a.lower()][()]) < np.inf}
+    steps = known_steps((axis, sizes[axis.lower()][()]) for axis in "XYZ")
     origin = {a: float(at) for a in steps if (at := header.origin[a.lower()])}
     geometry = Geometry(steps=steps, unit=ANGSTROM if steps else None, origin=origin)
     return Stored(shape, dtype, f"T{axes}"[-len(shape) :], decode, geometry, by_window=plain)

@@ -16,11 +16,12 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from mrfseg.errors import InputError
-from mrfseg.io import formats, times
+from mrfseg.io import formats
 from mrfseg.io.atomic import snapshot
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import MILLIMETRES, Geometry, arrange, unit_ratio
+from mrfseg.io.geometry import Geometry, arrange, known_steps
 from mrfseg.io.stored import Part, Stored
+from mrfseg.io.units import MILLIMETRES, in_seconds, unit_ratio
 
 # Only these are copied: descriptions and extensions can name the patient.
 _SPATIAL_FIELDS = (
@@ -150,8 +151,7 @@ def _geometry(image: Any) -> Geometry:
             if not np.allclose(header.get_qform(), image.affine, atol=1e-3):
                 qform = to_millimetres @ header.get_qform()
     return Geometry(
-        # Through text, so that a float32 2.2 stays 2.2.
-        steps={a: float(str(s)) for a, s in zip("XYZ", steps, strict=True) if 0 < s < np.inf},
+        steps=known_steps(zip("XYZ", steps, strict=True)),
         unit=unit,
         affine=affine,
         itk_affine=qform,
@@ -166,7 +166,7 @@ def _interval(header: Any) -> tuple[float, str] | None:
     return (step, unit) if unit and header["dim"][0] > 3 and 0 < step < np.inf else None
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     geometry, fields = result.geometry, dict(result.geometry.nifti)
     rank = fields.pop("rank", 2 if geometry.affine is None else 3)
     axes = "XYZC" if "C" in result.axes else "XYZ"[: max(rank, len(result.axes))]
@@ -194,7 +194,7 @@ def write(path: Path, result: formats.Result) -> None:
             header.set_qform(affine, "scanner")
             if not np.allclose(header.get_qform(), affine, atol=1e-3):
                 header["qform_code"] = 0  # It cannot hold the shear of a tilted gantry.
-    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+    if "T" in axes and (seconds := in_seconds(geometry.interval)):
         header["pixdim"][4] = seconds
         header["xyzt_units"] |= _SECONDS_BIT
     if result.is_labels:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from mrfseg.errors import InputError, require
-from mrfseg.io import formats, times
+from mrfseg.io import formats
 from mrfseg.io.colours import Pixels
-from mrfseg.io.geometry import ANGSTROM, Geometry, arrange, unit_named, unit_ratio
+from mrfseg.io.geometry import Geometry, arrange
 from mrfseg.io.stored import Stored
+from mrfseg.io.units import ANGSTROM, in_seconds, time_unit_named, unit_named, unit_ratio
 from mrfseg.io.windows import blocks
 
 zarr = require("zarr", "large")
@@ -77,7 +78,7 @@ def _geometry(pyramid: Any, described: list[Any], axes: str) -> Geometry:
             origin[axes[axis]] = float(shift[axis] * unit_ratio(own, unit))
     interval = None
     if "T" in axes and (time_unit := described[axes.index("T")].get("unit")):
-        interval = float(scale[axes.index("T")]), times.unit_named(time_unit)
+        interval = float(scale[axes.index("T")]), time_unit_named(time_unit)
     return Geometry(steps=steps, unit=unit, origin=origin, interval=interval)
 
 
@@ -103,14 +104,14 @@ def _stored(array: Any, axes: str, geometry: Geometry, **names: Any) -> Stored:
     )
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     """As version 0.4, which more viewers open, at one resolution."""
     geometry = result.geometry
     axes = "".join(axis for axis in "TCZYX" if axis in result.axes)
     array = arrange(result.array, result.axes, axes)
     kinds, steps = {"C": "channel", "T": "time"}, dict(geometry.steps)
     described = [{"name": axis.lower(), "type": kinds.get(axis, "space")} for axis in axes]
-    if "T" in axes and (seconds := times.seconds(geometry.interval)):
+    if "T" in axes and (seconds := in_seconds(geometry.interval)):
         steps["T"], described[0]["unit"] = seconds, "second"
     for entry, axis in zip(described, axes, strict=True):
         if axis in geometry.steps and geometry.unit in _UNITS:

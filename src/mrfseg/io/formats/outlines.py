@@ -26,7 +26,7 @@ Polygon = list[np.ndarray]
 """Its outer ring and then its holes, as closed rows of x and y."""
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     grid = result.geometry
     if grid.earth and "transform" not in grid.earth:
         raise InputError(f"{path.name}: polygons need a geotransform, and the input has none")
@@ -93,7 +93,7 @@ def _geopackage(polygons: list[Polygon], columns: dict[str, np.ndarray], crs: An
 
 
 def _geojson(
-    polygons: list[Polygon], columns: dict[str, np.ndarray], result: formats.Result
+    polygons: list[Polygon], columns: dict[str, np.ndarray], result: formats.Output
 ) -> dict[str, Any]:
     collection: dict[str, Any] = {"type": "FeatureCollection"}
     earth = result.geometry.earth

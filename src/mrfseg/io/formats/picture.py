@@ -102,7 +102,7 @@ def _dpi(info: dict[str, Any]) -> tuple[float, float] | None:
     return (across, down) if 0 < across < 1e7 and 0 < down < 1e7 else None
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     array = arrange(result.array, result.axes, "YX" if result.is_labels else "YXC")
     wide = result.is_labels and array.dtype == np.uint16 and formats.suffix(path) == ".png"
     if not (wide or (array.dtype == np.uint8 and array.shape[2:] in ((), (3,), (4,)))):

@@ -1,7 +1,6 @@
 """A folder of pictures as the slices of one volume, in natural order."""
 
 import re
-import warnings
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
@@ -9,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.io import formats
-from mrfseg.io.axes import settle
+from mrfseg.io.axes import resolve_axes
 from mrfseg.io.colours import Pixels
 from mrfseg.io.header import Header
 from mrfseg.io.scan import naming
@@ -26,7 +25,11 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         return linked
     files = _in_order(path)
     slices = [_slice(file, request) for file in files]
-    first = slices[0]
+    first, palettes = slices[0], [each.stored.palette for each in slices]
+    palette = max(palettes, key=lambda rows: 0 if rows is None else len(rows))
+    if request.painted and palette is not None and not all(_begins(palette, p) for p in palettes):
+        # An index means another colour in each slice, so only the colours can be compared.
+        return inspect(path, form, request._replace(painted=False))
     dtype = first.stored.dtype.newbyteorder("=")
     for other in slices:
         if other.geometry.shape != first.geometry.shape or other.channels != first.channels:
@@ -74,10 +77,15 @@ def inspect(path: Path, form: formats.Format, request: formats.Request) -> Store
         by_window=True,
         piece=(1, *shape[1:]),
         alpha=False,
+        palette=palette,
         time_axis=None,
         geometry=replace(first.geometry, steps=steps),
         companions=tuple(files),
     )
+
+
+def _begins(palette: np.ndarray, start: np.ndarray | None) -> bool:
+    return start is not None and np.array_equal(palette[: len(start)], start)
 
 
 def _linked_planes(folder: Path, request: formats.Request) -> Stored | None:
@@ -96,7 +104,7 @@ def _linked_planes(folder: Path, request: formats.Request) -> Stored | None:
 
 def _slice(file: Path, request: formats.Request) -> Header:
     with naming(file):
-        header = settle(file, formats.inspect(file, request))
+        header = resolve_axes(file, formats.inspect(file, request))
     if len(header.geometry.shape) != 2:
         raise InputError(f"{file.name} is a volume, not a slice; {_BATCH_HINT}")
     if header.geometry.earth:
@@ -121,7 +129,7 @@ def _in_order(folder: Path) -> list[Path]:
     if families:
         strays = ", ".join(each[0].name for each in families.values())
         message = f"{folder}: left out, as not numbered like the slices: {strays}"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warn(message)
     numbers = {file: [int(n) for n in re.findall(r"\d+", file.stem)] for file in files}
     files.sort(key=numbers.__getitem__)
     if len(files) == 1:

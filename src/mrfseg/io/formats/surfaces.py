@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from mrfseg.errors import InputError, require
 from mrfseg.io import formats
-from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange, unit_ratio
+from mrfseg.io.geometry import SWAP_RAS_AND_LPS, Geometry, arrange
+from mrfseg.io.units import unit_ratio
 
 measure = require("skimage.measure", "surfaces")
 
@@ -19,7 +20,7 @@ _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "
 _VTK_TRIANGLE = 5
 
 
-def write(path: Path, result: formats.Result) -> None:
+def write(path: Path, result: formats.Output) -> None:
     labels = arrange(result.array, result.axes, "XYZ")
     codes = np.unique(labels[labels != 0])
     if not len(codes):

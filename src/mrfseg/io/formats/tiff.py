@@ -116,7 +116,7 @@ def _chosen_series(file: Any, wanted: int | None) -> tuple[list[int], int]:
     return [images[number]], len(images)
 
 
-def write(path: Path, result: formats.Result, *others: formats.Result) -> None:
+def write(path: Path, result: formats.Output, *others: formats.Output) -> None:
     if formats.suffix(path).startswith(".ome"):
         _write_ome(path, [result, *others])
         return
@@ -137,7 +137,7 @@ def write(path: Path, result: formats.Result, *others: formats.Result) -> None:
     tifffile.imwrite(path, imagej=True, metadata=metadata, **options)
 
 
-def _write_ome(path: Path, results: list[formats.Result]) -> None:
+def _write_ome(path: Path, results: list[formats.Output]) -> None:
     """Write an OME-TIFF with a series for each result."""
     big = sum(result.array.nbytes for result in results) > _LARGEST_CLASSIC_TIFF
     with tifffile.TiffWriter(path, ome=True, bigtiff=big) as file:
@@ -147,11 +147,11 @@ def _write_ome(path: Path, results: list[formats.Result]) -> None:
             file.write(metadata=notes, **options)
 
 
-def _stored_geometry(result: formats.Result) -> Geometry:
+def _stored_geometry(result: formats.Output) -> Geometry:
     return orientation.turned(result.geometry, result.geometry.orientation)
 
 
-def _image(result: formats.Result, imagej: bool) -> tuple[Any, str, dict[str, Any]]:
+def _image(result: formats.Output, imagej: bool) -> tuple[Any, str, dict[str, Any]]:
     """Return the array as it is to be stored, its axes, and the keywords for tifffile."""
     turn = result.geometry.orientation
     rgb = "C" in result.axes and (result.array.dtype, result.array.shape[-1]) == (np.uint8, 3)

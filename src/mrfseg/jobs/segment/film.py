@@ -6,13 +6,12 @@ The model is refitted whenever the levels have moved, since the noise does not f
 In a noisy film, each pixel also leans a little towards its label in the frame before.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn, withheld_warnings
 from mrfseg.jobs.inputs import NOTHING_LEFT, Scene
 from mrfseg.jobs.segment import job
 from mrfseg.jobs.segment.rehearsal import noise_variances, rehearsed
@@ -31,7 +30,7 @@ _CLEARER_FRAME = 1.25
 _MOST_ROUNDS = 3
 # Changing a label costs this share of the evidence that a real change brings. More makes moving
 # things lag. Beyond this gap between classes, the last frame adds nothing.
-_LOYALTY, _CLEAR_GAP = 0.22, 4.0
+_COST_OF_CHANGE, _CLEAR_GAP = 0.22, 4.0
 
 
 def segment_film(
@@ -50,7 +49,7 @@ def segment_film(
     start, reference = _reference(read, count, settings, seeded)
     yield start, reference
     for frames in (range(start + 1, count), range(start - 1, -1, -1)):
-        follower = Follower(reference, settings, refit)
+        follower = FrameTracker(reference, settings, refit)
         for frame in frames:
             scene = read(frame)
             try:
@@ -69,21 +68,22 @@ def _reference(
     best, clarity, failure = None, (0, 0.0), None
     for frame in sorted({0, count // 2, count - 1}):
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", SegmentationWarning)
+            with withheld_warnings() as doubts:
                 found = job.segment(read(frame) if frame else first, settings)
         except InputError as error:
             failure = failure or error
             continue
         classes, gap = len(found.classes), _gaps(found.model).min()
         if (classes, gap) > clarity:
-            best, clarity = (frame, found), (classes, gap * _CLEARER_FRAME)
+            best, clarity = (frame, found, doubts), (classes, gap * _CLEARER_FRAME)
     if best is None:
         raise failure or InputError(NOTHING_LEFT)
-    return best
+    for message in best[2]:
+        warn(message)
+    return best[:2]
 
 
-class Follower:
+class FrameTracker:
     """Labels one frame after another, starting beside the reference."""
 
     def __init__(self, reference: Segmentation, settings: Settings, refit: bool) -> None:
@@ -91,7 +91,9 @@ class Follower:
         self.refits = refit and settings.solver.smooths and not self.model.reach
         self.sites = spread_out(reference.scene.mask, _SITES)
         self.values, self.members = self._sampled(reference.scene), self._members(reference)
-        self.levels = self.anchors = self.refitted_at = self._levels(self.values, self.members)
+        self.levels = self.reference_levels = self.refitted_at = self._levels(
+            self.values, self.members
+        )
         """Shape `(K, C)`, and NaN for a class that is absent: those of the last frame, of the
         reference, and of the last frame that the model was fitted to."""
         self.gain = np.ones(len(self.values))
@@ -101,8 +103,8 @@ class Follower:
         self.noise = self._noise(self.values, self.members, self.levels)
 
     def label(self, scene: Scene) -> Segmentation:
-        """The result is measured on the frame as it was recorded."""
-        values, guided = self._sampled(scene), self._remembering(scene, self.labels)
+        """Label the next frame. Its measurements are of the frame as it was recorded."""
+        values, guided = self._sampled(scene), self._with_last_labels(scene, self.labels)
         levels = self._expected(values)
         for _ in range(_MOST_ROUNDS):
             found = self._labelled(guided, expected := levels, refit=False)
@@ -111,33 +113,38 @@ class Follower:
                 break
         if self.refits and self._differ(levels, self.refitted_at):
             self._refit(scene, levels, self._noise(values, self._members(found), levels))
-            gain = self._fading(levels, self.anchors, self.gain)[0]
+            gain = self._gain_and_offset(levels, self.reference_levels, self.gain)[0]
             added = noise_variances(scene, found, self.sites) / gain**2 - self.variances
             if np.isfinite(added).all():
-                scene_then = self._remembering(self.reference.scene, self.reference.labels)
+                scene_then = self._with_last_labels(self.reference.scene, self.reference.labels)
                 then = replace(self.reference, scene=scene_then)
                 self.model = rehearsed(self.model, then, added, self.settings)
             found = self._labelled(guided, levels, refit=False)
         self.values, self.members, self.labels = values, self._members(found), found.labels
         self.levels = self._levels(values, self.members)
-        self.gain, offset = self._fading(self.levels, self.anchors, self.gain)
+        self.gain, offset = self._gain_and_offset(self.levels, self.reference_levels, self.gain)
         newcomers = (self.levels - offset) / self.gain
-        self.anchors = np.where(np.isnan(self.anchors), newcomers, self.anchors)
+        self.reference_levels = np.where(
+            np.isnan(self.reference_levels), newcomers, self.reference_levels
+        )
         return replace(found, scene=scene)
 
-    def _remembering(self, scene: Scene, last: np.ndarray) -> Scene:
-        """With priors that favour each pixel's last label."""
+    def _with_last_labels(self, scene: Scene, last: np.ndarray) -> Scene:
+        """Give the scene priors that favour each pixel's last label."""
         if (gap := _gaps(self.model).min()) >= _CLEAR_GAP or not self.settings.solver.smooths:
             return scene
-        odds = np.float32(np.exp(-_LOYALTY * gap**2 / 2))
+        odds = np.float32(np.exp(-_COST_OF_CHANGE * gap**2 / 2))
         priors = [np.where(last == code, 1, odds) for code in self.model.classes]
         if scene.priors:
             priors = [ours * theirs for ours, theirs in zip(priors, scene.priors, strict=True)]
         return replace(scene, priors=priors)
 
     def _refit(self, scene: Scene, levels: np.ndarray, noise: float) -> None:
-        """A class that has left the frame would move onto another. Then the classes stay, as
-        Gaussians that are widened to the new noise."""
+        """Fit the model to this frame.
+
+        A class that has left the frame would move onto another. If one does, the classes stay
+        where they were, as Gaussians that are widened to the new noise.
+        """
         model = self._labelled(scene, levels, refit=True).model
         moves = _distances(model.means - self.model.means, self.model)
         if (moves > _MOVE_THAT_LOSES_A_CLASS * _gaps(self.model)).any():
@@ -149,13 +156,13 @@ class Follower:
 
     def _noise(self, values: np.ndarray, members: np.ndarray, levels: np.ndarray) -> float:
         """The usual distance of a pixel from its class's level, at the reference's brightness."""
-        gain = self._fading(levels, self.anchors, self.gain)[0]
+        gain = self._gain_and_offset(levels, self.reference_levels, self.gain)[0]
         gaps = ((values.T - levels[members]) / gain / self.unit)[members >= 0]
         gaps = np.linalg.norm(gaps[:, self.model.bands], axis=1)
         return float(np.nanmean(gaps)) if np.isfinite(gaps).any() else 0.0
 
     def _labelled(self, scene: Scene, levels: np.ndarray, refit: bool) -> Segmentation:
-        gains, offsets = self._fading(levels, self.anchors, self.gain)
+        gains, offsets = self._gain_and_offset(levels, self.reference_levels, self.gain)
         kept = np.concatenate([self.model.padding, self.model.constants])
         bands = list(scene.bands)
         for column, band in enumerate(self.model.bands):
@@ -191,18 +198,18 @@ class Follower:
         return (in_place, by_rank)[nearer] if is_gradual or agree else self.levels
 
     def _contrast(self, levels: np.ndarray) -> float:
-        """That at these levels over the last frame's; infinite if no fade gives them."""
+        """Divide the contrast at these levels by the last frame's; infinite if it is no fade."""
         both = np.isfinite(levels + self.levels).all(axis=1)
         if both.sum() < 2:
             return 1.0
-        gain, offset = self._fading(levels, self.levels, np.ones_like(self.gain))
+        gain, offset = self._gain_and_offset(levels, self.levels, np.ones_like(self.gain))
         misfit = _distances(((levels - offset) / gain - self.levels) / self.gain, self.model)
         spans = (np.ptp(each[both], axis=0) / self.gain for each in (levels, self.levels))
         new, old = (_distances(span, self.model) for span in spans)
         is_a_fade = (misfit <= _MISFIT_OF_A_FADE * _gaps(self.model))[both].all()
         return float(new / old) if is_a_fade and new > _LEAST_CONTRAST * old > 0 else np.inf
 
-    def _fading(
+    def _gain_and_offset(
         self, levels: np.ndarray, former: np.ndarray, usual: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each band's gain and offset from the `former` levels to these, by least squares.
@@ -261,7 +268,7 @@ def _distances(differences: np.ndarray, model: Model) -> np.ndarray:
 
 
 def _gaps(model: Model) -> np.ndarray:
-    """From each class to its nearest, in those spreads."""
+    """The distance from each class to its nearest, in units of `_deviations`."""
     apart = _distances(model.means[:, None] - model.means, model)
     np.fill_diagonal(apart, np.inf)
     return np.maximum(apart.min(axis=1), 1e-9)

@@ -18,7 +18,7 @@ from mrfseg.io.colours import (
     palette_colours,
     through_palette,
 )
-from mrfseg.io.formats import earth_geometry
+from mrfseg.io.formats import georeference
 from mrfseg.io.formats.gdal_sources import opened, vrt_sources
 from mrfseg.io.geometry import Geometry
 from mrfseg.io.stored import Part, Stored
@@ -33,7 +33,7 @@ def notes(path: Path, form: formats.Format) -> tuple[Geometry, bool]:
     with opened(path.absolute(), form.driver) as dataset:
         flags = ({flag.name for flag in band} for band in dataset.mask_flag_enums)
         masked = any(each.isdisjoint(("all_valid", "alpha")) for each in flags)
-        return earth_geometry.of_dataset(dataset), masked
+        return georeference.of_dataset(dataset), masked
 
 
 def inspect(path: Path, form: formats.Format, request: formats.Request) -> Stored:
@@ -71,6 +71,8 @@ def _described(dataset: Any, source: Path | str, form: formats.Format, painted: 
         return Pixels(data[chosen], valid if valid is None or len(valid) == 1 else valid[chosen])
 
     dtype = np.result_type(*(each.replace("complex_int16", "c8") for each in dataset.dtypes))
+    if _is_scaled(dataset):
+        dtype = np.result_type(dtype, np.float32)
     shape, names = (3 if as_rgb else dataset.count, *dataset.shape), dataset.descriptions
     if form.name == "ENVI":
         # GDAL appends each band's wavelength, and numbers the bands that have no name.
@@ -81,7 +83,7 @@ def _described(dataset: Any, source: Path | str, form: formats.Format, painted: 
         dtype if palette is None else palette.dtype,
         "CYX",
         decode,
-        earth_geometry.of_dataset(dataset),
+        georeference.of_dataset(dataset),
         tuple(names),
         class_names={
             int(code): text
@@ -116,6 +118,7 @@ def _envi_pixels(header: Path) -> Path:
 
 
 def _decode(dataset: Any, bands: list[int], window: Any, alpha: bool | None) -> Pixels:
+    """Read these bands, and mask them by transparency, GDAL's masks and the no-data value."""
     data = _values(dataset, bands, window)
     masks: list[Any] = []
     roles = [role.name for role in dataset.colorinterp]
@@ -134,18 +137,21 @@ def _decode(dataset: Any, bands: list[int], window: Any, alpha: bool | None) -> 
         masks.append(dataset.read_masks([band + 1 for band in masked], window=window) > 0)
     no_data = [dataset.nodatavals[band] for band in bands]
     if any(value is not None for value in no_data):
-        filled = np.array([_filled(band, value) for band, value in zip(data, no_data, strict=True)])
+        filled = np.array(
+            [_has_data(band, value) for band, value in zip(data, no_data, strict=True)]
+        )
         # In a photograph one band may well reach the no-data value: black, or white.
         photograph = data.dtype == np.uint8 and roles[:3] == ["red", "green", "blue"]
         common = (filled.any if photograph else filled.all)(0, keepdims=True)
         masks.append(common if common.any() else filled)
-    scales, offsets = (
-        np.array(values, np.float32)[bands, None, None]
-        for values in (dataset.scales, dataset.offsets)
-    )
-    if (scales != 1).any() or offsets.any():
+    if _is_scaled(dataset):
+        scales, offsets = np.array([dataset.scales, dataset.offsets], "f4")[:, bands, None, None]
         data = data * scales + offsets
     return Pixels(data, reduce(np.logical_and, masks) if masks else None)
+
+
+def _is_scaled(dataset: Any) -> bool:
+    return {*dataset.scales} != {1} or any(dataset.offsets)
 
 
 def _values(dataset: Any, bands: list[int], window: Any) -> np.ndarray:
@@ -155,7 +161,7 @@ def _values(dataset: Any, bands: list[int], window: Any) -> np.ndarray:
     return np.array(planes, np.result_type(*dataset.dtypes))
 
 
-def _filled(data: np.ndarray, nodata: float | None) -> np.ndarray:
+def _has_data(data: np.ndarray, nodata: float | None) -> np.ndarray:
     if nodata is None:
         return np.ones(data.shape, bool)
     if data.dtype.kind != "f":

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mrfseg.io.geometry import Geometry, unit_named
+from mrfseg.io.geometry import Geometry
+from mrfseg.io.units import unit_named
 
 
 def of_dataset(dataset: Any) -> Geometry:
