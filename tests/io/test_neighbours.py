@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import rasterio
+import rasterio.warp
 import tifffile
 from PIL import Image
 from rasterio import Affine
@@ -245,3 +245,28 @@ def test_mask_slices_whose_palettes_differ_are_read_by_their_colours():
         picture.putpalette(greys.repeat(3).tobytes())
         picture.save(f"mask/{depth}.png")
     assert np.array_equal(io.read_mask("mask"), marked)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:3857", "EPSG:3395"])
+def test_sizes_on_a_mercator_map_are_those_on_the_ground(crs):
+    """The same piece of the Earth as a grid in degrees, whose areas have a closed form."""
+    (west, east), (south, north) = rasterio.warp.transform("EPSG:4326", crs, [10, 14], [50, 60])
+    places = {
+        crs: Affine((east - west) / 50, 0, west, 0, (south - north) / 40, north),
+        "EPSG:4326": Affine(4 / 50, 0, 10, 0, -10 / 40, 60),
+    }
+    ours, true = (
+        io.read(raster("a.tif", GREY[None], crs=each, transform=place)).geometry
+        for each, place in places.items()
+    )
+    rows = np.arange(40)
+    assert ours.pixel_area(rows).sum() == pytest.approx(true.pixel_area(rows).sum(), rel=1e-4)
+    assert ours.spacing == pytest.approx(true.spacing, rel=0.02)
+
+
+def test_the_data_bar_of_an_electron_microscope_is_masked():
+    tag = (34682, "s", 0, "[Image]\r\nResolutionX=50\r\nResolutionY=32\r\n", False)
+    tifffile.imwrite("sem.tif", GREY, extratags=[tag])
+    scan, inside = io.read("sem.tif"), np.indices(GREY.shape)[0] < 32
+    assert np.array_equal(scan.data, GREY) and np.array_equal(scan.mask, inside)
+    assert np.array_equal(io.inspect("sem.tif").read(np.s_[30:35, 0:9]).mask, inside[30:35, :9])

@@ -90,6 +90,13 @@ def _makers_steps(file: Any) -> dict[str, float] | None:
     return {a: float(f"{step:.9g}") for a, step in known.items()} if {*"XY"} <= {*known} else {}
 
 
+def scanned_rows(file: Any) -> int | None:
+    """Return how many rows lie above the data bar of an FEI microscope's picture, if it has one."""
+    image, page = (file.fei_metadata or {}).get("Image", {}), file.pages.first
+    rows, is_uncropped = image.get("ResolutionY"), image.get("ResolutionX") == page.imagewidth
+    return rows if is_uncropped and isinstance(rows, int) and 0 < rows < page.imagelength else None
+
+
 def _metres_in(unit: str) -> float:
     """Return the length of a unit, or 0 if it is none that is known."""
     return _RARE_OME_METRES.get(unit) or MILLIMETRES.get(unit_named(unit) or "", 0) / 1000

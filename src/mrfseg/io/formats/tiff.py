@@ -77,11 +77,19 @@ def _describe(path: Path, file: Any, request: formats.Request) -> Stored:
         shape[samples] *= shape[channels]
         del shape[channels]
 
+    bar = None if request.painted or geometry.orientation != 1 else calibration.scanned_rows(file)
+
     def decode(part: Part) -> Pixels:
         data = values[part.window[: values.ndim]]
         if merged:
             data = np.moveaxis(data, channels, samples - 1).reshape(shape)
-        return convert(data)
+        pixels = convert(data)
+        if bar:
+            axis, valid = letters.index("Y"), np.ones(pixels.data.shape, bool)
+            top = part.window[axis].start if part.window else 0
+            valid.swapaxes(0, axis)[max(bar - top, 0) :] = False
+            return Pixels(pixels.data, valid)
+        return pixels
 
     letters = (axes.replace("C", "") if merged else axes).replace("S", "C") + "C" * adds_rgb
     lengths = (*shape, 3) if adds_rgb else tuple(shape)
