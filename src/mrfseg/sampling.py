@@ -18,6 +18,7 @@ _CONSTANT_THINNING = 12
 """Windows of one value are chosen this much less often, as they tell little."""
 _ROUGHNESS_PIXELS = 24
 _BANDS_LOOKED_AT = 3
+_WINDOWS_PER_TASK = 2048
 _SAMPLE = 1 << 15
 # The roots of x^(d+1) = x + 1. Multiples of their powers never fall into rows or columns.
 _IRRATIONALS = {2: 1.324717957244746, 3: 1.2207440846057596}
@@ -164,10 +165,15 @@ def _window_sums(
             sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], side), axis)
         return sums
 
+    layer_counts = summed(np.ones((1, *inside.shape[1:]), bool))
+
     def of_layers(first: int) -> tuple[np.ndarray, np.ndarray]:
         used, *parts = (plane[first : first + sides[0]] for plane in (inside, *bands))
-        parts = parts if used.all() else [np.where(used, part, 0) for part in parts]
-        return summed(used), np.sum([summed(part) for part in parts], axis=0, dtype=float)
+        if used.all():
+            counts = layer_counts * len(used)
+        else:
+            counts, parts = summed(used), [np.where(used, part, 0) for part in parts]
+        return counts, np.sum([summed(part) for part in parts], axis=0, dtype=float)
 
     counts, sums = zip(*in_parallel(of_layers, range(0, len(inside), sides[0])), strict=True)
     return np.array(counts), np.array(sums)
@@ -179,8 +185,14 @@ def _roughness(
     """The variance of a few pixels of each window, or a huge number if one of them is masked."""
     steps = _IRRATIONALS[len(sides)] ** -np.arange(1.0, len(sides) + 1)
     offsets = np.outer(steps, np.arange(_ROUGHNESS_PIXELS) + 0.5) % 1 * np.c_[list(sides)]
-    places = corners.T[..., None] + offsets.astype(int)[:, None]
-    at = np.ravel_multi_index(tuple(places), inside.shape, mode="clip")
-    with np.errstate(over="ignore", invalid="ignore"):
-        levels = np.where(values_at([inside], at)[0], values_at([*bands], at).sum(axis=0), np.nan)
-        return np.nan_to_num((levels - levels[:, :1]).var(axis=1), nan=np.inf)
+    offsets = offsets.astype(int)
+
+    def of_windows(first: int) -> np.ndarray:
+        places = corners[first : first + _WINDOWS_PER_TASK].T[..., None] + offsets[:, None]
+        at = np.ravel_multi_index(tuple(places), inside.shape, mode="clip")
+        with np.errstate(over="ignore", invalid="ignore"):
+            levels = values_at([*bands], at).sum(axis=0)
+            levels[values_at([inside], at)[0] == 0] = np.nan
+            return np.nan_to_num((levels - levels[:, :1]).var(axis=1), nan=np.inf)
+
+    return np.concatenate(in_parallel(of_windows, range(0, len(corners) + 1, _WINDOWS_PER_TASK)))

@@ -23,6 +23,7 @@ from mrfseg.lanes.vectors import (
 )
 
 WIDTH = 32
+Words = Any
 
 
 class _WordsType(VectorType):
@@ -60,11 +61,28 @@ def spread(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def largest(_: Any, words: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.vector.reduce.umax.v{WIDTH}i16", _VECTOR.element, *values)
+def span_above(_: Any, words: Any, limit: Any) -> Any:
+    """The first and the last lane that exceed `limit`. If none does, the last is -1."""
+    kind = types.UniTuple(types.int32, 2)
 
-    return types.uint16(words), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.icmp_unsigned(">", values[0], broadcast(builder, values[1], _VECTOR))
+        bits, defined_at_zero = builder.bitcast(above, ir.IntType(WIDTH)), cgutils.false_bit
+        last = builder.sub(bits.type(WIDTH - 1), builder.ctlz(bits, defined_at_zero))
+        return context.make_tuple(builder, kind, [builder.cttz(bits, defined_at_zero), last])
+
+    return kind(words, limit), emit
+
+
+@intrinsic
+def if_above(_: Any, one: Any, other: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where `one` exceeds `other`. It may be one integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.icmp_unsigned(">", *values[:2])
+        return builder.select(above, broadcast(builder, values[2], _VECTOR), values[3])
+
+    return _WORDS(one, other, chosen, otherwise), emit
 
 
 @intrinsic

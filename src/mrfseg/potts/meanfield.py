@@ -1,6 +1,5 @@
 """Mean-field inference on the Potts model (Celeux, Forbes and Peyrard 2003)."""
 
-import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -8,10 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from mrfseg.labelling import Labelling
+from mrfseg.lanes.aligned import aligned_empty, aligned_zeros
 from mrfseg.potts import sweeps
 from mrfseg.potts.beta import improved_beta
 from mrfseg.potts.prior import PULL_IF_WHITE, PottsPrior
-from mrfseg.potts.sweeps import BLOCK, CERTAIN, MOST_PULL, RUN, Scale
+from mrfseg.potts.sweeps import BATCH, BLOCK, CERTAIN, MOST_PULL, Scale
 from mrfseg.resources import in_parallel, thread_count
 
 Rows = Callable[[slice], tuple[np.ndarray, np.ndarray | None]]
@@ -19,23 +19,21 @@ Rows = Callable[[slice], tuple[np.ndarray, np.ndarray | None]]
 the column of each pixel."""
 
 _SWEEPS_A_STEP, _SWEEPS = 2, 32
-_SETTLED, _SETTLED_IF_RESUMED = 6, 32
-"""In 255ths: a run rests until some pixel's probability nearby moves by more than this."""
-_RESTLESS_SHARE = 0.01
+_SETTLED, _SETTLED_IF_RESUMED = 8, 16
+"""In 255ths: a run rests until the probability of one of its neighbours moves by more than this."""
+_RESTLESS_SHARE = 0.002
 _FEW_SITES = 2048
-_STRIP_RUNS = 256
+_STRIP_RUNS = 1024
 _PIXELS_PER_TASK = 1 << 16
-_FEWEST_SHARED_RUNS = 256
+_FEWEST_SHARED_RUNS = 1024
 _ANNEALING_PULLS = np.geomspace(2.5, 4.5, 3)
 """Started cold, a strong prior would freeze the noise into islands."""
 
 
-def _shared_out(runs: np.ndarray, length: int = 1) -> list[np.ndarray]:
-    """About as many runs for each thread, cut only between strips of this `length`."""
-    each, strips = max(math.ceil(len(runs) / thread_count()), _FEWEST_SHARED_RUNS), runs // length
-    return [
-        share for share in np.split(runs, strips.searchsorted(strips[each::each])) if len(share)
-    ]
+def _shared_out(runs: np.ndarray) -> list[np.ndarray]:
+    """As many runs for each thread."""
+    each = max(math.ceil(len(runs) / thread_count()), _FEWEST_SHARED_RUNS)
+    return [runs[first : first + each] for first in range(0, len(runs), each)]
 
 
 class MeanField(PottsPrior):
@@ -47,7 +45,7 @@ class MeanField(PottsPrior):
     @property
     def settled(self) -> bool:
         """Whether further sweeps would change next to nothing."""
-        return bool(self._unsettled.sum() <= _RESTLESS_SHARE * self._occupied.sum())
+        return bool(self._restless.sum() <= _RESTLESS_SHARE * 2 * self._occupied.sum())
 
     def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
         self.take(lambda rows: (costs[:, rows], None), labels >= 0, labels)
@@ -62,7 +60,7 @@ class MeanField(PottsPrior):
         scale = self._scale = Scale.for_pull(self._felt_pull)
         if first_call := not self._beliefs.size:
             shape = (len(self.weights), 2, grid.size // 2)
-            self._merits, self._beliefs = np.zeros(shape, np.uint16), np.zeros(shape, np.uint8)
+            self._merits, self._beliefs = np.zeros(shape, np.uint16), aligned_zeros(shape, np.uint8)
             self._occupied = self._runs_with(inside)
         row_starts = grid.row_starts.reshape(len(inside), -1)
         layers = max(_PIXELS_PER_TASK // inside[0].size, 1)
@@ -92,8 +90,9 @@ class MeanField(PottsPrior):
                     np.multiply(folded == k, np.uint8(CERTAIN), out=beliefs)
             else:
                 for weaker in _ANNEALING_PULLS[self._felt_pull > _ANNEALING_PULLS]:
-                    self._sweep(weaker, self._occupied)
-        self._unsettled = self._occupied
+                    self._restless = np.array([self._occupied] * 2)
+                    self._sweep(weaker)
+        self._restless = np.array([self._occupied] * 2)
 
     def improve(self) -> Labelling:
         """Sweep on the costs last taken, until they settle or for a limited number of times.
@@ -158,38 +157,47 @@ class MeanField(PottsPrior):
         return (nodes & 1) * (self.grid.size // 2) + (nodes >> 1)
 
     def _runs_with(self, pixels: np.ndarray) -> np.ndarray:
-        eights = self.grid.pad(pixels, 0, bool).view(np.uint64)
-        return np.asarray(eights.reshape(-1, BLOCK // 8).any(axis=1))
+        eights = np.packbits(self.grid.pad(pixels, 0, bool))
+        return np.asarray(eights.view(f"u{BLOCK // 8}") != 0)
 
-    def _sweep(self, pull: float, chosen: np.ndarray) -> np.ndarray:
-        """Update the chosen runs, and return how far each run moved."""
-        changes, runs = np.zeros(len(chosen), np.uint8), np.flatnonzero(chosen)
+    def _sweep(self, pull: float, settled: int = CERTAIN, overshoots: bool = False) -> None:
+        """Update the restless runs. A belief that is off by more than `settled` wakes others."""
         state = *self._edges(pull), *self._scale, self._merits, self._beliefs
+        marks = self._restless.view(np.uint8)
 
         def update(colour: int, runs: np.ndarray) -> None:
-            scratch = np.empty((len(self._merits), RUN), np.uint16)
-            sweeps.sweep(*state, colour, runs, changes, scratch)
+            scratch = np.empty((len(self._merits), BATCH), np.uint16)
+            sweeps.sweep(*state, colour, runs, overshoots, settled, marks, scratch)
 
-        shares = [_shared_out(runs)]
-        if (self.grid.steps % 2 == 0).any():
-            # With diagonals, nodes of one colour touch. Strips that touch never run together, so
-            # the number of threads makes no difference.
-            length = max(_STRIP_RUNS, self.grid.start // BLOCK + 1)
-            shares = [_shared_out(runs[runs // length % 2 == turn], length) for turn in range(2)]
         # One whole colour after the other, so that a tile is swept as the whole image would be.
-        for colour, share in itertools.product(range(2), shares):
-            in_parallel(partial(update, colour), share)
-        return changes
+        for colour, restless in enumerate(self._restless):
+            runs = np.flatnonzero(restless & self._occupied)
+            restless[:] = False
+            for shares in self._turns(runs):
+                in_parallel(partial(update, colour), shares)
+
+    def _turns(self, runs: np.ndarray) -> list[list[np.ndarray]]:
+        """Runs of one colour, in groups whose shares the threads may update at once."""
+        if (self.grid.steps % 2).all():
+            return [_shared_out(runs)]
+        # With diagonals, nodes of one colour touch. Strips that touch never run together, so
+        # the number of threads makes no difference.
+        length = max(_STRIP_RUNS, self.grid.start // BLOCK + 1)
+        strips = np.split(runs, runs.searchsorted(range(length, len(self._occupied), length)))
+        return [[strip for strip in strips[turn::2] if len(strip)] for turn in range(2)]
 
     def _swept(self) -> tuple[np.ndarray, float]:
         """Sweep, and give each node's label and what those cost in all beyond the cheapest."""
         settled = _SETTLED_IF_RESUMED if self.schedule == "resumed" else _SETTLED
-        for _ in range(_SWEEPS_A_STEP if self.schedule == "stepwise" else _SWEEPS):
-            if not self._unsettled.any():
+        stepwise, pull = self.schedule == "stepwise", self._felt_pull
+        # Under a strong prior borders creep, and overshooting takes them there in fewer sweeps.
+        creeps = not stepwise and bool(pull > _ANNEALING_PULLS[-1])
+        for done in range(_SWEEPS_A_STEP if stepwise else _SWEEPS):
+            if not self._restless.any():
                 break
-            moved = self._sweep(self._felt_pull, self._unsettled) > settled
-            self._unsettled = self._with_neighbours(moved) & self._occupied
-        nodes = np.full(self.grid.size, -1, np.min_scalar_type(-len(self._merits)))
+            self._sweep(pull, settled, overshoots=creeps and done > 0)
+        nodes = aligned_empty((self.grid.size,), np.min_scalar_type(-len(self._merits)))
+        nodes.fill(-1)
         state = *self._edges(self._felt_pull), self._scale.ceiling, self._merits, self._beliefs
         shares = _shared_out(np.flatnonzero(self._occupied))
         paid = sum(in_parallel(lambda runs: sweeps.decide(*state, runs, nodes), shares))
@@ -201,18 +209,11 @@ class MeanField(PottsPrior):
         def count(first: int) -> float:
             own, total = nodes[first : min(first + 4 * _PIXELS_PER_TASK, self.grid.stop)], 0.0
             for step, coupling in zip(self.grid.steps, self._couplings.tolist(), strict=True):
-                other = nodes[first + step :][: len(own)]
-                total += coupling * np.count_nonzero((own != other) & ((own | other) >= 0))
+                differences = own ^ nodes[first + step :][: len(own)]  # Negative beside a mask.
+                total += coupling * np.count_nonzero(differences > 0)
             return total
 
         return sum(in_parallel(count, range(0, self.grid.stop, 4 * _PIXELS_PER_TASK)))
-
-    def _with_neighbours(self, runs: np.ndarray) -> np.ndarray:
-        spread, steps = runs.copy(), self.grid.steps
-        for shift in {*(steps // BLOCK), *(-(-steps // BLOCK))} - {0}:
-            spread[shift:] |= runs[:-shift]
-            spread[:-shift] |= runs[shift:]
-        return spread
 
     def _memberships(self, nodes: np.ndarray, at: np.ndarray, n_classes: int) -> np.ndarray:
         if not self._beliefs.size:

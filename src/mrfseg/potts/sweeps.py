@@ -15,17 +15,31 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel, on_stack
-from mrfseg.lanes.words import WIDTH, largest, load, quotient, spread, store, times_high
+from mrfseg.lanes.words import (
+    WIDTH,
+    Words,
+    if_above,
+    load,
+    quotient,
+    span_above,
+    spread,
+    store,
+    times_high,
+)
 
-RUN = 128
-"""Nodes are updated, and found to be settled, in runs of this many of each colour."""
+RUN = WIDTH
+"""Nodes are updated, and found to be settled, in runs of this many of one colour."""
 BLOCK = 2 * RUN
+_BATCH_RUNS = 4  # One run alone would leave the processor waiting on its long chain of steps.
+BATCH = _BATCH_RUNS * RUN
 CERTAIN = 255
 """The belief that stands for a probability of 1."""
 MOST_PULL = 1000.0
 """A stronger prior would leave too few counts to a nat. It would freeze the labels no less."""
 
 _FULL = 65535
+_RUN_BITS = RUN.bit_length() - 1
+_PIECE = 128  # So many pixels' costs are turned into merits at a time.
 _NEGLIGIBLE = 16.0  # Nats behind the best class.
 _FINEST = 65536 / 33  # Counts to a nat, chosen so that (1 - counts / 65536) ** 32 is exp(-nats).
 _VOTE_FACTOR = 128  # It brings the sum of two beliefs up to 16 bits.
@@ -58,22 +72,14 @@ class Scale(NamedTuple):
 
 @inlined
 def _scores(
-    step_of: Pointer,
-    weight: Pointer,
-    edges: int,
-    merit: Pointer,
-    belief: Pointer,
-    at: int,
-    scores: Pointer,
-) -> None:
+    step_of: Pointer, weight: Pointer, edges: int, merit: Pointer, belief: Pointer, at: int
+) -> Words:
     """Of one class, for the run at `at`."""
-    for i in range(0, RUN, WIDTH):
-        store(scores, i, load(merit, at + i))
+    scores = load(merit, at)
     for edge in range(edges):
-        ahead, behind, fraction = at + step_of[2 * edge], at + step_of[2 * edge + 1], weight[edge]
-        for i in range(0, RUN, WIDTH):
-            both = load(belief, ahead + i) + load(belief, behind + i)
-            store(scores, i, load(scores, i) + times_high(both * _VOTE_FACTOR, fraction))
+        both = load(belief, at + step_of[2 * edge]) + load(belief, at + step_of[2 * edge + 1])
+        scores = scores + times_high(both * _VOTE_FACTOR, weight[edge])
+    return scores
 
 
 @inlined
@@ -94,10 +100,10 @@ def to_merits(
 ) -> None:
     """Costs `(K, n)` with a toll on each class into the first columns of `merits`."""
     cost, toll, merit = flat(costs), flat(tolls), flat(merits)
-    least, (n_classes, n) = on_stack(np.float32, RUN), costs.shape
-    for first in range(0, n, RUN):
-        count = min(RUN, n - first)
-        for i in range(RUN):
+    least, (n_classes, n) = on_stack(np.float32, _PIECE), costs.shape
+    for first in range(0, n, _PIECE):
+        count = min(_PIECE, n - first)
+        for i in range(_PIECE):
             least[i] = np.inf
         for k in range(n_classes):
             for i in range(count):
@@ -136,47 +142,64 @@ def sweep(
     beliefs: np.ndarray,
     colour: int,
     runs: np.ndarray,
-    changes: np.ndarray,
+    overshoots: bool,
+    settled: int,
+    restless: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Update one colour of these runs, and raise each run's entry in `changes` to its largest.
+    """Update one colour of these runs. If it `overshoots`, beliefs go half as far again.
 
-    `neighbours` is `(2 colours, edges, 2 ends)`: the steps to them within a folded array.
+    `neighbours` is `(2 colours, edges, 2 ends)`: the steps to them within a folded array. Where a
+    belief is off by more than `settled`, the runs of its neighbours are marked in `restless`.
+    `scratch` has shape `(K, BATCH)`.
     """
     merit, belief, by_class = flat(merits), flat(beliefs), flat(scratch)
-    step_of, weight, change = flat(neighbours[colour]), flat(weights), flat(changes)
-    row, best = on_stack(np.uint16, RUN), on_stack(np.uint16, RUN)
-    total = on_stack(np.uint16, RUN)
+    step_of, weight, wakes = flat(neighbours[colour]), flat(weights), flat(restless)
+    best, total = on_stack(np.uint16, BATCH), on_stack(np.uint16, BATCH)
+    moved, firsts = on_stack(np.uint16, BATCH), on_stack(np.int64, _BATCH_RUNS)
     n_classes, half, furthest = len(merits), merits.shape[2], _FULL // coarseness
-    for run in runs:
-        moved, first = spread(np.uint16(change[run])), colour * half + run * RUN
-        for i in range(0, RUN, WIDTH):
-            store(best, i, spread(0))
-            store(total, i, spread(0))
+    run_at, last = flat(runs), len(runs) - 1
+    for batch in range(0, len(runs), _BATCH_RUNS):
+        for j in range(_BATCH_RUNS):
+            firsts[j] = colour * half + run_at[min(batch + j, last)] * RUN
+            store(best, j * RUN, spread(0))
+            store(total, j * RUN, spread(0))
+            store(moved, j * RUN, spread(0))
         for k in range(n_classes):
-            _scores(step_of, weight, weights.size, merit, belief, 2 * k * half + first, row)
-            for i in range(0, RUN, WIDTH):
-                store(best, i, max(load(best, i), load(row, i)))
-                store(by_class, k * RUN + i, load(row, i))
+            for j in range(_BATCH_RUNS):
+                at = 2 * k * half + firsts[j]
+                scores = _scores(step_of, weight, weights.size, merit, belief, at)
+                store(best, j * RUN, max(load(best, j * RUN), scores))
+                store(by_class, k * BATCH + j * RUN, scores)
         for k in range(n_classes):
-            for i in range(0, RUN, WIDTH):
-                lag = min(load(best, i) - load(by_class, k * RUN + i), furthest)
+            for i in range(0, BATCH, RUN):
+                lag = min(load(best, i) - load(by_class, k * BATCH + i), furthest)
                 odds = spread(_FULL) - lag * coarseness
                 for _ in range(5):
                     odds = times_high(odds, odds)
-                store(by_class, k * RUN + i, odds)
+                store(by_class, k * BATCH + i, odds)
                 # This is cut short only where more than 16 classes are all nearly the best.
                 store(total, i, load(total, i) + (odds >> 4))
-        for i in range(0, RUN, WIDTH):
+        for i in range(0, BATCH, RUN):
             unmasked = min(load(best, i) - (ceiling - 1), 1)
             store(total, i, quotient(np.float32(CERTAIN << 16), load(total, i)) * unmasked)
+        count = min(_BATCH_RUNS, len(runs) - batch)
         for k in range(n_classes):
-            for i in range(0, RUN, WIDTH):
-                new = times_high(load(by_class, k * RUN + i), load(total, i)) + 8 >> 4
-                old = load(belief, 2 * k * half + first + i)
-                moved = max(moved, (new - old) + (old - new))
-                store(belief, 2 * k * half + first + i, new)
-        change[run] = largest(moved)
+            for j in range(count):
+                at, i = 2 * k * half + firsts[j], j * RUN
+                new = times_high(load(by_class, k * BATCH + i), load(total, i)) + 8 >> 4
+                if settled < CERTAIN:
+                    rise, fall = new - load(belief, at), load(belief, at) - new
+                    store(moved, i, max(load(moved, i), max(rise, fall)))
+                    if overshoots:
+                        new = min(new + (rise >> 1) - (fall >> 1), CERTAIN)
+                store(belief, at, new)
+        for j in range(count):
+            earliest, latest = span_above(load(moved, j * RUN), settled)
+            if latest >= 0:
+                for end in range(2 * weights.size):
+                    near = firsts[j] + step_of[end]
+                    wakes[near + earliest >> _RUN_BITS] = wakes[near + latest >> _RUN_BITS] = 1
 
 
 @kernel
@@ -191,30 +214,26 @@ def decide(
 ) -> int:
     """Write each node's best class into unfolded `labels`, or -1. Gives their excess costs."""
     merit, belief, weight, label = flat(merits), flat(beliefs), flat(weights), flat(labels)
-    row, best = on_stack(np.uint16, RUN), on_stack(np.uint16, RUN)
-    winner, chosen = on_stack(np.int16, BLOCK), on_stack(np.uint16, RUN)
+    winner, excess = on_stack(np.int16, BLOCK), on_stack(np.uint16, BLOCK)
     half, paid = merits.shape[2], 0
     for run in runs:
         for colour in range(2):
-            step_of, own = flat(neighbours[colour]), colour * RUN
-            for i in range(RUN):
-                best[i], winner[own + i], chosen[i] = ceiling - 1, -1, ceiling
+            step_of = flat(neighbours[colour])
+            best, winners, chosen = spread(ceiling - 1), spread(-1), spread(ceiling)
             for k in range(len(merits)):
                 at = (2 * k + colour) * half + run * RUN
-                _scores(step_of, weight, weights.size, merit, belief, at, row)
-                for i in range(RUN):
-                    # As arithmetic, or these would become conditional stores, which are slow.
-                    wins = np.int16(row[i] > best[i])
-                    winner[own + i] += wins * (k - winner[own + i])
-                    chosen[i] += wins * (merit[at + i] - chosen[i])
-                    best[i] = max(best[i], row[i])
-            kept = np.uint32(0)
-            for i in range(RUN):
-                kept = np.uint32(kept + chosen[i])
-            paid += RUN * ceiling - int(kept)
+                scores = _scores(step_of, weight, weights.size, merit, belief, at)
+                winners = if_above(scores, best, k, winners)
+                chosen = if_above(scores, best, load(merit, at), chosen)
+                best = max(best, scores)
+            store(winner, colour * RUN, winners)
+            store(excess, colour * RUN, spread(ceiling) - chosen)
+        total = np.uint32(0)
         for i in range(RUN):
             node = run * BLOCK + 2 * i
             label[node], label[node + 1] = winner[i], winner[RUN + i]
+            total = np.uint32(total + excess[i] + excess[RUN + i])
+        paid += total
     return paid
 
 
@@ -241,7 +260,8 @@ def weigh(
         for k in range(n_classes):
             for colour in range(2):
                 at, own = (2 * k + colour) * half + run * RUN, colour * RUN
-                _scores(flat(neighbours[colour]), weight, weights.size, merit, belief, at, row)
+                step_of = flat(neighbours[colour])
+                store(row, 0, _scores(step_of, weight, weights.size, merit, belief, at))
                 for i in range(RUN):
                     odds[k * BLOCK + own + i] = np.uint16(row[i] * (merit[at + i] > 0))
             for i in range(BLOCK):

@@ -1,12 +1,11 @@
 """The last stage of `segment`: from the working labels to the result that users get."""
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.errors import SegmentationWarning
+from mrfseg.errors import warn
 from mrfseg.io.windows import Window
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.guidance import Bands, Guide
@@ -19,6 +18,7 @@ from mrfseg.jobs.segment.strokes import Approach
 
 _MOST_KEPT_PIXELS = 1 << 23
 """A larger image's features take too much memory to stay with its result."""
+_PIXELS_PER_LOOK = 1 << 20
 
 
 class Fitted(NamedTuple):
@@ -43,7 +43,7 @@ def result_of(
     order = guide.order(labelled.model)
     model = guide.named(bands.widened(labelled.model.reordered(order), settings))
     labels = np.zeros(scene.mask.shape, np.min_scalar_type(model.classes.max()))
-    labels[box] = labelled.coded(model.classes[np.argsort(order)], settings.min_size)
+    labelled.write_codes(model.classes[np.argsort(order)], settings.min_size, labels[box])
     result = Segmentation(
         labels=labels,
         classes=model.classes,
@@ -79,12 +79,13 @@ def _variance_in_words(settings: Settings, fit: Fit) -> str:
 
 def _warn_of_needless_classes(result: Segmentation) -> None:
     codes, classes = result.classes, result.model.densities()
-    problems = [f"class {code} has no pixels" for code in codes if int(code) not in result.labels]
+    parts = np.array_split(result.labels, result.labels.size // _PIXELS_PER_LOOK + 1)
+    missing = [code for code in codes if not any(code in part for part in parts)]
+    problems = [f"class {code} has no pixels" for code in missing]
     problems += [
         f"classes {codes[k]} and {codes[k + 1]} are nearly alike"
         for k in range(len(codes) - 1)
         if classes.alike(k, k + 1)
     ]
     if problems:
-        message = f"{problems[0]}: the image may hold fewer than {len(codes)} classes"
-        warnings.warn(message, SegmentationWarning, stacklevel=5)
+        warn(f"{problems[0]}: the image may hold fewer than {len(codes)} classes")

@@ -19,7 +19,7 @@ from mrfseg.resources import in_parallel
 
 _RESUMED_MOVE = 0.4  # Of the way from a class to the next.
 _STARTING_PULL = 3.0
-_PIXELS_PER_TASK = 1 << 16
+_PIXELS_PER_TASK = 1 << 18
 
 
 class Solver(Prior, Protocol):
@@ -94,7 +94,7 @@ class Labelled:
         costs = pixel_costs(self.scene.each(lambda plane: plane[at]), self.model)[:, 0]
         return softmax(solver.energies_at(costs, self.labels, sites) / np.float32(-temperature))
 
-    def coded(self, codes: np.ndarray, min_size: int) -> np.ndarray:
+    def write_codes(self, codes: np.ndarray, min_size: int, out: np.ndarray) -> None:
         """The labels as these codes, 0 where masked, with regions under `min_size` absorbed."""
         labels, seeds = self.labels, self.scene.seeds
         if min_size > 1:
@@ -103,15 +103,18 @@ class Labelled:
             labels = absorb_small(labels.astype(np.int32, copy=False), min_size)
             if seeds is not None:
                 labels = np.where((seeds > 0) & self.scene.mask, seeds - 1, labels)
-        table = np.r_[codes, 0].astype(np.min_scalar_type(codes.max()))  # Masked pixels are -1.
-        coded, layers = np.empty(labels.shape, table.dtype), _PIXELS_PER_TASK // labels[0].size + 1
+        table = np.r_[codes, 0].astype(out.dtype)  # Masked pixels are -1.
+        are_in_order = np.array_equal(codes, range(1, len(codes) + 1))
+        layers = _PIXELS_PER_TASK // labels[0].size + 1
 
         def fill(first: int) -> None:
             rows = slice(first, first + layers)
-            table.take(labels[rows], out=coded[rows], mode="wrap")
+            if are_in_order:  # Several times faster.
+                np.add(labels[rows], 1, out=out[rows], dtype=out.dtype, casting="unsafe")
+            else:
+                out[rows] = table[labels[rows]]
 
         in_parallel(fill, range(0, len(labels), layers))
-        return coded
 
     def start_for(self, scene: Scene, model: Model) -> np.ndarray | None:
         """These labels, unless the classes have moved so far that they would hold them back."""
@@ -162,10 +165,17 @@ def _costs_by_rows(scene: Scene, model: Model) -> Rows:
     band, steered = scene.bands[0], scene.priors or scene.seeds is not None
     if steered or len(scene.bands) > 1 or band.dtype.kind not in "iu" or band.itemsize > 2:
         return lambda rows: (pixel_costs(scene.cropped((rows,)), model), None)
-    lowest, highest = int(band.min()), int(band.max())
+    lowest, highest = (int(band.min()), int(band.max())) if band.dtype != np.uint8 else (0, 255)
     levels = np.arange(lowest, highest + 1, dtype=band.dtype)[None]
     table = pixel_costs(Scene([levels], np.ones(levels.shape, bool)), model)
-    return lambda rows: (table, np.subtract(band[rows], lowest, dtype=np.int32).view(np.uint32))
+
+    def by_table(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        columns = band[rows].astype(np.int32)
+        if lowest:
+            columns -= lowest
+        return table, columns.view(np.uint32)
+
+    return by_table
 
 
 def _until_settled(solver: MeanField, settings: Settings) -> Outcome:
