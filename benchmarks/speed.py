@@ -7,6 +7,7 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,19 +23,21 @@ from benchmarks.timing import describe_machine, fastest
 
 Call = Callable[[], Any]
 TRIVIAL_NUMBA = "import numba\n@numba.njit(cache=True)\ndef add(x):\n    return x + 1\nadd(1)\n"
+_KINDS = {"usual": (1, 2), "clean": (1, 5), "fine": (0.5, 2), "very noisy": (2.5, 1)}
+"""The size of the regions, and the gap between classes in deviations of the noise."""
 
 
-def layout(shape: tuple[int, ...], k: int) -> np.ndarray:
-    """Classes from 0 up. Large images repeat one layout."""
-    width, rng = 12 if len(shape) == 2 else 4, np.random.default_rng()
+def layout(shape: tuple[int, ...], k: int, size: float = 1) -> np.ndarray:
+    """Classes from 0 up, in regions of this relative `size`. Large images repeat one layout."""
+    width, rng = size * (12 if len(shape) == 2 else 4), np.random.default_rng()
     classes = blobs(tuple(min(side, 1000) for side in shape), k, width, rng).astype(np.uint8)
     return np.pad(classes, [(0, max(side - 1000, 0)) for side in shape], "wrap")
 
 
-def noisy(classes: np.ndarray) -> np.ndarray:
-    """8-bit pixels whose classes lie two deviations apart."""
-    noise = np.random.default_rng().standard_normal(classes.shape, np.float32) / 2
-    return ((classes + noise + 2) * (255 / (classes.max() + 4))).clip(0, 255).astype(np.uint8)
+def noisy(classes: np.ndarray, gap: float = 2) -> np.ndarray:
+    """8-bit pixels whose classes lie `gap` deviations apart."""
+    levels = classes * gap + 4 + np.random.default_rng().standard_normal(classes.shape, np.float32)
+    return (levels * (255 / (int(classes.max()) * gap + 8))).clip(0, 255).astype(np.uint8)
 
 
 def peak_bytes(call: Call) -> int:
@@ -69,15 +72,16 @@ def brain(data: Path) -> None:
 
 
 def threshold(data: Path) -> None:
-    print(
-        "| shape | ms | x blur and Otsu | bytes a pixel | errors | theirs |\n" + "| --- " * 6 + "|"
-    )
-    for shape in ((256, 256), (1000, 1000), (4000, 4000), (252, 252, 252)):
-        image = noisy(truth := layout(shape, 3))
+    print("| shape | kind | ms | x blur and Otsu | bytes a pixel | errors | theirs |")
+    print("| --- " * 7 + "|")
+    cases = [((side, side), "usual") for side in (256, 1000)]
+    for shape, kind in (*cases, *product([(4000, 4000), (252, 252, 252)], _KINDS)):
+        size, gap = _KINDS[kind]
+        image = noisy(truth := layout(shape, 3, size), gap)
         ours, theirs = partial(mrfseg.segment, image, 3), partial(blur_and_otsu, image, 3)
         own, other = raced(ours, theirs)
         print(
-            f"| {'x'.join(map(str, shape))} | {1000 * own:.0f} | {other / own:.2f} "
+            f"| {'x'.join(map(str, shape))} | {kind} | {1000 * own:.0f} | {other / own:.2f} "
             f"| {peak_bytes(ours) / image.size:.1f} | {np.mean(ours().labels != truth + 1):.2%} "
             f"| {np.mean(theirs() != truth):.2%} |"
         )

@@ -55,8 +55,8 @@ def segment_tile(scene: Scene, settings: Settings, view: View) -> Segmentation:
 def check_method(settings: Settings, grid: tuple[int, ...], n_classes: int) -> None:
     """Refuse a grid or a number of classes that the method cannot work on."""
     neighbour_offsets(len(grid), settings.connectivity)
-    if settings.solver.check:
-        resolve_name(settings.solver.check)(grid, n_classes)
+    if settings.traits.check:
+        resolve_name(settings.traits.check)(grid, n_classes)
 
 
 def _checked_guide(scene: Scene, settings: Settings, sample: Sample | None) -> Guide:

@@ -197,9 +197,9 @@ def first_labels(costs: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def new_solver(scene: Scene, model: Model, settings: Settings, schedule: Schedule) -> Solver:
     """The method's solver for this scene. Where beta is to be estimated, it has a first guess."""
-    solver = resolve_name(settings.solver.prior)
-    if not settings.solver.potts:
-        return solver(**{name: getattr(settings, name) for name in settings.solver.takes})
+    solver = resolve_name(settings.traits.prior)
+    if not settings.traits.potts:
+        return solver(**{name: getattr(settings, name) for name in settings.traits.takes})
     shares = couplings(scene.mask.ndim, settings.connectivity, scene.spacing)
     beta = settings.beta
     if beta is None:

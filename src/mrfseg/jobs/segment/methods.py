@@ -47,13 +47,18 @@ DEFAULT_METHOD = "meanfield"
 """It also fits the classes that the others start from."""
 
 
+def mean_field_bytes(bands: int, classes: int) -> int:
+    """What the default needs for each pixel at its peak. Its costs never stand whole as floats."""
+    return 3 * classes + 8 * bands + 16
+
+
 def pixel_bytes(
-    ndim: int, bands: int, classes: int, method: str | None, connectivity: int | None, soft: bool
+    ndim: int, bands: int, classes: int, method: str, connectivity: int, soft: bool
 ) -> int:
-    """What `segment` needs for each pixel at its peak; if `soft`, with all its outputs."""
+    """The same for any method; if `soft`, with all the outputs."""
     needed = 28 * classes + 12 * bands + 64 if soft else 12 * classes + 8 * bands + 24
-    if method in METHODS and METHODS[method].flows:
-        edges = ndim if (connectivity or 1) == 1 else 3**ndim // 2
+    if METHODS[method].flows:
+        edges = ndim if connectivity == 1 else 3**ndim // 2
         needed += 4 * (classes + 2) * (edges + 1)
     return needed
 

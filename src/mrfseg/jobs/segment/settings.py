@@ -16,6 +16,7 @@ from mrfseg.jobs.segment.methods import (
     METHODS,
     Method,
     learning_bytes,
+    mean_field_bytes,
     pixel_bytes,
 )
 from mrfseg.learning.classifier import Classifier
@@ -116,7 +117,7 @@ class Settings:
             connectivity = model.connectivity if connectivity is None else connectivity
             if beta is None and connectivity == model.connectivity and not refit:
                 beta = model.beta
-        solver, refit = METHODS[method], model is None if refit is None else bool(refit)
+        traits, refit = METHODS[method], model is None if refit is None else bool(refit)
         return cls(
             n_classes=n_classes,
             class_names=class_names,
@@ -125,10 +126,10 @@ class Settings:
             backbone=backbone,
             method=method,
             class_model=class_model,
-            beta=beta if solver.smooths else 0.0,
-            refit=refit and solver.smooths,
+            beta=beta if traits.smooths else 0.0,
+            refit=refit and traits.smooths,
             max_iter=max_iter,
-            connectivity=solver.connectivity if connectivity is None else connectivity,
+            connectivity=traits.connectivity if connectivity is None else connectivity,
             start=start,
             variance=variance,
             n_paths=n_paths,
@@ -136,7 +137,7 @@ class Settings:
             min_size=min_size,
             rng=np.random.default_rng(rng),
             progress=progress,
-            as_published=solver.plain or not (refit or model),
+            as_published=traits.plain or not (refit or model),
         )
 
     def __post_init__(self) -> None:
@@ -151,8 +152,11 @@ class Settings:
             checks.one_of("variance, unless a positive number,", self.variance, RULES)
 
     @property
-    def solver(self) -> Method:
+    def traits(self) -> Method:
+        """The method's row in the table of methods."""
         return METHODS[self.method]
+
+    solver = traits
 
     @property
     def kind(self) -> type[Densities]:
@@ -178,12 +182,21 @@ class Settings:
         return seeded and self.model is None and self.features != "values"
 
     def pixel_bytes(
-        self, ndim: int, bands: int, seeded: bool, classes: int = 0, soft: bool = False
+        self,
+        ndim: int,
+        bands: int,
+        seeded: bool,
+        classes: int = 0,
+        soft: bool = False,
+        atlas: bool = False,
     ) -> int:
         """What the job needs for each pixel at its peak; if `soft`, with all its outputs."""
         classes = classes or self.expected_classes
         if self.classifier or self.learns(seeded):
             return learning_bytes(ndim, bands, classes, soft)
+        holds_costs = self.as_published or (self.model and self.model.reach)
+        if self.method == DEFAULT_METHOD and not (soft or atlas or holds_costs):
+            return mean_field_bytes(bands, classes)
         return pixel_bytes(ndim, bands, classes, self.method, self.connectivity, soft)
 
     @property
