@@ -4,8 +4,11 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import mrfseg
 from mrfseg import resources
 
 
@@ -28,6 +31,24 @@ def test_a_limit_on_a_control_group_above_ours_is_found(
     monkeypatch.setattr(resources, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(resources, "_OWN_CGROUPS", tmp_path / "own")
     assert resources.machine_memory() == 3800
+
+
+def test_blas_has_one_thread_until_the_last_job_ends():
+    def counts():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    if not counts():
+        pytest.skip("this BLAS has no setting for its threads")
+    seen = []
+    mrfseg.segment(np.eye(9), 2)  # Numba loads a second BLAS.
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        mrfseg.segment(np.eye(9), 2, progress=lambda *_: seen.append(max(counts())))
+        assert set(seen) == {1} and counts() == before
+        with resources.serial_blas:
+            mrfseg.segment(np.eye(9), 2)
+            assert max(counts()) == 1
+        assert counts() == before
 
 
 def test_an_error_waits_for_the_other_threads():

@@ -1,16 +1,19 @@
 """The cores and memory that this process may use."""
 
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from mrfseg.errors import InputError, TooLargeError
 
+Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -45,6 +48,49 @@ def threads(limit: int) -> Iterator[None]:
         yield
     finally:
         _thread_limit.reset(token)
+
+
+class _SerialBlas:
+    """A block or a function in which matrix products stay on the thread that asks for them.
+
+    Ours are small, or shared out by `in_parallel`. BLAS's own threads make them slower even on an
+    idle machine, and many times so on a busy one. Its setting belongs to the whole process, so the
+    last block to end restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._blocks = threading.Lock(), 0
+
+    def __call__(self, job: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+        @wraps(job)  # The frames of `ContextDecorator` would pass for the user's in a warning.
+        def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+            with self:
+                return job(*arguments, **options)
+
+        return limited
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._blocks:
+                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1)
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if not self._blocks:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+@cache
+def _blas(has_scipy: bool) -> Any:
+    """The libraries that are loaded, which are slow to find. SciPy brings one of its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

@@ -18,12 +18,13 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.shading import corrected
 from mrfseg.jobs.segment.strokes import Approach, Trainer, approach_to
 from mrfseg.models.mismatch import check_described
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 from mrfseg.windows import relative
 
 _RERUN_PIXELS = 1 << 15
 
 
+@serial_blas
 def segment(
     scene: Scene,
     settings: Settings,
@@ -45,6 +46,7 @@ def segment(
     return result_of(scene, guide, approach, fitted, fitted.labelled(approach.settings))
 
 
+@serial_blas
 def segment_tile(scene: Scene, settings: Settings, view: View) -> Segmentation:
     """Label a tile under the model that was fitted to its image."""
     guide, approach = Guide.of(scene, settings), Approach(settings, view, [])

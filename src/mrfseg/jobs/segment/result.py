@@ -14,7 +14,7 @@ from mrfseg.learning.canvas import ArrayCanvas
 from mrfseg.learning.classifier import Classifier
 from mrfseg.models.fractions import fractions
 from mrfseg.models.model import Model
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -121,6 +121,7 @@ class Segmentation(Result):
             f"converged={self.converged})"
         )
 
+    @serial_blas
     def _planes(self) -> np.ndarray:
         shape = (*self.labels.shape, len(self.classes))
         check_memory(8 * self.labels.size * shape[-1], f"working out planes of shape {shape}")
