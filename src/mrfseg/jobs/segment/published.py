@@ -51,6 +51,6 @@ def label(scene: Scene, fit: Fit, settings: Settings, last: Labelled | None) -> 
         nonlocal estimating
         if estimating:
             prior.beta = prior.likeliest_beta(costs, labels, classes.sites.at, _MOST_PULL)
-            estimating = not settings.solver.beta_once
+            estimating = not settings.traits.beta_once
 
     return refit(scene, fit_to_learn_from(scene, fit.model.constants), fit, settings, tuning)[1]
