@@ -369,3 +369,24 @@ def test_a_result_does_not_change_with_the_callers_arrays():
     planes[:], image[:] = 0, 0
     assert np.array_equal(found.probabilities, expected.probabilities)
     assert found.summary()["classes"][0]["mean"] == [pytest.approx(IMAGE[found.labels == 1].mean())]
+
+
+def test_a_speckled_zero_is_a_class_and_keeps_its_code():
+    noisy_labels = VOTES.argmax(-1)
+    found = refine(noisy_labels)
+    assert np.mean(found.labels == refine(noisy_labels + 1).labels - 1) > 0.99
+    assert errors(found.labels, TRUTH - 1) < 0.06 and "Code 0" in found.notes[0]
+    assert found.classes.tolist() == [1, 2] and found.probabilities.shape[-1] == 2
+
+
+def test_scattered_gaps_stay_no_data_unless_zero_is_listed():
+    gaps = np.random.default_rng(0).random(TRUTH.shape) < 0.03
+    assert np.array_equal(refine(TRUTH * ~gaps).labels == 0, gaps)
+    assert np.mean(refine(TRUTH * ~gaps, classes=[0, 1, 2, 3]).labels == 0) < 0.003
+
+
+def test_the_background_of_a_coarse_map_moves_to_the_edges():
+    radius = np.hypot(*np.indices((128, 128)) - 61)
+    truth = (radius < 45).astype(int) + (radius < 22)
+    image = np.random.default_rng(0).normal(truth, 0.1)
+    assert errors(refine(truth[8::16, 8::16], image).labels, truth) < 0.02

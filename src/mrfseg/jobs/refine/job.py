@@ -12,7 +12,7 @@ from mrfseg.jobs.refine.inputs import NOTHING_LEFT, Arrays, Request, pixel_bytes
 from mrfseg.jobs.refine.plan import Outcome, Plan, surveyed
 from mrfseg.jobs.refine.smoothing import Smoothing
 from mrfseg.jobs.result import Result
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,6 +66,7 @@ def uncertainty_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (1 - probabilities.max(-1)) * (labels > 0)
 
 
+@serial_blas
 def refine(request: Request, arrays: Arrays) -> Refinement:
     whole = {name: np.asanyarray(array[()]) for name, array in arrays.items()}
     pixels, origin = request.read(whole.get), (0,) * len(request.grid)
@@ -83,6 +84,7 @@ def refine(request: Request, arrays: Arrays) -> Refinement:
         classes=plan.classes,
         scene=replace(scene, mask=outcome.evidence.inside),
         class_names=request.class_names,
+        notes=plan.notes,
         changed=int(np.count_nonzero(outcome.changed)),
         plan=plan,
         _outcome=outcome,

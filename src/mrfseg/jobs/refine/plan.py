@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.jobs.refine.coarseness import Coarseness, blur_of, estimated_coarseness
 from mrfseg.jobs.refine.inputs import Pixels, Request
+from mrfseg.jobs.refine.lines import like_neighbours
 from mrfseg.jobs.refine.probabilities import Encoding
 from mrfseg.jobs.refine.sample import Sample
 from mrfseg.jobs.refine.sharpening import Sharpening
@@ -18,6 +19,8 @@ from mrfseg.jobs.refine.strength import strength_for
 from mrfseg.jobs.refine.survey import Survey, window_sides
 from mrfseg.labelling import likeliest
 from mrfseg.sampling import SAMPLE_PIXELS
+
+_FEWEST_SPECKS = 5
 
 
 class Outcome(NamedTuple):
@@ -56,12 +59,17 @@ class Plan:
         )
 
     @property
+    def notes(self) -> list[str]:
+        note = "Code 0 was refined as a class, and keeps its label. Give a mask if it is no data."
+        return [note] * (0 in self.encoding.codes)
+
+    @property
     def reach(self) -> int:
         """How far beyond a tile its costs depend on the pixels."""
         return self.sharpening.reach if self.sharpening else self.smoothing.shortest_line
 
     def applied(self, pixels: Pixels, origin: tuple[int, ...]) -> Outcome:
-        """To the part of the image that begins at `origin`. It overwrites the pixels' values."""
+        """Label the part of the image that begins at `origin`. It overwrites the pixels' values."""
         scene, seeds = pixels.scene, None
         planes, inside = self.encoding.planes(pixels.values, scene.mask)
         if scene.seeds is not None:
@@ -94,11 +102,16 @@ def surveyed(pixels: Pixels, request: Request, origin: tuple[int, ...]) -> Surve
 
 
 def sample_of(survey: Survey, encoding: Encoding) -> Sample:
-    """Without the axes along which the windows are single pixels, unless all are."""
-    count, *sides = survey.inside.shape
-    shape = (count, *([side for side in sides if side > 1] or [1]))
+    """The survey's windows as probabilities."""
+    shape = _sample_shape(survey)
     values, bands = (each.reshape(len(each), *shape) for each in (survey.values, survey.bands))
     return Sample(*encoding.planes(values.copy(), survey.inside.reshape(shape)), bands)
+
+
+def _sample_shape(survey: Survey) -> tuple[int, ...]:
+    """Without the axes along which the windows are single pixels, unless all are."""
+    count, *sides = survey.inside.shape
+    return (count, *([side for side in sides if side > 1] or [1]))
 
 
 def coarseness_of(sample: Sample, request: Request) -> Coarseness | None:
@@ -116,9 +129,11 @@ def _encoding_and_classes(survey: Survey, request: Request) -> tuple[Encoding, n
     encoding, seeded = Encoding.of(survey, request.is_fractional), survey.seed_codes
     if encoding.codes:
         # Seeds may bring a class that the map lacks.
-        listed = seeded if request.classes is None else _checked_classes(request.classes, None)
-        codes = _checked_classes(np.unique([*encoding.codes, *seeded, *listed]), None)
-        return Encoding(codes=tuple(codes.tolist())), codes
+        listed = np.ravel(seeded if request.classes is None else request.classes)
+        others = _checked_classes(listed[listed != 0], None)
+        codes = _checked_classes(np.unique([*encoding.codes, *seeded, *others]), None)
+        background = [0] * (0 in listed or _zero_is_a_class(survey, request))
+        return Encoding(codes=(*codes.tolist(), *background)), codes
     count = max(len(survey.values), 2)
     given = np.arange(1, count + 1) if request.classes is None else request.classes
     codes = _checked_classes(given, count)
@@ -130,6 +145,22 @@ def _encoding_and_classes(survey: Survey, request: Request) -> tuple[Encoding, n
             "give each plane's label with classes= (--classes)"
         )
     return encoding, codes
+
+
+def _zero_is_a_class(survey: Survey, request: Request) -> bool:
+    """Whether the 0 in a map of labels is a classifier's background, rather than no data.
+
+    It is if the map is coarser than its image, as a network's is. It also is if 0 errs as classes
+    do, with specks of it among the others and specks of them in it.
+    """
+    if survey.extremes[0] > 0:
+        return False
+    if request.strides and max(request.strides) > 1:
+        return True
+    labelled = np.where(survey.inside, survey.values[0] > 0, np.int32(-1))
+    labelled = labelled.reshape(_sample_shape(survey))
+    specks = labelled[like_neighbours(labelled, labelled.ndim - 1)[0] == 0]
+    return all(np.count_nonzero(specks == kind) >= _FEWEST_SPECKS for kind in (0, 1))
 
 
 def _checked_classes(classes: ArrayLike, count: int | None) -> np.ndarray:

@@ -47,7 +47,7 @@ class Encoding(NamedTuple):
     certainty: float = 1
     """In a single plane of foreground probabilities."""
     codes: tuple[int, ...] = ()
-    """In a map of labels, the code of each class."""
+    """In a map of labels, the code of each class. If 0 is one, and not no data, it comes last."""
 
     @classmethod
     def of(cls, survey: Survey, fractional: bool) -> Self:
@@ -84,7 +84,7 @@ class Encoding(NamedTuple):
             # A map of one class still gets two planes, as every later step expects.
             codes = (*self.codes, np.nan)[: max(len(self.codes), 2)]
             planes = np.array([values[0] == code for code in codes], np.float32)
-            return planes, inside & (values[0] > 0)
+            return planes, inside & ((values[0] > 0) | (0 in codes))
         np.maximum(values, 0, out=values)
         if len(values) == 1:
             foreground = np.minimum(values[0] / self.certainty, 1)
