@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import typer
 from PIL import Image
+from scipy import ndimage
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
@@ -91,6 +92,33 @@ def accuracy(
         means.append(np.mean(scores, axis=0))
         row(name, *means[-1])
     row("mean", *np.mean(means, axis=0))
+
+
+def thinned(seeds: np.ndarray, codes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """With only `count` strokes of up to 24 pixels left of each of these classes."""
+    rng, kept = np.random.default_rng(seed), np.where(np.isin(seeds, codes), 0, seeds)
+    for code in codes:
+        strokes = ndimage.label(seeds == code, np.ones((3, 3)))[0]
+        for stroke in rng.choice(strokes[strokes > 0], count):
+            kept.flat[np.flatnonzero(strokes == stroke)[:24]] = code
+    return kept
+
+
+@app.command()
+def scarce(data: Path, seed: int = 20, methods: str = "forest mrfseg", sets: str = SETS) -> None:
+    """Mean IoU where one class, or every class, has very few strokes."""
+    score, loaded = simulator(data).mean_iou, [[*cases(data, name, seed)] for name in sets.split()]
+    row("Strokes", *methods.split())
+    for count, every in ((1, False), (4, False), (1, True)):
+        means = []
+        for images in loaded:
+            scores = []
+            for index, (image, truth, seeds) in enumerate(images):
+                codes = np.unique(seeds)[1:]
+                few = thinned(seeds, codes if every else codes[[index % len(codes)]], count, seed)
+                scores.append([score(METHODS[m](image, few), truth, few) for m in methods.split()])
+            means.append(np.mean(scores, axis=0))
+        row(f"{count} on {'every' if every else 'one'} class", *np.mean(means, axis=0))
 
 
 @app.command()

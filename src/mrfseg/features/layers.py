@@ -8,8 +8,6 @@ import numpy as np
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.io.windows import Window, extent
 from mrfseg.windows import corner_of
-from mrfseg.windows import grown as grown
-from mrfseg.windows import relative as relative
 
 
 class Layer(NamedTuple):
@@ -35,9 +33,6 @@ class Boxes(NamedTuple):
         """The coordinates of its pixels, shape `(ndim, n, *shape)`."""
         axes = zip(self.corners, np.indices(self.shape), self.stride, strict=True)
         return np.array([np.add.outer(first, offsets * step) for first, offsets, step in axes])
-
-
-Probe = Boxes
 
 
 def in_boxes(layers: Sequence[Layer], boxes: Boxes) -> np.ndarray:

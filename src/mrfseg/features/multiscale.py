@@ -22,7 +22,7 @@ from mrfseg.resources import in_parallel
 from mrfseg.windows import corner_of, grown, relative, whole
 
 MOST_COMPONENTS = 20
-_DIFFERENTIATED = 3
+SHAPED_COMPONENTS = 3
 """How many of the components have their edges and ridges measured."""
 _SIGMAS = (0.8, 1.6, 3.2, 6.4, 12.8, 25.6)
 _SCALES_IN_VOLUMES, _THICK_SLICES = 4, 3.0
@@ -119,7 +119,7 @@ class FilterBank:
     @property
     def n_features(self) -> int:
         components = len(self.projection)
-        shaped = min(components, _DIFFERENTIATED) * self.n_scales + self.n_scales // 2
+        shaped = min(components, SHAPED_COMPONENTS) * self.n_scales + self.n_scales // 2
         return components * (1 + self.n_scales) + shaped * (1 + len(self.aspect))
 
     @property
@@ -161,7 +161,7 @@ class FilterBank:
         smooth = [_Level(components, cover, scales[0], np.array(corner_of(used)))]
         for scale in scales[1:]:
             smooth.append(self._blurred(smooth[-1], scale))
-        tasks = product(range(len(scales) - 1), range(min(len(components), _DIFFERENTIATED)))
+        tasks = product(range(len(scales) - 1), range(min(len(components), SHAPED_COMPONENTS)))
         shapes = in_parallel(
             lambda task: self._derivatives(smooth[task[0] + 1], *task, window), [*tasks]
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mrfseg.learning.scarcity import augmented
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.labelling import one_hot, softmax
 from mrfseg.learning.classifier import Committee, vote_costs
@@ -83,8 +84,10 @@ def _forests(
     leaves = min(_VALUE_LEAVES_PER_CLASS * (classes.max() + 1), MOST_LEAVES)
     counts = [trees * quarters // 4 for quarters in _VALUE_QUARTERS]
     runs = trees, max(counts)
+    shown, sources = augmented(examples, features)
+    taught = (taught / np.bincount(sources))[:, sources]
     families = [
-        Forest.grown(features, classes, np.repeat(taught, run, axis=0), design_effects, seen, most)
+        Forest.grown(shown, classes[sources], np.repeat(taught, run, axis=0), design_effects, seen, most)
         for run, seen, most in zip(
             runs, (len(features), n_values), (MOST_LEAVES, leaves), strict=True
         )

@@ -14,7 +14,6 @@ from mrfseg.resources import check_memory
 
 BackboneSource = str | os.PathLike[str] | None
 """A backbone's name or folder. None is the one that a model names, or else the default."""
-Source = BackboneSource
 
 _COMPONENTS = 128
 _PATCHES = {2: 44**2, 3: 8192}

@@ -1,5 +1,7 @@
 """Noticing that an image is like the painted one, but brighter or darker throughout."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrfseg.features.multiscale import FilterBank
@@ -13,14 +15,25 @@ _LEAST_SHIFT, _SAME_SHAPE = 0.6, 0.1
 changing its shape."""
 
 
-def exposure_shift(canvas: Canvas, bank: FilterBank, levels: np.ndarray) -> np.ndarray | None:
-    """What each band has gained, if the first component's quantiles are `levels`, shifted."""
+def matched_exposure(
+    canvas: Canvas, bank: FilterBank, levels: np.ndarray
+) -> tuple[FilterBank, str] | None:
+    """Filters that undo an offset or a gain, and that change in words; None if there is neither.
+
+    `levels` are the first component's quantiles in the painted image. An offset and a gain are
+    never fitted together, since they would match any two histograms with one peak.
+    """
     ((values, inside),) = canvas.read([lattice_over(canvas.shape, bank.aspect, _SAMPLE)])
     if not inside.any():
         return None
-    shifts = (
-        np.quantile(bank.projection[0] @ (values[:, inside].T - bank.centre).T, QUANTILES) - levels
-    )
-    if abs(shifts.mean()) < _LEAST_SHIFT or shifts.std() > _SAME_SHAPE:
+    found = np.quantile(bank.projection[0] @ values[:, inside], QUANTILES)
+    painted = levels + bank.projection[0] @ bank.centre
+    shifts, gain = found - painted, found.mean() / (painted.mean() or np.inf)
+    gain_misfit = np.std(found / gain - painted) if gain > 0 else np.inf
+    if abs(shifts.mean()) < _LEAST_SHIFT or min(shifts.std(), gain_misfit) > _SAME_SHAPE:
         return None
-    return shifts.mean() * np.linalg.pinv(bank.projection)[:, 0]
+    if gain_misfit < shifts.std():
+        scaled = replace(bank, centre=bank.centre * gain, projection=bank.projection / gain)
+        return scaled, f"multiplied by {gain:.3g}"
+    shift = shifts.mean() * np.linalg.pinv(bank.projection)[:, 0]
+    return replace(bank, centre=bank.centre + shift), f"shifted by {shift.mean():.3g}"

@@ -7,13 +7,16 @@ import numpy as np
 
 from mrfseg.features.layers import Boxes, Layer, in_boxes
 from mrfseg.features.multiscale import FilterBank
+from mrfseg.features.padding import corner_padding
 from mrfseg.learning.canvas import Canvas, Reading
 from mrfseg.learning.strokes import Examples
+from mrfseg.models.screening import equal_to
 from mrfseg.sampling import window_shape
 
 _LATTICE_POINTS = 12_000
 _PATCHES, _PATCH_PIXELS = 96, {2: 24**2, 3: 11**3}
 _FEWEST_FOR_BANK, _MOST_FOR_BANK = 256, 4096
+_LEAST_PADDING = 0.01
 _LINES, _LONGEST_LAG = 512, 16
 
 
@@ -43,8 +46,8 @@ class TrainingSample(NamedTuple):
         return self._replace(examples=self.examples._replace(classes=classes))
 
 
-def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray]:
-    """The filters for an image, and the examples' bands `(C, n)`.
+def first_look(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray, np.ndarray]:
+    """The filters for an image, the examples' bands `(C, n)`, and any values of padding `(m, C)`.
 
     The strokes have a say in the filters only where the mask is very small.
     """
@@ -56,7 +59,16 @@ def bank_for(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarray
     if pixels.shape[1] < _FEWEST_FOR_BANK:
         pixels = np.hstack([pixels, painted])
     spacing = _apparent_spacing(along) if along else canvas.spacing or (1,) * ndim
-    return FilterBank.for_pixels(pixels, spacing), painted
+    values = overview.values[:, 0].astype(float)
+    grey = np.where(overview.inside[0], values.sum(axis=0), np.nan)
+    padding = unpainted(values[:, corner_padding(grey, _LEAST_PADDING)].T, painted)
+    return FilterBank.for_pixels(pixels, spacing), painted, padding
+
+
+def unpainted(values: np.ndarray, painted: np.ndarray) -> np.ndarray:
+    """The distinct `values`, shape `(m, C)`, that none of the pixels `(C, n)` has."""
+    distinct = np.unique(values, axis=0)
+    return distinct[[not equal_to(list(painted), value).any() for value in distinct]]
 
 
 def _lines(shape: tuple[int, ...]) -> list[Boxes]:
@@ -87,9 +99,17 @@ def _apparent_spacing(lines: list[Reading]) -> tuple[float, ...]:
 
 
 def training_sample(
-    canvas: Canvas, examples: Examples, bank: FilterBank, embedded: Layer | None, share: float
+    canvas: Canvas,
+    examples: Examples,
+    bank: FilterBank,
+    embedded: Layer | None,
+    share: float,
+    padding: np.ndarray,
 ) -> TrainingSample:
-    """One image of many needs only a `share` of the lattice and the patches."""
+    """Read the features that training needs. Values of `padding` have no say in classes' shares.
+
+    One image of many needs only a `share` of the lattice and the patches.
+    """
     lattice = lattice_over(canvas.shape, bank.aspect, ceil(share * _LATTICE_POINTS))
     middles = _middles(examples)[: ceil(share * _PATCHES)]
     sides = window_shape(canvas.shape, _PATCH_PIXELS[len(canvas.shape)], bank.aspect)
@@ -104,6 +124,8 @@ def training_sample(
             for (values, inside), each in zip(readings, requests, strict=True)
         ]
     known, overview, around = readings
+    for value in padding:
+        overview.inside[equal_to(list(canvas.read([lattice])[0].values), value)] = False
 
     folds, painted = examples.folds[middles], np.zeros(around.inside.shape, bool)
     own = (examples.pieces == examples.pieces[middles, None]) & (examples.folds == folds[:, None])

@@ -16,6 +16,7 @@ from mrfseg.learning.distances import log_distances
 from mrfseg.learning.embedding import Embedding
 from mrfseg.learning.exposure import QUANTILES
 from mrfseg.learning.sample import TrainingSample
+from mrfseg.learning.scarcity import allowances
 from mrfseg.learning.smoothing import Mosaic, best_beta
 from mrfseg.learning.strokes import FOLDS, Examples
 from mrfseg.learning.values import values_suffice
@@ -57,15 +58,19 @@ def learn(
     folds = fold_committees(examples, features, bank)
 
     trials = [_held_out(sample, folds, bank, placed) for sample in samples]
-    mistaken = np.concatenate([each.mistaken for each in trials])
+    appearance = np.hstack([each.appearance for each in trials])
+    held_costs = np.hstack([each.costs for each in trials])
+    allowed = allowances(examples, held_costs)
+    mistaken = held_costs.argmin(axis=0) != examples.classes
     if optional and values_suffice(examples, features, mistaken, bank):
         return None
-    overview = np.hstack([each.overview for each in trials])
+    overview = np.hstack([each.overview for each in trials]) - along_classes(allowed, 1)
     shares = _shares(overview)
     rarities = _SHARE_POWER * np.log(shares.max() / shares)
     if (ndim := len(bank.aspect)) == 3:
         rarities = _for_unpainted_slices(rarities, overview, shares)
-    carried = _CARRIED_RARITY * rarities
+    carried = _CARRIED_RARITY * rarities - allowances(examples, appearance)
+    rarities -= allowed
     brightness = np.hstack([each.overview.values[0, each.overview.inside] for each in samples])
     levels = np.quantile(brightness if brightness.size else features[0], QUANTILES)
     classifier = Classifier(
@@ -94,8 +99,10 @@ class _HeldOut(NamedTuple):
     """The costs `(K, n)` at the unmasked points of the lattice."""
     patch_costs: np.ndarray
     """Shape `(K, n, *shape)`, each patch by the trees and the strokes outside its fold."""
-    mistaken: np.ndarray
-    """Whether each example, when held out, is taken for another class."""
+    appearance: np.ndarray
+    """The costs `(K, n)` of the examples, each by the trees that have not seen it."""
+    costs: np.ndarray
+    """Those, with any cost of distance from the strokes outside its fold."""
 
 
 def _held_out(
@@ -128,8 +135,9 @@ def _held_out(
             tried = examples.folds[patches.middles] == fold
             boxes = patches.boxes._replace(corners=patches.boxes.corners[:, tried])
             patch_costs[:, tried] += weight * in_boxes([remote], boxes)
-    mistaken = (looks + weight * distances).argmin(axis=0) != examples.classes
-    return _HeldOut(place, costs[:, sample.overview.inside[0]], patch_costs, mistaken)
+    return _HeldOut(
+        place, costs[:, sample.overview.inside[0]], patch_costs, looks, looks + weight * distances
+    )
 
 
 def _shares(costs: np.ndarray) -> np.ndarray:

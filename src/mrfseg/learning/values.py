@@ -8,6 +8,8 @@ from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 _NEARLY_WHITE = 1.4
 """Noise counts as white if a slight blur leaves no more than this times what it would of that."""
 _SCALES = 4
+_HOPELESS = 0.2
+"""Values that mistake this share of the strokes, even when blurred, do not show the classes."""
 _NEGLIGIBLE = 0.01
 _UNSEEN_GAIN, _MANY_PIECES = 0.5, 50
 """Strokes keep clear of borders, where values do worst. So a forest that many pieces have taught
@@ -27,6 +29,11 @@ def values_suffice(
     n_components, weights = len(bank.projection), examples.weights * (examples.folds >= 0)
     scales = features[: _SCALES * n_components].reshape(_SCALES, n_components, -1)
     wrong, *blurred = (_mistaken(values, examples) for values in scales)
+
+    # This needs no proof against chance, which a few strokes could never give.
+    least_wrong = min(weights @ each for each in (wrong, *blurred[:2]))
+    if least_wrong > max(_HOPELESS * weights.sum(), 2 * weights @ mistaken):
+        return False
 
     def beats(rival: np.ndarray, flags: np.ndarray, credit: np.ndarray | float = 0) -> bool:
         gains = np.bincount(examples.pieces, weights * np.subtract(flags, rival, dtype=float))

@@ -158,3 +158,39 @@ def test_strokes_that_are_told_apart_without_any_error():
     image = 100 * truth + np.random.default_rng(0).normal(size=truth.shape)
     seeds = truth * (np.arange(80) % 10 == 0)[:, None]
     assert np.array_equal(mrfseg.segment(image, seeds=seeds).labels, truth)
+
+
+def test_a_model_allows_for_another_gain():
+    image = IMAGE + 12 * TRUTH
+    model = mrfseg.segment(image, seeds=STROKES, features="texture").model
+    dimmer = mrfseg.segment(0.7 * image, model=model)
+    assert "multiplied by 0.7" in dimmer.notes[-1]
+    assert accuracy(dimmer.labels, TRUTH) > 0.93
+
+
+def test_padding_has_label_0_unless_it_is_painted():
+    image, strokes, truth = (np.pad(each, ((0, 0), (0, 60))) for each in (IMAGE, STROKES, TRUTH))
+    result = mrfseg.segment(image, seeds=strokes)
+    assert result.features == "texture" and "padding" in result.notes[0]
+    for labels in (result.labels, mrfseg.segment(image, model=result.model).labels):
+        assert np.array_equal(labels == 0, truth == 0)
+        assert accuracy(labels, truth) > 0.9
+    strokes[50, -40:-20] = 1
+    assert mrfseg.segment(image, seeds=strokes).labels.all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_with_one_short_stroke_is_not_lost(seed):
+    image, truth, strokes = woven(seed=seed)
+    strokes[strokes == 2] = 0
+    strokes[12, 64:80] = 2
+    labels = mrfseg.segment(image, seeds=strokes).labels
+    assert np.mean(labels[truth == 2] == 2) > 0.7 and accuracy(labels, truth) > 0.75
+
+
+def test_one_stroke_on_each_texture_is_enough_to_leave_values():
+    strokes = np.zeros_like(STROKES)
+    strokes[24, 8:40], strokes[24, 56:88] = 1, 2
+    result = mrfseg.segment(IMAGE, seeds=strokes)
+    assert result.features == "texture" and accuracy(result.labels, TRUTH) > 0.75
+    assert "told apart by their texture" in result.notes[-1]

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mrfseg.errors import require
 from mrfseg.features.colour import false_colour
 from mrfseg.features.layers import Layer, at_points, in_window
 from mrfseg.features.pretrained.backbone import Backbone
 from mrfseg.features.pretrained.transformer import MEAN_COLOUR, Transformer
 from mrfseg.io.windows import Window
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 from mrfseg.windows import whole
 
 _USUAL_PATCHES = {2: 1024, 3: 8192}
@@ -130,7 +129,7 @@ def _remembered(network: Transformer, pixels: bytes, shape: tuple[int, ...]) -> 
     values = np.zeros((network.width, len(pictures), rows, columns), np.float32)
     windows = list(itertools.product(_windows(rows), _windows(columns)))
     # Our own threads also share the steps between the matrix products.
-    with require("threadpoolctl", "pretrained").threadpool_limits(1, "blas"):
+    with serial_blas:
         for index, picture in enumerate(pictures):
             for (down, row_shares), (across, column_shares) in windows:
                 part = picture[

@@ -1,7 +1,6 @@
 """`cutout`: objects from a few strokes, a box, or both."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.checks import one_of
-from mrfseg.errors import InputError, SegmentationWarning
+from mrfseg.errors import InputError, warn
 from mrfseg.features.colour import displayed
 from mrfseg.features.pretrained import load_backbone
 from mrfseg.io.scan import Scan
@@ -21,6 +20,7 @@ from mrfseg.jobs.cutout.subject import Subject, scene_to_cut
 from mrfseg.jobs.inputs import ChannelAxis
 from mrfseg.jobs.result import Result
 from mrfseg.loop import Progress
+from mrfseg.resources import serial_blas
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -60,6 +60,7 @@ class Cutout(Result):
         return soft_matte(Subject.of(self.scene), self.foreground, self._marked)
 
 
+@serial_blas
 def cutout(
     rgb: ArrayLike | Scan,
     scribbles: ArrayLike | Scan | None = None,
@@ -132,8 +133,7 @@ def cutout(
     if subject.mask is not None:
         labels *= subject.mask
     if not objects and not np.any(labels == codes[1]):
-        message = "no object stands out in the box: add a stroke on it"
-        warnings.warn(message, SegmentationWarning, stacklevel=2)
+        warn("no object stands out in the box: add a stroke on it")
     return Cutout(
         labels=labels,
         classes=np.sort(codes),

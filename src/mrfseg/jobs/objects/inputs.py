@@ -52,9 +52,6 @@ class ObjectInputs:
         return [] if self.image is None else _rows_of(self.image, rows)
 
 
-Labelled = ObjectInputs
-
-
 def _rows_of(scan: Scan, rows: slice) -> list[np.ndarray]:
     axis = scan.channel_axis
     values = np.asanyarray(scan.data[(slice(None), rows) if axis == 0 else (rows,)])

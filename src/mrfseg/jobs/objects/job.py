@@ -10,12 +10,14 @@ from mrfseg.jobs.inputs import Scene, holds_data
 from mrfseg.jobs.objects.inputs import ObjectInputs
 from mrfseg.jobs.objects.measuring import moments_of, table_of
 from mrfseg.jobs.objects.result import Objects
+from mrfseg.resources import serial_blas
 
 MOST_PIXELS = 2**30
 """Pixels are indexed in 32 bits, with room for a margin."""
 _BYTES_PER_PIXEL, _BYTES_TO_SPLIT, _BYTES_PER_BAND = 24, 56, 8
 
 
+@serial_blas
 def objects(given: ObjectInputs, split: bool, min_size: int) -> Objects:
     grid = given.geometry
     if prod(grid.shape) > MOST_PIXELS:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.io.geometry import Geometry, unit_ratio
+from mrfseg.io.geometry import Geometry
+from mrfseg.io.units import unit_ratio
 
 Table = dict[str, np.ndarray]
 """Columns of one length, by name."""
@@ -49,9 +50,6 @@ class ObjectMoments(NamedTuple):
         kept = self.pixels >= min_size
         numbers = np.r_[0, kept.cumsum() * kept].astype(np.min_scalar_type(int(kept.sum())))
         return ObjectMoments(*(rows[kept] for rows in self)), numbers
-
-
-Moments = ObjectMoments
 
 
 def moments_of(

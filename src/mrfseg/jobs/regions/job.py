@@ -19,7 +19,7 @@ from mrfseg.jobs.regions.scenes import uniform_regions
 from mrfseg.jobs.regions.working_copy import WorkingCopy
 from mrfseg.jobs.result import Result
 from mrfseg.loop import Progress
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 
 _PHOTOGRAPH_MIN_SIZE = 100
 _PHOTOGRAPH_BYTES_PER_PIXEL = 44
@@ -74,6 +74,7 @@ class Regions(Result):
         return f"Regions(shape={self.labels.shape}, count={self.count}, method={self.method!r})"
 
 
+@serial_blas
 def regions(
     image: ArrayLike | Scan,
     method: str | None = None,

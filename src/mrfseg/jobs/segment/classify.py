@@ -10,7 +10,7 @@ from mrfseg.features.filters import blur
 from mrfseg.features.layers import Layer, in_window
 from mrfseg.io.windows import Window
 from mrfseg.jobs.inputs import Scene
-from mrfseg.jobs.segment.costs import steered
+from mrfseg.jobs.segment.costs import steered, without_padding
 from mrfseg.jobs.segment.label import Labelled, first_labels
 from mrfseg.jobs.segment.refit import Fit
 from mrfseg.jobs.segment.settings import Settings
@@ -88,6 +88,9 @@ def label(scene: Scene, fit: Fit, settings: Settings, view: View) -> Labelled:
         )
     layers = layers + embedded
     scene = scene.cropped(relative(window, corner))
+    if len(model.padding):
+        seeded = scene.seeds is not None and scene.seeds > 0
+        scene = replace(scene, mask=without_padding(scene, model).mask | scene.mask & seeded)
     costs = steered(classifier.costs_in(window, scene.mask, layers, local_costs), scene, model)
     cut = _ContrastCut(
         classifier.weights(in_window(layers[1:2], window)), settings.beta, bank.aspect

@@ -11,6 +11,7 @@ from scipy import ndimage
 from mrfseg.distance import distance_to_outside
 from mrfseg.errors import InputError
 from mrfseg.features.layers import Layer, in_window
+from mrfseg.features.padding import corner_padding
 from mrfseg.io.windows import Lazy, Window, extent, slabs
 from mrfseg.windows import corner_of, relative, strips
 
@@ -24,7 +25,7 @@ _HALF_PIXEL = 0.4
 """From the centre of the first pixel of air back to the edge, on average over its slopes."""
 _SPARSE, _DENSE = 0.25, 0.5
 """Shares of solid within an outline."""
-_LEAST_SHARE = 0.02
+_LEAST_SHARE, _LEAST_PADDING = 0.02, 0.002
 _STRIP_PIXELS = 1 << 20
 
 
@@ -38,7 +39,7 @@ def sample_outline(pixels: Any, spacing: Sequence[float] | None = None) -> Lazy:
     steps = np.ones(len(grid)) if spacing is None else np.array(spacing, float) / min(spacing)
     strides = _strides(grid, steps)
     grey, steps = _working_copy(pixels, strides), steps * strides
-    data = np.isfinite(grey) & ~_padding(grey)
+    data = np.isfinite(grey) & ~corner_padding(grey, _LEAST_PADDING)
     if not data.any():
         raise InputError('mask="auto" finds no sample: the image is blank')
     depth = _sample_depth(_smoothed(grey, data), data, steps)
@@ -79,18 +80,6 @@ def _working_copy(pixels: Any, strides: np.ndarray) -> np.ndarray:
         first = -(-starts // strides)
         total[tuple(map(slice, first, first + values.shape[:-1]))] += values.sum(axis=-1)
     return total / pixels.shape[-1]
-
-
-def _padding(grey: np.ndarray) -> np.ndarray:
-    """The stretches of one exact value that fill a corner, as lie around a reconstruction."""
-    padding = np.zeros(grey.shape, bool)
-    ends = np.ix_(*[(0, -1)] * grey.ndim)
-    for value in np.unique(grey[ends]):
-        pieces = ndimage.label(grey == value)[0]
-        large = np.bincount(pieces.ravel()) > grey.size / 500
-        cornered = pieces[ends][(pieces[ends] > 0) & large[pieces[ends]]]
-        padding |= np.isin(pieces, cornered)
-    return padding
 
 
 def _smoothed(grey: np.ndarray, data: np.ndarray) -> np.ndarray:

@@ -11,12 +11,13 @@ from mrfseg.features.multiscale import FilterBank
 from mrfseg.jobs.inputs import Scene
 from mrfseg.jobs.segment.classify import View
 from mrfseg.jobs.segment.guidance import Bands, Guide
+from mrfseg.jobs.segment.notes import of_padding
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import BackboneSource, Embedding
-from mrfseg.learning.exposure import exposure_shift
-from mrfseg.learning.sample import TrainingSample, bank_for, training_sample
+from mrfseg.learning.exposure import matched_exposure
+from mrfseg.learning.sample import TrainingSample, first_look, training_sample, unpainted
 from mrfseg.learning.strokes import Examples, Marks, marks_in
 from mrfseg.learning.training import learn
 from mrfseg.models.model import Model
@@ -28,8 +29,8 @@ _RIDGE = 1e-3
 class TrainedModel(NamedTuple):
     model: Model
     local_costs: Layer | None
-    """They hold only in the image that was painted."""
-    note: str
+    """The costs that hold only in the image that was painted."""
+    notes: list[str]
 
 
 class Trainer:
@@ -44,12 +45,14 @@ class Trainer:
         self._bank: FilterBank | None = None
         self._samples: list[TrainingSample] = []
         self._painted: list[np.ndarray] = []
+        self._padding: list[np.ndarray] = []
 
     def add(self, canvas: Canvas, marks: Mapping[int, Marks]) -> None:
+        """Keep what an image and the marks of each class on it have to teach."""
         if not marks or self._features == "values":
             return
         examples = Examples.of(marks, canvas.shape)
-        bank, painted = bank_for(canvas, examples)
+        bank, painted, padding = first_look(canvas, examples)
         bank = self._bank = self._bank or bank
         if self._features == "pretrained" and not self._embedding:
             self._embedding = Embedding.for_image(canvas, examples, bank.aspect, self._backbone)
@@ -57,11 +60,12 @@ class Trainer:
             self._embedding.layer(canvas, bank.aspect, self._backbone) if self._embedding else None
         )
         share = 1 / (1 + len(self._samples))
-        self._samples.append(training_sample(canvas, examples, bank, embedded, share))
+        self._samples.append(training_sample(canvas, examples, bank, embedded, share, padding))
         self._painted.append(painted)
+        self._padding.append(padding)
 
     def learnt(self, guide: Guide, settings: Settings, like: Scene) -> TrainedModel | None:
-        """None if Gaussian classes will do. The images' bands are `like` that scene's."""
+        """The model for images `like` this scene, or None if Gaussian classes will do."""
         if self._bank is None or guide.codes is None:
             return None
         samples = [sample.numbered(guide.codes) for sample in self._samples]
@@ -73,11 +77,13 @@ class Trainer:
         classes = np.concatenate([sample.examples.classes for sample in samples])
         painted = np.zeros((len(like.bands), len(classes)))
         painted[filled_bands(like)] = np.hstack(self._painted)
+        padding = unpainted(np.vstack(self._padding), np.hstack(self._painted))
         model = Model(
             *_moments(painted, classes),
             weights=found.shares,
             band_names=like.band_names,
             bands=np.array(filled_bands(like)),
+            padding=padding,
             likelihood=found.classifier,
             method="graphcut",
             connectivity=1,
@@ -85,11 +91,8 @@ class Trainer:
         )
         looks = "pretrained features" if self._embedding else "texture"
         cues = looks + " and their distance from the seeds" * found.by_distance
-        note = f"The classes are told whole_stroke by their {cues}."
-        return TrainedModel(guide.named(model), found.local_costs, note)
-
-
-Course = Trainer
+        note = f"The classes are told apart by their {cues}."
+        return TrainedModel(guide.named(model), found.local_costs, [*of_padding(padding), note])
 
 
 class Approach(NamedTuple):
@@ -126,7 +129,7 @@ def approach_to(
     if (learnt := trainer.learnt(guide, settings, scene)) is None:
         return Approach(settings, View.of(scene, canvas), [])
     applying = replace(settings.applying(learnt.model), progress=settings.progress)
-    return Approach(applying, View.of(scene, canvas, learnt.local_costs), [learnt.note])
+    return Approach(applying, View.of(scene, canvas, learnt.local_costs), learnt.notes)
 
 
 def for_exposure(settings: Settings, canvas: Canvas) -> tuple[Settings, list[str]]:
@@ -135,13 +138,10 @@ def for_exposure(settings: Settings, canvas: Canvas) -> tuple[Settings, list[str
     if model is None or classifier is None:
         return settings, []
     bank = classifier.suited_to(len(canvas.shape), None).bank
-    if (shift := exposure_shift(canvas, bank, classifier.levels)) is None:
+    if (matched := matched_exposure(canvas, bank, classifier.levels)) is None:
         return settings, []
-    moved = replace(classifier, bank=replace(bank, centre=bank.centre + shift))
-    note = (
-        f"The image has the histogram of the painted one, shifted by {shift.mean():.3g}; "
-        "the model allowed for that."
-    )
+    moved, change = replace(classifier, bank=matched[0]), matched[1]
+    note = f"The image has the histogram of the painted one, {change}; the model allowed for that."
     return replace(settings, model=replace(model, likelihood=moved)), [note]
 
 
