@@ -13,7 +13,7 @@ _FEWER = 2
 """A class is scarce beside one that has more than this many times its pieces of stroke."""
 _ENOUGH_PIECES = 12
 _COPIES, _SPREAD = 400, 2.0
-_TAKEN_SHARE, _MOST_ALLOWANCE = 0.15, 3.0
+_TAKEN_SHARE, _MOST_MARGIN, _GRANTED = 0.15, 3.0, 0.8
 
 
 def augmented(examples: Examples, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,16 +42,16 @@ def augmented(examples: Examples, features: np.ndarray) -> tuple[np.ndarray, np.
 def allowances(examples: Examples, costs: np.ndarray) -> np.ndarray:
     """What to take off each class's costs, from the examples' held-out costs `(K, n)`.
 
-    Nothing can show how much of a scarce class is missed. So it gets the benefit of the doubt, until
-    it would take a small share of the better known classes' strokes.
+    Nothing can show how much of a scarce class is missed. So it gets the benefit of the doubt: most
+    of the margin by which it loses the nearest few of the better known classes' examples.
     """
     counts, scarcities = _piece_counts(examples)[0], _scarcities(examples)
     found = np.zeros(len(costs))
     for k in np.flatnonzero(scarcities):
         others = costs[:, counts[examples.classes] > _FEWER * counts[k]]
         margins = others[k] - np.delete(others, k, axis=0).min(axis=0)
-        found[k] = np.clip(np.quantile(margins, _TAKEN_SHARE), 0, _MOST_ALLOWANCE * scarcities[k])
-    return found
+        found[k] = np.clip(np.quantile(margins, _TAKEN_SHARE), 0, _MOST_MARGIN * scarcities[k])
+    return _GRANTED * found
 
 
 def _piece_counts(examples: Examples) -> tuple[np.ndarray, np.ndarray]:

@@ -206,3 +206,14 @@ def test_a_box_with_nothing_in_it_warns():
 def test_bad_input_is_named(options, message):
     with pytest.raises(InputError, match=message):
         cutout(PICTURE, **options)
+
+
+@pytest.mark.parametrize("bands", [4, 6, 30])
+def test_an_object_is_found_where_one_band_rises_as_the_next_falls(bands):
+    disc = np.hypot(*np.ogrid[-30:50, -45:45]) < 18
+    stains = np.random.default_rng(0).normal(0, 0.4, (*disc.shape, bands))
+    stains[..., 0] += disc
+    stains[..., 1] += ~disc
+    found = cutout(stains, box=(15, 4, 85, 70), channel_axis=-1)
+    assert np.mean(found.foreground != disc) < 0.02
+    assert found.rgba().shape == (*disc.shape, 4)

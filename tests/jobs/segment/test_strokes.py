@@ -185,7 +185,7 @@ def test_a_class_with_one_short_stroke_is_not_lost(seed):
     strokes[strokes == 2] = 0
     strokes[12, 64:80] = 2
     labels = mrfseg.segment(image, seeds=strokes).labels
-    assert np.mean(labels[truth == 2] == 2) > 0.7 and accuracy(labels, truth) > 0.75
+    assert np.mean(labels[truth == 2] == 2) > 0.7 and accuracy(labels, truth) > 0.8
 
 
 def test_one_stroke_on_each_texture_is_enough_to_leave_values():

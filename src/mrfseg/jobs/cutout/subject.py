@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfseg.errors import InputError
+from mrfseg.features.bands import in_grain_units
 from mrfseg.features.colour import false_colour
 from mrfseg.io.scan import Scan
 from mrfseg.io.windows import Window
@@ -15,11 +16,13 @@ from mrfseg.resources import check_memory
 
 _MOST_COLOURS = 4
 _BYTES_PER_PIXEL = 24
+_OPPONENT_COLOURS = np.float32([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]))
+"""In RGB. The first principal component shows as grey, and the next two as hues."""
 
 
 class Subject(NamedTuple):
     planes: np.ndarray
-    """Grey or RGB, `(1 or 3, *grid)`, and 0 where masked."""
+    """Grey, RGB or false colour, `(1 or 3, *grid)`, and 0 where masked."""
     mask: np.ndarray | None
     spacing: tuple[float, ...]
     """In steps of the finest axis."""
@@ -27,11 +30,15 @@ class Subject(NamedTuple):
     @classmethod
     def of(cls, scene: Scene) -> Self:
         bands, mask = scene.bands, None if scene.mask.all() else scene.mask
-        if len(bands) not in (1, 3):
-            planes = false_colour(bands, mask)
-        else:
-            with np.errstate(over="ignore"):
-                planes = np.array(bands, np.float32 if bands[0].dtype.kind == "f" else None)
+        with np.errstate(over="ignore"):
+            as_floats = bands[0].dtype.kind == "f" or len(bands) > 3
+            planes = np.array(bands, np.float32 if as_floats else None)
+        if len(planes) > 3:  # Means of the bands would cancel where one rises as the next falls.
+            planes[:, ~scene.mask] = 0
+            components = in_grain_units(planes, scene.mask, 3)
+            planes = np.tensordot(_OPPONENT_COLOURS[: len(components)].T, components, 1)
+        elif len(planes) == 2:
+            planes = false_colour(list(planes), mask)
         if mask is not None:
             planes[:, ~mask] = 0
         steps = np.array(scene.spacing or [1.0] * scene.mask.ndim)
@@ -57,7 +64,8 @@ def scene_to_cut(
     if channel_axis is ... and not isinstance(image, Scan):
         channel_axis = _channel_axis(np.shape(image), hinted_ndim)
     scene = checked_scene(image, channel_axis, mask, spacing)
-    each = _BYTES_PER_PIXEL + 2 * len(scene.bands) * scene.bands[0].itemsize
+    value_bytes = 2 * scene.bands[0].itemsize + 12 * (len(scene.bands) > 3)
+    each = _BYTES_PER_PIXEL + len(scene.bands) * value_bytes
     check_memory(scene.mask.size * each, f"cutting from an image of shape {scene.mask.shape}")
     return visible_part(scene, isinstance(image, Scan)).copied()
 

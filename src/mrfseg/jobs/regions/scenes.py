@@ -9,8 +9,8 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel
 from mrfseg.components import renumbered
+from mrfseg.features.bands import in_grain_units
 from mrfseg.features.contrast import squared_steps
-from mrfseg.features.pca import PrincipalAxes
 from mrfseg.jobs.regions.graph import (
     RegionGraph,
     add_pixels,
@@ -20,15 +20,11 @@ from mrfseg.jobs.regions.graph import (
     merge,
 )
 from mrfseg.jobs.regions.superpixels import catchments
-from mrfseg.sampling import Sites
 
 _BOUNDARY_COST = 1.8  # Differences are in units of the grain. This is enough for white noise.
 _LINEAR_FROM = 0.2  # Squared differences past this count less, or every bright speck would stay.
-_LEAST_GRAIN = 0.03  # Of a band's variance, so that a smooth image is not cut into slivers.
 _ALIKE = 0.01  # Added to squared differences, so that equal regions merge smallest first.
-_SAMPLE_VALUES = 1 << 18
 _MOST_BANDS = 12
-_CLIPPED_PERCENT = 0.1
 
 
 def uniform_regions(
@@ -40,7 +36,7 @@ def uniform_regions(
     cost of a boundary.
     """
     inside = np.ones(planes.shape[1:], bool) if mask is None else mask
-    values = _in_grain_units(planes, inside)
+    values = in_grain_units(planes, inside, _MOST_BANDS)
     pieces, count = _smallest_pieces(values, inside)
     boundary_of, ends = distinct_pairs(pieces.take(cracks(pieces)), count)
     lengths = np.bincount(boundary_of).astype(np.float32)[:, None]
@@ -52,32 +48,6 @@ def uniform_regions(
         wanted = max(round(np.count_nonzero(inside) / size), 1)
         owners = merge(graph, _added_error, fewest=wanted + extra_islands(inside))
     return renumbered(pieces, owners)
-
-
-def _in_grain_units(planes: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The bands, centred, and scaled so that their changes from pixel to pixel count alike.
-
-    Many bands give way to their first principal components.
-    """
-    sites = Sites(inside, np.random.default_rng(0), _SAMPLE_VALUES // len(planes))
-    rows = planes.reshape(len(planes), -1)
-    here, beside = (rows.take(at, 1).astype(float) for at in (sites.at, sites.along(1)))
-    low, high = np.percentile(here, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT], 1, keepdims=True)
-    here, beside = here.clip(low, high), beside.clip(low, high)
-    grains = np.sqrt(np.square(here - beside).mean(1) / 2 + _LEAST_GRAIN * here.var(1))
-    for band in np.flatnonzero(low == high):  # A few pixels may still differ.
-        grains[band] = _LEAST_GRAIN * np.ptp(planes[band][inside])
-    varying = np.flatnonzero(grains)
-    if not len(varying):
-        return np.zeros_like(planes[:1])
-    means, grains = here.mean(1)[varying], grains[varying] * np.sqrt(len(varying))
-    values = planes[varying]
-    values -= means.astype(np.float32)[:, None, None]
-    values /= grains.astype(np.float32)[:, None, None]
-    if len(values) <= _MOST_BANDS:
-        return values
-    sample = values.reshape(len(values), -1).take(sites.at, 1)
-    return PrincipalAxes.of(sample, _MOST_BANDS).project(values)
 
 
 def _smallest_pieces(values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, int]:
