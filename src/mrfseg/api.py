@@ -138,7 +138,9 @@ def segment(
     mask = outlined(scan, mask)
     grid = scan.geometry.shape
     bands = prod(scan.data.shape) // prod(grid)
-    each = settings.pixel_bytes(len(grid), bands, seeded=seeds is not None)
+    each = settings.pixel_bytes(
+        len(grid), bands, seeded=seeds is not None, atlas=priors is not None
+    )
     obstacle = untileable(settings.method, bias_field, min_size)
     if needs_tiles(scan, prod(grid) * each, f"segmenting an image of shape {grid}", obstacle):
         from mrfseg.tiled import segment as tiled

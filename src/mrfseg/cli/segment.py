@@ -185,8 +185,9 @@ def segment(
     # Where tiles are no way out and no cap was promised, refuse only what surely cannot fit.
     soft = bool(memory or not obstacle)
     seeded = any(job.guides.seeds for job in plan.jobs)
+    atlas = any(job.guides.priors for job in plan.jobs)
     limits = large.Limits(memory, scheduler)
-    limits.choose(plan, partial(_pixel_bytes, settings, seeded, soft), files.overwrite)
+    limits.choose(plan, partial(_pixel_bytes, settings, seeded, atlas, soft), files.overwrite)
     if obstacle and (tiled := [job.name for job in plan.jobs if job.tiled]):
         raise WrongCall(f"{tiled[0]} has to be labelled tile by tile, and {obstacle}")
     segmenter = Segmenter(plan, settings, axis)
@@ -226,7 +227,7 @@ def _obstacle_to_tiles(settings: Record, shared_model: bool, every: Collection[s
     return untileable(method, gain, min_size)
 
 
-def _pixel_bytes(settings: Record, seeded: bool, soft: bool, header: "Header") -> int:
+def _pixel_bytes(settings: Record, seeded: bool, atlas: bool, soft: bool, header: "Header") -> int:
     from mrfseg.jobs.segment.settings import Settings
 
     is_counted = "model" in settings or isinstance(settings.get("n_classes"), int)
@@ -236,4 +237,5 @@ def _pixel_bytes(settings: Record, seeded: bool, soft: bool, header: "Header") -
         seeded,
         0 if is_counted else _UNKNOWN_CLASSES,
         soft,
+        atlas=atlas,
     )

@@ -12,7 +12,7 @@ from mrfseg.metrics.classes import cohen_kappa, relative_improvement, tail
 from mrfseg.metrics.matching import Match, matched
 from mrfseg.metrics.scoring import Unscored, scoring
 from mrfseg.metrics.table import Table, contingency
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 
 # Few, large blocks contain the correlation; Student's t pays for their being few.
 _DEFAULT_BLOCKS = 16
@@ -131,6 +131,7 @@ def _skewed(value: float, margin: float, lowest: float) -> Estimate:
     return Estimate(value, min(low, value), max(high, value))
 
 
+@serial_blas
 def _resample(
     truth: ArrayLike,
     results: Mapping[str, ArrayLike],

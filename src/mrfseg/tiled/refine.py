@@ -15,7 +15,7 @@ from mrfseg.jobs.refine.inputs import NOTHING_LEFT, Arrays, Request, pixel_bytes
 from mrfseg.jobs.refine.job import Refinement, uncertainty_of
 from mrfseg.jobs.refine.plan import Plan, surveyed
 from mrfseg.jobs.refine.survey import Survey, window_sides
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 from mrfseg.tiled.source import Parts, Source
 from mrfseg.tiled.tiling import Tiling
 from mrfseg.tiled.work import TALLY, Tally, TiledResult, Work
@@ -33,6 +33,7 @@ class TiledRefinement(TiledResult, Refinement):
         return super().finished(arrays, tallies)
 
 
+@serial_blas
 def refine(request: Request, arrays: Arrays, lazily: bool) -> Refinement:
     """Refine by tiles. Unless `lazily`, the labels are worked out now."""
     grid, source = request.grid, Source(request.grid, arrays)

@@ -26,7 +26,7 @@ from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.jobs.segment.strokes import Trainer, filled_bands, for_exposure
 from mrfseg.jobs.segment.survey import Survey
-from mrfseg.resources import check_memory
+from mrfseg.resources import check_memory, serial_blas
 from mrfseg.sampling import MOST_SAMPLE_PIXELS, window_shape
 from mrfseg.tiled.canvas import Reader, TiledCanvas, filter_tiling
 from mrfseg.tiled.source import Parts, Source
@@ -60,6 +60,7 @@ class TiledSegmentation(TiledResult, Segmentation):
         }
 
 
+@serial_blas
 def segment(
     scan: Scan,
     settings: Settings,
@@ -88,7 +89,9 @@ def segment(
 
     model, fixed = fitted.model, settings.applying(fitted.model)
     shares = np.zeros(len(model.classes), np.float32)
-    each = fixed.pixel_bytes(len(grid), pixels.shape[-1], False, soft=True) + source.pixel_bytes
+    each = source.pixel_bytes + fixed.pixel_bytes(
+        len(grid), pixels.shape[-1], False, soft=True, atlas=priors is not None
+    )
     view = View((), (), fitted._local_costs)
     if fixed.classifier:
         classifier = fixed.classifier.suited_to(len(grid), scan.spacing)

@@ -18,6 +18,7 @@ from mrfseg.jobs.segment.rehearsal import noise_variances, rehearsed
 from mrfseg.jobs.segment.result import Segmentation
 from mrfseg.jobs.segment.settings import Settings
 from mrfseg.models.model import Model
+from mrfseg.resources import serial_blas
 from mrfseg.sampling import spread_out
 
 _SITES, _FEWEST_SITES = 1 << 16, 16
@@ -88,7 +89,7 @@ class FrameTracker:
 
     def __init__(self, reference: Segmentation, settings: Settings, refit: bool) -> None:
         self.settings, self.model = settings, reference.model
-        self.refits = refit and settings.solver.smooths and not self.model.reach
+        self.refits = refit and settings.traits.smooths and not self.model.reach
         self.sites = spread_out(reference.scene.mask, _SITES)
         self.values, self.members = self._sampled(reference.scene), self._members(reference)
         self.levels = self.reference_levels = self.refitted_at = self._levels(
@@ -102,6 +103,7 @@ class FrameTracker:
         self.labels, self.unit = reference.labels, _deviations(self.model)
         self.noise = self._noise(self.values, self.members, self.levels)
 
+    @serial_blas
     def label(self, scene: Scene) -> Segmentation:
         """Label the next frame. Its measurements are of the frame as it was recorded."""
         values, guided = self._sampled(scene), self._with_last_labels(scene, self.labels)
@@ -131,7 +133,7 @@ class FrameTracker:
 
     def _with_last_labels(self, scene: Scene, last: np.ndarray) -> Scene:
         """Give the scene priors that favour each pixel's last label."""
-        if (gap := _gaps(self.model).min()) >= _CLEAR_GAP or not self.settings.solver.smooths:
+        if (gap := _gaps(self.model).min()) >= _CLEAR_GAP or not self.settings.traits.smooths:
             return scene
         odds = np.float32(np.exp(-_COST_OF_CHANGE * gap**2 / 2))
         priors = [np.where(last == code, 1, odds) for code in self.model.classes]
