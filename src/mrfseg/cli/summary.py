@@ -19,8 +19,7 @@ def describe_segmentation(record: Record) -> None:
     beta = "" if record["beta"] is None else f", beta {record['beta']:.3g}"
     rounds = counted(record["iterations"], "iteration")
     describe(record, f"{record['method']}{beta}, {rounds}")
-    for note in (f"Variances: {record['variance']}.", *record["notes"]):
-        show(f"  {note}")
+    show(f"  Variances: {record['variance']}.")
 
 
 def frame_title(record: Record) -> str:
@@ -46,6 +45,7 @@ def _describe_frames(record: Record) -> None:
 
 
 def describe(record: Record, remark: str) -> None:
+    """Print a result's size with a remark, its table of classes, and its notes."""
     shape, masked = sides(record["shape"]), record["masked_pixels"]
     left_out = f", {masked:,} ({masked / prod(record['shape']):.0%}) masked" if masked else ""
     channels = len(record["classes"][0].get("mean", ()))
@@ -58,6 +58,8 @@ def describe(record: Record, remark: str) -> None:
     show_table([columns, *([row[column] for column in columns] for row in rows)])
     if hidden := len(record["classes"]) - len(rows):
         show(f"  and {hidden} more classes, which --json lists")
+    for note in record["notes"]:
+        show(f"  {note}")
 
 
 def _cells(entry: Record, unit: str | None) -> dict[str, str]:

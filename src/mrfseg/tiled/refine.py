@@ -63,6 +63,7 @@ def refine(request: Request, arrays: Arrays, lazily: bool) -> Refinement:
         classes=plan.classes,
         scene=Scene([], np.zeros(0, bool), pattern.geometry, pattern.band_names),
         class_names=request.class_names,
+        notes=plan.notes,
         changed=work.lazy("changed").sum(),
         plan=plan,
         work=work,
