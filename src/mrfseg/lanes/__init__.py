@@ -13,12 +13,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from mrfseg.lanes.vectors import (
     Instruction,
     VectorType,
     address,
     broadcast,
+    call,
     define,
     intrinsic,
     shuffled,
@@ -67,6 +69,18 @@ def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
         builder.store(stored, address(context, builder, pointer, *values[:2], LANES), align=1)
 
     return types.void(pointer, types.intp, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Start to bring one element into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = builder.bitcast(address(context, builder, pointer, *values, 1), cgutils.voidptr_t)
+        to_read_and_keep_as_data = map(cgutils.int32_t, (0, 3, 1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *to_read_and_keep_as_data)
+
+    return types.void(pointer, types.intp), emit
 
 
 @intrinsic

@@ -62,6 +62,12 @@ def broadcast(builder: Any, value: Any, vector: Any) -> Any:
     return shuffled(builder, first, first, [0] * vector.count)
 
 
+def call(builder: Any, name: str, gives: Any, *values: Any) -> Any:
+    """Call one of LLVM's own functions."""
+    kind = ir.FunctionType(gives, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
 def define(
     kind: type[VectorType], function: Any, instruction: Instruction, gives: VectorType | None = None
 ) -> None:

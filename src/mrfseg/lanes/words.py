@@ -17,6 +17,7 @@ from mrfseg.lanes.vectors import (
     VectorType,
     address,
     broadcast,
+    call,
     define,
     intrinsic,
     shuffled,
@@ -98,7 +99,7 @@ def times_high(_: Any, one: Any, other: Any) -> Any:
         halves = []
         for first in (0, WIDTH // 2):
             parts = [shuffled(builder, w, w, range(first, first + WIDTH // 2)) for w in pair]
-            halves.append(_call(builder, "llvm.x86.avx2.pmulhu.w", parts[0].type, *parts))
+            halves.append(call(builder, "llvm.x86.avx2.pmulhu.w", parts[0].type, *parts))
         return shuffled(builder, halves[0], halves[1], range(WIDTH))
 
     return _WORDS(one, other), emit
@@ -122,13 +123,8 @@ def _vector(bits: int) -> Any:
     return ir.VectorType(ir.IntType(bits), WIDTH)
 
 
-def _call(builder: Any, name: str, gives: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(gives, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-
 def _named(name: str) -> Instruction:
-    return lambda builder, *pair: _call(builder, f"llvm.{name}.v{WIDTH}i16", _VECTOR, *pair)
+    return lambda builder, *pair: call(builder, f"llvm.{name}.v{WIDTH}i16", _VECTOR, *pair)
 
 
 define(_WordsType, operator.add, _named("uadd.sat"))

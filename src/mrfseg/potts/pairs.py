@@ -146,8 +146,8 @@ class GraphPairs:
         return int(np.bincount(self._ends.ravel()).max(initial=0))
 
     def by_edge(self, rounded: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> np.ndarray:
-        edges = aligned_zeros((self.neighbourhood.n_edges,), dtype)
-        edges[self._layout.places] = rounded(self.weights[0])
+        edges = aligned_empty((self.neighbourhood.n_edges,), dtype)
+        _look_up(rounded(self.weights[0]), self._layout.sources, edges)
         return edges
 
     def place(self, labels: np.ndarray | int, nodes: np.ndarray) -> None:
@@ -161,19 +161,18 @@ class GraphPairs:
         return labels
 
     def values(self, pixels: np.ndarray) -> Iterator[PairValues]:
-        first, second = np.empty((2, len(self._ends)), pixels.dtype)
-        _look_up_ends(self._ends, pixels, first, second)
+        held = np.empty(self._ends.shape, pixels.dtype)
+        _look_up(pixels, self._ends, held)
+        first, second = held.T
         yield PairValues(first, second, self.weights[0])
 
 
 @kernel
-def _look_up_ends(
-    ends: np.ndarray, pixels: np.ndarray, firsts: np.ndarray, seconds: np.ndarray
-) -> None:
-    """Several times faster than `take`, which would first widen the indices."""
-    end, pixel, first, second = flat(ends), flat(pixels), flat(firsts), flat(seconds)
-    for pair in range(len(ends)):
-        first[pair], second[pair] = pixel[end[2 * pair]], pixel[end[2 * pair + 1]]
+def _look_up(values: np.ndarray, indices: np.ndarray, found: np.ndarray) -> None:
+    """Like `take`, which would first widen the indices. A negative one finds 0."""
+    value, index, out = flat(values), flat(indices), flat(found)
+    for at in range(indices.size):
+        out[at] = value[index[at]] if index[at] >= 0 else 0
 
 
 @kernel
