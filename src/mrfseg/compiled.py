@@ -36,7 +36,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper that only kernels call. Keep it in their file: the cache watches no other."""
+    """A helper that only kernels call. Their cache sees an edit only if it is in their own file."""
     return numba.njit(**_INLINED_OPTIONS)(function)
 
 

@@ -42,7 +42,7 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
     """From `index` on, in what `flat` returned."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, pointer, *values, LANES), align=1)
+        return builder.load(address(context, builder, pointer, values[0], values[1], LANES), align=1)
 
     return _LanesType(pointer.dtype.bitwidth)(pointer, types.intp), emit
 
@@ -66,7 +66,7 @@ def load_indices(_: Any, pointer: Any, index: Any) -> Any:
 def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = broadcast(builder, values[2], _LanesType(pointer.dtype.bitwidth).vector)
-        builder.store(stored, address(context, builder, pointer, *values[:2], LANES), align=1)
+        builder.store(stored, address(context, builder, pointer, values[0], values[1], LANES), align=1)
 
     return types.void(pointer, types.intp, lanes), emit
 
@@ -76,7 +76,7 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
     """Start to bring one element into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        at = builder.bitcast(address(context, builder, pointer, *values, 1), cgutils.voidptr_t)
+        at = builder.bitcast(address(context, builder, pointer, values[0], values[1], 1), cgutils.voidptr_t)
         to_read_and_keep_as_data = map(cgutils.int32_t, (0, 3, 1))
         call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *to_read_and_keep_as_data)
 
@@ -135,7 +135,7 @@ def shuffle(*order: int) -> Callable[[Lanes, Lanes], Lanes]:
 
     def pick(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return shuffled(builder, *values, order)
+            return shuffled(builder, values[0], values[1], order)
 
         return left(left, right), emit
 
@@ -164,6 +164,16 @@ def as_flags(_: Any, bits: Any) -> Any:
 def count(_: Any, bits: Any) -> Any:
     """How many bits are set."""
     return bits(bits), lambda context, builder, signature, values: builder.ctpop(*values)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return bits(bits), emit
 
 
 def _lane_addresses(

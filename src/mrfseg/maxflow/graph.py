@@ -3,7 +3,18 @@
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.lanes import LANES, add_at, as_bits, count, load, load_indices, lookup, store, where
+from mrfseg.lanes import (
+    LANES,
+    add_at,
+    as_bits,
+    count,
+    load,
+    load_indices,
+    lookup,
+    lowest_bit,
+    store,
+    where,
+)
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.layout import lay_out
@@ -69,12 +80,13 @@ def _count_open_edges(
     runs: np.ndarray,
     needs: np.ndarray,
 ) -> None:
+    """Estimate each block's count from half of its edges."""
     capacity, flow, excess, need = flat(capacities), flat(flows), flat(excesses), flat(needs)
     tail, head, first_edge, bounds = flat(tails), flat(heads), flat(first_edges), flat(runs)
     for run in range(len(runs)):
         for block in range(bounds[2 * run] >> BLOCK_BITS, bounds[2 * run + 1] >> BLOCK_BITS):
             found = 0
-            for edge in range(first_edge[block], first_edge[block + 1], 2 * LANES):  # Half will do.
+            for edge in range(first_edge[block], first_edge[block + 1], 2 * LANES):
                 gives, forwards = lookup(excess, load_indices(tail, edge)) > 0, load(flow, edge)
                 other_gives = lookup(excess, load_indices(head, edge)) > 0
                 has_room = where(gives, forwards, forwards * -1) != load(capacity, edge)
@@ -141,7 +153,7 @@ def _find_frontier(
                 in_tree = (load(excess, node) > 0) & (load(excess, node) != tied)
                 in_trees |= as_bits(in_tree | (load(parent, node) != 0)) << node - first
             while in_trees:
-                node, is_open = first + count(~(in_trees | -in_trees)), False  # The lowest bit.
+                node, is_open = first + lowest_bit(in_trees), False
                 in_trees ^= 1 << node - first
                 for arc in range(first_arc[node], first_arc[node + 1]):
                     takes = excess[node + table[4 * arc + STEP]] <= 0

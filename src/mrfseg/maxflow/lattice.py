@@ -4,7 +4,7 @@ import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
 from mrfseg.grid import Grid
-from mrfseg.lanes import LANES, as_bits, as_flags, count, load, shuffle, store, where
+from mrfseg.lanes import LANES, as_bits, as_flags, count, load, lowest_bit, shuffle, store, where
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS, can_give
 from mrfseg.maxflow.diffusion import pushed
 from mrfseg.maxflow.network import FIRST_ARC, Network, Strip
@@ -195,7 +195,7 @@ def _find_frontier(
                 is_open = is_open | room_behind & (load(excess, first - step) <= 0)
             waiting = as_bits(in_tree & is_open)
             while waiting:
-                listed[found] = first + count((waiting & -waiting) - 1)
+                listed[found] = first + lowest_bit(waiting)
                 found += 1
                 waiting &= waiting - 1
     return found

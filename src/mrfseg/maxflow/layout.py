@@ -122,7 +122,7 @@ def _walk_breadth_first(
         for row in range(entry[2 * queue[at]], entry[2 * queue[at] + 2]):
             other, place = listed[2 * row], listed[2 * row + 1]
             # Written whether or not they are new, which spares branches.
-            is_new = np.int64(entry[2 * other + 1] == 0)
+            is_new = int(entry[2 * other + 1] == 0)
             queue[found], found = other, found + is_new
             entry[2 * other + 1] = turn = entry[2 * other + 1] + is_new * found
             end[2 * pair + (place & 1)], end[2 * pair + 1 - (place & 1)] = at, turn - 1

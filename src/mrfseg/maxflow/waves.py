@@ -7,7 +7,7 @@ the deficits and gathers on the way, so a long path is walked once.
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
-from mrfseg.lanes import LANES, as_bits, count, load
+from mrfseg.lanes import LANES, as_bits, load, lowest_bit
 from mrfseg.maxflow import blocks
 from mrfseg.maxflow.network import (
     CUT_OFF,
@@ -111,7 +111,7 @@ def wave(
     for first in range(start, stop, LANES):
         lanes = as_bits((load(excess, first) > 0) & (load(height, first) <= ceiling - 1))
         while lanes:
-            node = first + count((lanes & -lanes) - 1)
+            node = first + lowest_bit(lanes)
             lanes &= lanes - 1
             top = max(top, height[node])
             while cleared < min(top + _CLIMB, ceiling):

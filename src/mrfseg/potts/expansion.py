@@ -5,6 +5,7 @@ Each label keeps its flow, so its next move revisits only the blocks that have c
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mrfseg.lanes.aligned import aligned_zeros
 from mrfseg.maxflow import MinCut, blocks
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import Network
-from mrfseg.potts.moves import Move, as_curve, make
+from mrfseg.potts.moves import Move, apply_move, as_curve
 from mrfseg.potts.pairs import Pairs
 from mrfseg.potts.rounding import mostly_tied
 from mrfseg.resources import in_parallel
@@ -49,8 +50,9 @@ class Expansion:
         # Without a metric, expansions miss small steps, which jumps of one label up or down find.
         jumps = {} if is_metric else {n_labels: 1, n_labels + 1: -1}
         order = [*jumps, *_order(n_labels, halving=table is not None)]
-        all_first = bool(labels.max() <= 0) and is_metric
-        slots = 1 if all_first and is_exact else min(len(order), self._kept_flows)
+        # Every node has label 0, so that label's own first turn could gain nothing.
+        from_blank = bool(labels.max() <= 0) and is_metric
+        slots = 1 if from_blank and is_exact else min(len(order), self._kept_flows)
         if slots > len(self._networks):
             self._networks = self._new_networks(slots)
         if table is not None and not is_metric and not has_start:
@@ -60,7 +62,7 @@ class Expansion:
         changed_at = np.zeros(len(labels) >> BLOCK_BITS, np.int32)
         moved_at = [0] * len(order)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
-        bonuses = [int(all_first and n_labels > 2)] * len(order)
+        bonuses = [int(from_blank and n_labels > 2)] * len(order)
         travels = self._min_cut.may_split and mostly_tied(costs.T, labels)
         clock = itertools.repeat(0) if is_exact else itertools.count(1)  # Exact moves never recur.
 
@@ -82,10 +84,10 @@ class Expansion:
             return self._move(network, marks, move, bonus, travels, changed_at, now)
 
         if is_exact:  # One turn each gives the minimum.
-            for alpha in order[all_first:]:
+            for alpha in order[from_blank:]:
                 gains(alpha)
         else:
-            _settle(order, gains, all_first, repeats=table is not None)
+            _settle(order, gains, from_blank, repeats=table is not None)
 
     def _start_smoothly(
         self, costs: np.ndarray, paid: np.ndarray, labels: np.ndarray, dearest: np.integer
@@ -139,10 +141,10 @@ class Expansion:
         sides = (nodes.arcs, nodes.first_arcs, network.excesses, self._min_cut.parents)
         runs = blocks.runs(marks, nodes.start, nodes.stop)
         count = np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1
+        applied = partial(apply_move, *sides, *move, changed_at, now)
         if count == 1:
-            return bool(make(*sides, *move, changed_at, now, runs))
-        tasks = [runs[len(runs) * i // count : len(runs) * (i + 1) // count] for i in range(count)]
-        return any(in_parallel(lambda task: make(*sides, *move, changed_at, now, task), tasks))
+            return bool(applied(runs))
+        return any(in_parallel(applied, np.array_split(runs, count)))
 
 
 def _order(n_labels: int, halving: bool) -> list[int]:
@@ -173,12 +175,14 @@ def _seems_metric(table: np.ndarray) -> bool:
     )
 
 
-def _settle(order: list[int], gains: Callable[[int], bool], all_first: bool, repeats: bool) -> None:
+def _settle(
+    order: list[int], gains: Callable[[int], bool], from_blank: bool, repeats: bool
+) -> None:
     """Expand labels until none gains. One that gained nothing waits until the rest are settled.
 
     With `repeats`, moves may fall short of the best, so a label that gained is tried again.
     """
-    untried = set(order[all_first:])
+    untried = set(order[from_blank:])
     turns = order
     while untried:
         gainers = []

@@ -11,7 +11,7 @@ import numpy as np
 from mrfseg.errors import InputError
 from mrfseg.labelling import Labelling
 from mrfseg.potts.energy import pair_energy
-from mrfseg.potts.graphcut import Solver
+from mrfseg.potts.graphcut import Minimizer
 from mrfseg.potts.pairs import Pairs
 from mrfseg.potts.rounding import cost_fault
 
@@ -51,7 +51,7 @@ def solve_forbidding(
         start = _allowed_start(pairs, np.isfinite(table), np.isfinite(costs), inside)
     before = slack(start)
     while True:
-        found = Solver(pairs, table, before).solve(costs, start)
+        found = Minimizer(pairs, table, before).solve(costs, start)
         start, after = found.labels, slack(found.labels)
         if not 0 < after * _REFINES < before:
             return found
@@ -63,8 +63,8 @@ def _allowed_start(
 ) -> np.ndarray:
     """Labels with finite costs and no forbidden pair."""
     options = (finite | ~inside[..., None]).reshape(-1, len(may_touch))
-    for label in np.flatnonzero(options.all(axis=0) & may_touch.diagonal()):
-        return np.full(pairs.shape, label, np.int32)
+    if (serves_everywhere := options.all(axis=0) & may_touch.diagonal()).any():
+        return np.full(pairs.shape, serves_everywhere.argmax(), np.int32)
 
     # Mackworth's arc consistency. Where labels are ordered, each pixel's highest or lowest
     # remaining label then serves, and no guess is needed.
@@ -126,6 +126,6 @@ def _prune(
             options[rows.indices[places], labels] = False
             narrowed.append(rows.indices[places])
         changed = np.unique(np.concatenate(narrowed))
-        for pixel in changed[~options[changed].any(axis=1)]:
-            return int(pixel)
+        if len(stuck := changed[~options[changed].any(axis=1)]):
+            return int(stuck[0])
     return None

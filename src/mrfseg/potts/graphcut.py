@@ -14,13 +14,13 @@ from mrfseg.potts.rounding import Precision
 from mrfseg.potts.weights import Weights, by_offset
 from mrfseg.resources import available_memory, check_memory
 
-_TREE_BYTES = 33
+_TREE_BYTES = 30
 _FLOWS_ALWAYS_KEPT_BYTES = 64 << 20
 # Beyond that memory. A table's flows are larger, and serve the next label well, so fewer are kept.
 _MOST_POTTS_FLOWS, _MOST_TABLE_FLOWS = 64, 32
 
 
-class Solver:
+class Minimizer:
     """Fixed pairs and pair costs, with the flows kept from one call to the next.
 
     `table` is None for Potts costs. With a finite `slack`, a pair that would cost more than that
@@ -38,7 +38,7 @@ class Solver:
         """Expand from `start`, for costs `(*grid, K)`, with every weight multiplied by `beta`."""
         pairs = self._pairs
         if self._expansion is None:
-            self._precision = Precision.serving(costs, pairs, self._table, self._slack)
+            self._precision = Precision.narrowest(costs, pairs, self._table, self._slack)
             self._expansion = self._new_expansion(costs.shape[-1])
         nodes = aligned_empty((pairs.neighbourhood.size,), np.int32)
         nodes[:] = -1
@@ -67,7 +67,7 @@ class Solver:
         return Expansion(pairs, half_weights, precision.table, kept)
 
 
-class GraphCut(Solver):
+class GraphCut(Minimizer):
     """A Potts prior on a grid. `weights` takes the forms that `minimize` does."""
 
     def __init__(

@@ -48,15 +48,15 @@ class MeanField(PottsPrior):
         return bool(self._restless.sum() <= _RESTLESS_SHARE * 2 * self._occupied.sum())
 
     def label(self, costs: np.ndarray, labels: np.ndarray) -> Labelling:
-        self.take(lambda rows: (costs[:, rows], None), labels >= 0, labels)
+        self.set_costs(lambda rows: (costs[:, rows], None), labels >= 0, labels)
         found = self._labelling(costs, self._swept()[0].astype(np.int32))
         if self.schedule == "stepwise":  # The refit that follows weighs pixels by them.
             return found._replace(posteriors=self.posteriors().copy())
         return found
 
-    def take(self, costs: Rows, inside: np.ndarray, start: np.ndarray | None = None) -> None:
+    def set_costs(self, costs: Rows, inside: np.ndarray, start: np.ndarray | None = None) -> None:
         """Store the costs, a few rows at a time so that they never stand whole as floats."""
-        grid, tolls = self.grid, self._rarities()
+        grid, tolls = self.grid, self._class_tolls()
         scale = self._scale = Scale.for_pull(self._felt_pull)
         if first_call := not self._beliefs.size:
             shape = (len(self.weights), 2, grid.size // 2)
@@ -95,7 +95,7 @@ class MeanField(PottsPrior):
         self._restless = np.array([self._occupied] * 2)
 
     def improve(self) -> Labelling:
-        """Sweep on the costs last taken, until they settle or for a limited number of times.
+        """Sweep on the costs last set, until they settle or for a limited number of times.
 
         The energy leaves out the cost of each pixel's cheapest class, which is a constant.
         """
@@ -128,7 +128,9 @@ class MeanField(PottsPrior):
         for stride in (len(sites) // _FEW_SITES | 1, 1):
             votes = self._votes(nodes, self._nodes(sites[::stride]), len(costs))
             site_costs = costs.reshape(len(costs), -1).take(sites[::stride], axis=1)
-            beta = improved_beta(min(self.beta, most), votes, -self._rarities(), site_costs, most)
+            beta = improved_beta(
+                min(self.beta, most), votes, -self._class_tolls(), site_costs, most
+            )
             if beta == most or stride == 1:
                 break
         return beta

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from mrfseg.errors import InputError
 from mrfseg.grid import checked_mask
 from mrfseg.potts.forbidden import forbids, solve_forbidding
-from mrfseg.potts.graphcut import Solver
+from mrfseg.potts.graphcut import Minimizer
 from mrfseg.potts.matrix import matrix_pairs
 from mrfseg.potts.pairs import GridPairs, Pairs
 from mrfseg.potts.weights import Weights, by_offset
@@ -88,7 +88,7 @@ def minimize(
     if table is not None and forbids(table):
         found = solve_forbidding(pairs, table, costs, start)
     else:
-        found = Solver(pairs, table).solve(costs, start)
+        found = Minimizer(pairs, table).solve(costs, start)
     return Minimum(found.labels, found.energy)
 
 
@@ -101,8 +101,8 @@ def _checked_table(table: np.ndarray, n_labels: int) -> np.ndarray:
         raise InputError(f"pair_costs may have up to {_MOST_TABLE_LABELS} labels, not {n_labels}")
     if table.dtype.kind not in "biuf":
         raise InputError(f"pair_costs must be real numbers, not {table.dtype}")
-    for place in np.argwhere(~(table > -np.inf)).tolist():
-        raise InputError(f"pair_costs{place} is {table[tuple(place)]}")
+    if faults := np.argwhere(~(table > -np.inf)).tolist():
+        raise InputError(f"pair_costs{faults[0]} is {table[tuple(faults[0])]}")
     if table.min() == np.inf:
         raise InputError("no labelling has a finite energy: every entry of pair_costs is infinite")
     return np.ascontiguousarray(table, _compiled_type(table))

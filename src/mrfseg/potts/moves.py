@@ -15,7 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg.compiled import flat, inlined, kernel
-from mrfseg.lanes import LANES, Lanes, add_at, as_bits, count, load, lookup, spread, store, where
+from mrfseg.lanes import (
+    LANES,
+    Lanes,
+    add_at,
+    as_bits,
+    load,
+    lookup,
+    lowest_bit,
+    spread,
+    store,
+    where,
+)
 from mrfseg.maxflow.blocks import BLOCK, BLOCK_BITS
 from mrfseg.maxflow.network import STEP, arcs_of
 
@@ -212,7 +223,7 @@ def rebuild_graph(
 
 
 @kernel
-def make(
+def apply_move(
     arcs: np.ndarray,
     first_arcs: np.ndarray | None,
     excesses: np.ndarray,
@@ -252,7 +263,7 @@ def make(
                 if first_arcs is None:
                     movers = movers & -movers | 1 << last_lanes + LANES - 1
                 while movers:
-                    node = first + count(~(movers | -movers))  # Taking 1 away could overflow.
+                    node = first + lowest_bit(movers)
                     movers ^= 1 << node - first
                     first_arc, end_arc = arcs_of(first_arcs, len(arcs), node)
                     for arc in range(first_arc, end_arc):

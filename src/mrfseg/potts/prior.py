@@ -99,18 +99,18 @@ class PottsPrior:
         np.copyto(labels, cheapest(self._weighted(costs)), where=labels >= 0)
         return self._labelling(costs, nodes)
 
-    def _rarities(self) -> np.ndarray:
+    def _class_tolls(self) -> np.ndarray:
         """What the class weights add to the costs."""
         return np.log(self.weights.max() / self.weights).astype(np.float32)
 
     def _weighted(self, costs: np.ndarray) -> np.ndarray:
-        rarities = self._rarities().reshape(-1, *[1] * (costs.ndim - 1))
-        return costs + rarities if rarities.any() else costs
+        tolls = self._class_tolls().reshape(-1, *[1] * (costs.ndim - 1))
+        return costs + tolls if tolls.any() else costs
 
     def _labelling(self, costs: np.ndarray, nodes: np.ndarray) -> Labelling:
         labels, by_pixel = np.ascontiguousarray(self.grid.pixels(nodes)), np.moveaxis(costs, 0, -1)
         return Labelling(
-            labels, energy(by_pixel, self._shares, labels, self.beta, self._rarities())
+            labels, energy(by_pixel, self._shares, labels, self.beta, self._class_tolls())
         )
 
     def _nodes(self, sites: np.ndarray) -> np.ndarray:

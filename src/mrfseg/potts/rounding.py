@@ -1,4 +1,4 @@
-"""Costs and weights of any size, into the whole numbers that the max-flow works in.
+"""Turning costs and weights of any size into the whole numbers that the max-flow works in.
 
 `costs` has shape `(*grid, K)` here, and is C-contiguous with its labels either first or last.
 """
@@ -38,10 +38,10 @@ class Precision(NamedTuple):
     """In its units, from 0 up. A forbidden entry is minus half its penalty."""
 
     @classmethod
-    def serving(
+    def narrowest(
         cls, costs: np.ndarray, pairs: Pairs, table: np.ndarray | None, slack: float
     ) -> "Precision":
-        """With the narrowest type that does. The arguments are those of `Solver`."""
+        """In the narrowest type that is precise enough, for the arguments of `Minimizer`."""
         entries, forbidden = _entries(table, pairs, slack)
         heaviest = pairs.heaviest_pixel() * (float(entries.max()) or 1)
         if not math.isfinite(heaviest):
@@ -50,13 +50,13 @@ class Precision(NamedTuple):
             return cls(_NARROW, _MOST_UNITS, 0)
         units = math.ldexp(1, min(_WEIGHT_BITS - math.frexp(heaviest)[1], 980))
         dtype, penalty = _NARROW, 0
-        entry_units, serves = _share(units, costs, pairs, entries)
+        entry_units, serves = _entry_units(units, costs, pairs, entries)
         if forbidden.any() or not serves:
             dtype, units = _WIDE, units * 2**32
             if forbidden.any():
                 penalty = 1 << _PENALTY_BITS - pairs.most_neighbours().bit_length()
                 units = min(units if entries.any() else _MOST_UNITS, _power_below(penalty, slack))
-            entry_units, _ = _share(units, costs, pairs, entries)
+            entry_units, _ = _entry_units(units, costs, pairs, entries)
         if table is None:
             return cls(dtype, units, units)
         whole = np.where(forbidden, -penalty, np.rint(entries * entry_units).astype(dtype))
@@ -107,7 +107,7 @@ def _entries(table: np.ndarray | None, pairs: Pairs, slack: float) -> tuple[np.n
     return np.where(forbidden, 0, entries), forbidden
 
 
-def _share(
+def _entry_units(
     units: float, costs: np.ndarray, pairs: Pairs, entries: np.ndarray
 ) -> tuple[float, bool]:
     """The table's share of `units`, and whether that leaves enough for all numbers."""

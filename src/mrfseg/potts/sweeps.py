@@ -233,7 +233,7 @@ def decide(
             node = run * BLOCK + 2 * i
             label[node], label[node + 1] = winner[i], winner[RUN + i]
             total = np.uint32(total + excess[i] + excess[RUN + i])
-        paid += total
+        paid += int(total)
     return paid
 
 

@@ -74,7 +74,7 @@ class Labelled:
         shares = couplings(labels.ndim, self.model.connectivity or 1, scene.spacing)
         beta, weights = solver.beta / temperature, solver.weights ** (1 / temperature)
         field = MeanField(shares, labels.shape, beta, weights, schedule="resumed")
-        field.take(tempered, scene.mask, labels)
+        field.set_costs(tempered, scene.mask, labels)
         planes = np.ascontiguousarray(field.posteriors())
         # A pixel near a tie, or on a rim, may lean away from its label. The two then change places.
         by_pixel, own = planes.reshape(len(planes), -1), labels.ravel()
@@ -138,7 +138,7 @@ def label(
     """Label with the model's classes and weights and the settings' beta, from any `start`."""
     solver = new_solver(scene, model, settings, "cold" if start is None else "resumed")
     if isinstance(solver, MeanField):
-        solver.take(_costs_by_rows(scene, model), scene.mask, start)
+        solver.set_costs(_costs_by_rows(scene, model), scene.mask, start)
         outcome = _until_settled(solver, settings)
         if model.temperature is not None:  # Its probabilities will come from the labels.
             solver.forget()
