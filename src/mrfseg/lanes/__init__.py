@@ -42,7 +42,9 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
     """From `index` on, in what `flat` returned."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, pointer, values[0], values[1], LANES), align=1)
+        return builder.load(
+            address(context, builder, pointer, values[0], values[1], LANES), align=1
+        )
 
     return _LanesType(pointer.dtype.bitwidth)(pointer, types.intp), emit
 
@@ -66,7 +68,9 @@ def load_indices(_: Any, pointer: Any, index: Any) -> Any:
 def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = broadcast(builder, values[2], _LanesType(pointer.dtype.bitwidth).vector)
-        builder.store(stored, address(context, builder, pointer, values[0], values[1], LANES), align=1)
+        builder.store(
+            stored, address(context, builder, pointer, values[0], values[1], LANES), align=1
+        )
 
     return types.void(pointer, types.intp, lanes), emit
 
@@ -76,7 +80,9 @@ def prefetch(_: Any, pointer: Any, index: Any) -> Any:
     """Start to bring one element into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        at = builder.bitcast(address(context, builder, pointer, values[0], values[1], 1), cgutils.voidptr_t)
+        at = builder.bitcast(
+            address(context, builder, pointer, values[0], values[1], 1), cgutils.voidptr_t
+        )
         to_read_and_keep_as_data = map(cgutils.int32_t, (0, 3, 1))
         call(builder, "llvm.prefetch.p0", ir.VoidType(), at, *to_read_and_keep_as_data)
 

@@ -40,7 +40,9 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
     """Bytes or words from `index` on, in what `flat` returned."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        loaded = builder.load(address(context, builder, pointer, values[0], values[1], WIDTH), align=1)
+        loaded = builder.load(
+            address(context, builder, pointer, values[0], values[1], WIDTH), align=1
+        )
         return builder.zext(loaded, _VECTOR)
 
     return _WORDS(pointer, types.intp), emit
@@ -50,7 +52,9 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
 def store(_: Any, pointer: Any, index: Any, words: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         narrowed = builder.trunc(values[2], _vector(pointer.dtype.bitwidth))
-        builder.store(narrowed, address(context, builder, pointer, values[0], values[1], WIDTH), align=1)
+        builder.store(
+            narrowed, address(context, builder, pointer, values[0], values[1], WIDTH), align=1
+        )
 
     return types.void(pointer, types.intp, words), emit
 

@@ -26,7 +26,6 @@ class Method(NamedTuple):
 
 FEATURES = ("values", "texture", "pretrained")
 """What can be learnt from seeds."""
-_MOST_COMPONENTS, _SHAPED_COMPONENTS = 20, 3
 _MESH_CHECK = "mrfseg.mesh.model:check_size"
 
 METHODS = {
@@ -65,7 +64,9 @@ def pixel_bytes(
 
 def learning_bytes(ndim: int, bands: int, classes: int, soft: bool) -> int:
     """The same where texture is learnt or applied: the features, and a graph cut."""
-    features = 24 * min(bands, _MOST_COMPONENTS) + 10 * (ndim + 1) * min(bands, _SHAPED_COMPONENTS)
+    from mrfseg.features.multiscale import MOST_COMPONENTS, SHAPED_COMPONENTS
+
+    features = 24 * min(bands, MOST_COMPONENTS) + 10 * (ndim + 1) * min(bands, SHAPED_COMPONENTS)
     return features + 8 * ndim + pixel_bytes(ndim, bands, classes, "graphcut", 1, soft)
 
 

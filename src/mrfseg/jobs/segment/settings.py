@@ -156,8 +156,6 @@ class Settings:
         """The method's row in the table of methods."""
         return METHODS[self.method]
 
-    solver = traits
-
     @property
     def kind(self) -> type[Densities]:
         return class_model_named(self.class_model)
