@@ -148,3 +148,10 @@ def test_a_coarser_map_is_placed_by_its_coordinates(as_labels):
     cells = np.float32([wide == 1, wide == 2]).reshape(2, 8, 8, 16, 8).mean((2, 4))
     write("coarse.tif", np.uint8(1 + cells.argmax(0))[None] if as_labels else cells, 8, 0)
     assert np.array_equal(refined("coarse.tif --image scene.tif")[0].data, truth)
+
+
+@pytest.mark.parametrize("tiles", ["", "--memory 1GB"])
+def test_notes_are_printed(tiles, monkeypatch):
+    monkeypatch.setattr("mrfseg.cli.large.Limits._fits", lambda *_: not tiles)
+    np.save("codes.npy", PLANES.argmax(-1).astype("u1"))
+    assert "Code 0" in run(f"codes.npy -o out.tif {tiles}").stdout
