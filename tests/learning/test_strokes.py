@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 from mrfseg.learning import strokes
+from mrfseg.learning.scarcity import augmented
 from mrfseg.learning.strokes import Examples, marks_in, merged_marks
 
 
@@ -33,3 +34,15 @@ def test_a_stroke_is_held_out_whole_unless_it_is_the_only_one():
     assert [len({*folds[rows == row]}) for row in (0, 10, 20, 30, 40, 55)] == [1] * 5 + [4]
     assert np.array_equal(examples.whole_stroke, examples.classes == 1)
     assert folds[rows == 58].tolist() == [-1]
+
+
+@pytest.mark.parametrize(("count", "is_scarce"), [(20, False), (1, True)])
+def test_a_class_is_scarce_for_few_seeds_and_not_for_being_small(count, is_scarce):
+    seeds = np.zeros((60, 200), int)
+    seeds[30, ::10], seeds[5, :count] = 1, 2
+    examples = Examples.of(marks_in(seeds, seeds > 0, seeds.shape), seeds.shape)
+    examples = examples._replace(classes=examples.classes - 1)
+    features = np.random.default_rng(0).random((3, 20 + count), np.float32)
+    shown, sources = augmented(examples, features)
+    assert np.array_equal(shown[:, : 20 + count], features)
+    assert set(examples.classes[sources[20 + count :]]) == ({1} if is_scarce else set())

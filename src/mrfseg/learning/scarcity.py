@@ -55,10 +55,16 @@ def allowances(examples: Examples, costs: np.ndarray) -> np.ndarray:
 
 
 def _piece_counts(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """How many pieces each class has, and the class of each piece."""
+    """How many pieces each class has, and the class of each piece.
+
+    A small class's seeds run together into few pieces, so its pixels may vouch for more.
+    """
     owners = np.zeros(examples.pieces.max() + 1, int)
     owners[examples.pieces] = examples.classes
-    return np.bincount(owners), owners
+    usual = np.median(np.bincount(examples.pieces, examples.pixels))
+    by_pixels = np.bincount(examples.classes, examples.pixels) / usual
+    counts = np.bincount(owners)
+    return np.maximum(counts, np.minimum(by_pixels, counts.max())), owners
 
 
 def _scarcities(examples: Examples) -> np.ndarray:

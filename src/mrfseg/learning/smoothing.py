@@ -11,7 +11,7 @@ from mrfseg.learning.sample import TrainingSample
 from mrfseg.potts.graphcut import GraphCut
 
 _TRIED_BETAS = (2.0, 9.0, 27.0)
-_LEAST_BETA, _MOST_BETA, _FALL_WITH_HARM = 1.2, 15.0, 4.0
+_LEAST_BETA, _MOST_BETA, _FALL_WITH_HARM = 1.2, 15.0, 6.0
 _PIECES_PER_BETA = 5
 """A few strokes cannot vouch for all that strong smoothing would erase."""
 

@@ -73,11 +73,13 @@ class Examples(NamedTuple):
     """The fold that holds each out, or -1 for the only pixel of a class."""
     whole_stroke: np.ndarray
     """Whether its whole stroke is held out with it. A class's only stroke is cut up instead."""
+    pixels: np.ndarray
+    """How many seeded pixels each stands for."""
 
     @classmethod
     def of(cls, marks: Mapping[int, Marks], shape: tuple[int, ...]) -> "Examples":
         most = max(_EXAMPLES // len(marks), _FEWEST_EXAMPLES)
-        parts, n_pieces = [], 0
+        places, parts, n_pieces = [], [], 0
         for k, (code, marked) in enumerate(marks.items()):
             count, rng = len(marked.pixels), np.random.default_rng(k)
             kept = np.sort(rng.permutation(count)[:most])
@@ -90,10 +92,10 @@ class Examples(NamedTuple):
             else:
                 along = points[np.ptp(points, axis=1).argmax()].argsort(kind="stable").argsort()
                 folds = along * FOLDS // len(kept) - (count == 1)
-            parts.append(
-                (points, np.full(len(kept), code), pieces, folds, np.full(len(kept), whole_stroke))
-            )
-        return cls(*map(np.hstack, zip(*parts, strict=True)))
+            pixels = count / len(kept) * 2 ** (len(shape) * marked.level)
+            parts.append(np.broadcast_arrays(code, pieces, folds, whole_stroke, pixels))
+            places.append(points)
+        return cls(np.hstack(places), *map(np.hstack, zip(*parts, strict=True)))
 
     @property
     def weights(self) -> np.ndarray:
