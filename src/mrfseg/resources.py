@@ -157,22 +157,33 @@ def memory_cap() -> int | None:
     return min(_memory_caps, default=None)
 
 
-def _cgroup_room() -> Iterator[int]:
-    """The bytes left in our control group and in each above it: Slurm limits one in between."""
+@cache
+def _limited_cgroups(root: Path, listing: Path) -> list[tuple[Path, str]]:
+    """The file with the limit and the key of what is in use, for each group that has a limit.
+
+    Those above our own count too, since Slurm limits one in between.
+    """
     try:
-        lines = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+        lines = [line.split(":", 2) for line in listing.read_text().splitlines()]
     except OSError:
-        return
+        return []
+    limited = []
     for _, controllers, path in lines:
         for controller in _CGROUP_FILES.keys() & controllers.split(","):
-            (limit_file, key), own = _CGROUP_FILES[controller], Path(path.lstrip("/"))
-            for folder in (_CGROUP_ROOT / controller / group for group in (own, *own.parents)):
-                with suppress(OSError, ValueError, KeyError):
-                    limit = int((folder / limit_file).read_text())
-                    if limit >= _UNLIMITED:  # The statistics are slow to read.
-                        continue
-                    stats = (folder / "memory.stat").read_text().splitlines()
-                    yield limit - int(dict(line.split() for line in stats)[key])
+            (name, key), own = _CGROUP_FILES[controller], Path(path.lstrip("/"))
+            for file in (root / controller / group / name for group in (own, *own.parents)):
+                with suppress(OSError, ValueError):
+                    if int(file.read_text()) < _UNLIMITED:
+                        limited.append((file, key))
+    return limited
+
+
+def _cgroup_room() -> Iterator[int]:
+    """The bytes left in each of those control groups."""
+    for limit_file, key in _limited_cgroups(_CGROUP_ROOT, _OWN_CGROUPS):
+        with suppress(OSError, ValueError, KeyError):
+            stats = limit_file.with_name("memory.stat").read_text().splitlines()
+            yield int(limit_file.read_text()) - int(dict(line.split() for line in stats)[key])
 
 
 def machine_memory() -> int:

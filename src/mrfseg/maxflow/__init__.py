@@ -21,6 +21,7 @@ _SMALLEST_STRIP = 1 << 17
 _STRIP_PER_REACH = 32  # Thinner strips would leave most of the work to their seams.
 _WORK_PER_CALL = 1 << 22  # The search returns this often, so that Ctrl-C is heard.
 # Waves take over once the search has done this much work an edge, and this much for each path.
+# Where flow travels, a quarter as much an edge will do.
 _WORK_PER_EDGE, _LONG_PATH, _LEAST_PATIENCE = 1, 40, 1 << 14
 _USUAL_PATH = 100  # Paths that are longer still use up the patience sooner.
 _MOST_WAVES, _DRAINED_WORK_PER_EDGE = 64, 100  # After these limits, the next step takes over.
@@ -36,12 +37,10 @@ class MinCut:
         self.neighbourhood = neighbourhood
         size = neighbourhood.size
         arc_type = np.uint8 if neighbourhood.first_arcs is None else np.int32
-        self.parents = aligned_zeros((size,), arc_type)
-        self._queued = aligned_zeros((size,), np.uint8)
-        self._depths, self._stamps = aligned_empty((2, size), np.int32)  # Set as nodes join trees.
+        room = aligned_zeros((size * (np.dtype(arc_type).itemsize + 1),), np.uint8)
+        self.parents, self._queued = room[:-size].view(arc_type), room[-size:]
         self._arcs = (neighbourhood.arcs, neighbourhood.first_arcs)
         self._abandoned = False
-        self.may_split = size >= 2 * _SMALLEST_STRIP
 
     def cut(
         self,
@@ -64,27 +63,27 @@ class MinCut:
             self.neighbourhood.sweep(network, marks, blocks.runs(marks, start, start), stop, 0, 0)
             _compiled.add(kind)
 
-        def cut_strip(strip: Strip) -> int:
+        def cut_strip(strip: Strip) -> None:
             runs = blocks.runs(marks, *strip)
             prepare(runs)
             for _ in diffusion.rounds(self.neighbourhood, network, marks, runs, strip):
                 if self._abandoned:
                     break
-            return self._finish(network, marks, _givers(network, marks, strip), strip, clock=0)
+            self._finish(network, marks, _givers(network, marks, strip), strip, travels)
 
-        seams = self._seams(marks, travels) if self.may_split else []
+        seams = self._seams(marks, travels)
         if not seams:
             cut_strip(whole)
             return
         try:
-            clock = max(in_parallel(cut_strip, [*itertools.pairwise([start, *seams, stop])]))
+            in_parallel(cut_strip, [*itertools.pairwise([start, *seams, stop])])
         except BaseException:
             self._abandoned = True
             raise
         reach, near_seams = self.neighbourhood.reach, np.zeros_like(marks)
         for seam in seams:
             near_seams[max(seam - reach, 0) >> BLOCK_BITS : (seam + reach >> BLOCK_BITS) + 1] = 1
-        self._finish(network, marks, blocks.runs(near_seams & marks, *whole), whole, clock)
+        self._finish(network, marks, blocks.runs(near_seams & marks, *whole), whole, travels)
 
     def _seams(self, marks: np.ndarray, travels: bool) -> list[int]:
         """Where to split the nodes so that each strip gets an equal share of marked blocks."""
@@ -100,45 +99,33 @@ class MinCut:
         return (strip[1] - strip[0]) * self.neighbourhood.n_edges // self.neighbourhood.size
 
     def _finish(
-        self, network: Network, marks: np.ndarray, runs: np.ndarray, strip: Strip, clock: int
-    ) -> int:
-        """Finish the flow in `strip`, searching from `runs`, and return the search's clock.
-
-        `clock` is no earlier than any stamp in the trees that stand.
-        """
-        patience = int(_WORK_PER_EDGE * self._edges_in(strip)) + _LEAST_PATIENCE
-        while (ended := self._search(network, marks, runs, strip, patience, clock)) is None:
+        self, network: Network, marks: np.ndarray, runs: np.ndarray, strip: Strip, travels: bool
+    ) -> None:
+        """Finish the flow among the nodes of `strip`, searching from those in `runs`."""
+        patience = (_WORK_PER_EDGE * self._edges_in(strip) >> 2 * travels) + _LEAST_PATIENCE
+        while len(runs) and not self._search(network, marks, runs, strip, patience):
             self._drain(network, marks, strip)
-            runs, clock = _givers(network, marks, strip), 0
+            runs = _givers(network, marks, strip)
             patience = max(4 * patience, _DRAINED_WORK_PER_EDGE * self._edges_in(strip))
-        return ended
 
     def _search(
-        self,
-        network: Network,
-        marks: np.ndarray,
-        runs: np.ndarray,
-        strip: Strip,
-        patience: int,
-        clock: int = 0,
-    ) -> int | None:
-        """Returns the clock, or None if it gives up because paths are long, and fells its trees."""
-        actives = np.empty(strip[1] - strip[0], np.int32)
-        state = np.zeros(5, np.int64)
+        self, network: Network, marks: np.ndarray, runs: np.ndarray, strip: Strip, patience: int
+    ) -> bool:
+        """Returns whether it finished. Where paths are long it gives up, and fells its trees."""
+        actives, state = np.empty(strip[1] - strip[0], np.int32), np.zeros(5, np.int64)
         state[trees.QUEUED] = self.neighbourhood.frontier(network, self.parents, runs, actives)
-        state[trees.CLOCK] = clock + 1
-        forest = (self.parents, self._queued, self._depths, self._stamps)
-        arrays = (*self._arcs, *network, *forest, marks, *strip, actives, np.empty_like(actives))
+        room = (actives, np.empty_like(actives), np.zeros(trees.MEMO_SHAPE, np.int64))
+        arrays = (*self._arcs, *network, self.parents, self._queued, marks, *strip, *room)
         budget = min(patience // 8 + 1, _WORK_PER_CALL)
         while True:
             trees.search(*arrays, state, budget)
             if not state[trees.QUEUED] or self._abandoned:
-                return int(state[trees.CLOCK])
+                return True
             work = int(state[trees.WORK])
             per_path = work // (int(state[trees.PATHS]) + 1)
             if per_path >= _LONG_PATH and work * per_path >= patience * _USUAL_PATH:
                 self.parents[slice(*strip)] = self._queued[slice(*strip)] = 0
-                return None
+                return False
 
     def _drain(self, network: Network, marks: np.ndarray, strip: Strip) -> None:
         """Move nearly all the remaining flow, and mark the whole strip.
@@ -168,7 +155,7 @@ class MinCut:
 
     def _waves(self, network: Network, heights: np.ndarray, narrow: int, strip: Strip) -> None:
         """Run waves until no excess has a way to a deficit with more room than `narrow`."""
-        lists = (self._depths, self._stamps[slice(*strip)])
+        lists = (aligned_empty(heights.shape, np.int32), np.empty(strip[1] - strip[0], np.int32))
         budget = int(self.neighbourhood.raises_per_node * (strip[1] - strip[0])) + 1
         for _ in range(_MOST_WAVES):
             waves.measure(self.neighbourhood, network, heights, lists[1], narrow, strip)

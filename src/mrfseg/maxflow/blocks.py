@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfseg.compiled import Pointer, flat, inlined, kernel
-from mrfseg.lanes import LANES, as_bits, load
+from mrfseg.lanes import LANES, as_bits, load, store, where
 
 BLOCK_BITS = 6
 BLOCK = 1 << BLOCK_BITS
@@ -40,6 +40,15 @@ def can_give(excess: Pointer, first: int) -> bool:
     for node in range(first + LANES, first + BLOCK, LANES):
         most = max(most, load(excess, node) * 4)
     return as_bits(most > 0) != 0
+
+
+@kernel
+def lower(excesses: np.ndarray, tied: np.integer, amount: int) -> None:
+    """Take `amount` from the excess of every node that is not tied."""
+    excess = flat(excesses)
+    for node in range(0, excesses.size, LANES):
+        own = load(excess, node)
+        store(excess, node, where(own == tied, own, own - amount))
 
 
 @kernel

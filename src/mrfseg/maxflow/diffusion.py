@@ -17,7 +17,7 @@ from mrfseg.maxflow.network import Neighbourhood, Network, Strip
 # Sweeps, damping, and how many layers around an open edge take part. A push is all but
 # 2**-damping of the gap: noise dies out under strong damping, and waves carry far under weak.
 _ROUNDS = ((5, 2, 0), (8, 3, 4), (12, 4, 10), *[(20, 5, 20)] * 5)
-_FEWEST_BLOCKS = 8
+_FEWEST_BLOCKS = 32
 _EDGES_PER_CALL = 1 << 27
 
 
@@ -51,6 +51,6 @@ def rounds(
 
 
 @inlined
-def pushed(flow: Lanes, gap: Lanes, limit: Lanes, damping: int) -> Lanes:
-    """The flow on an edge after a push, where `gap` is the excess at its tail less its head's."""
-    return max(min(flow + gap - (gap >> damping), limit), limit * -1)
+def pushed(flow: Lanes, rise: Lanes, limit: Lanes, damping: int) -> Lanes:
+    """The flow on an edge after a push, where `rise` is the excess at its head less its tail's."""
+    return max(min(flow - rise + (rise >> damping), limit), limit * -1)

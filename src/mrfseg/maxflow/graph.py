@@ -119,8 +119,8 @@ def _sweep(
                 if has_seam and as_bits(max(load(tail, edge), load(head, edge)) > stop - 1):
                     continue
                 here, there = load_indices(tail, edge), load_indices(head, edge)
-                old, gap = load(flow, edge), lookup(excess, here) - lookup(excess, there)
-                new = pushed(old, gap, load(capacity, edge), damping)
+                old, rise = load(flow, edge), lookup(excess, there) - lookup(excess, here)
+                new = pushed(old, rise, load(capacity, edge), damping)
                 store(flow, edge, new)
                 add_at(excess, here, old - new)
                 add_at(excess, there, new - old)

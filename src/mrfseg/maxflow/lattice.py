@@ -113,7 +113,7 @@ def _push_in_row(
     front, rear = load(flow, link), load(flow, link + LANES)
     old, idle = _EVENS(front, rear), _ODDS(front, rear)
     limit = _EVENS(load(capacity, link), load(capacity, link + LANES))
-    new = pushed(old, here - there, limit, damping)
+    new = pushed(old, there - here, limit, damping)  # Evens less odds would be a slow `phsub`.
     here, there = here - (new - old), there + (new - old)
     store(flow, link, _FRONT(new, idle))
     store(flow, link + LANES, _REAR(new, idle))
@@ -159,7 +159,7 @@ def _sweep(
                     for node in range(first, last - LANES + 1, LANES):
                         here, there = load(excess, node), load(excess, node + step)
                         old = load(flow, links + node)
-                        new = pushed(old, here - there, load(capacity, links + node), damping)
+                        new = pushed(old, there - here, load(capacity, links + node), damping)
                         store(flow, links + node, new)
                         store(excess, node, here - (new - old))
                         store(excess, node + step, there + (new - old))

@@ -14,7 +14,9 @@ from mrfseg.maxflow.network import BACK, LINK, SIGN, STEP, arcs_of, room_into
 _FREE, _ORPHAN = 0, 1
 _UNREACHED = 1 << 30
 _SHORTCUT_STRIDE = 8
-_HEAD, QUEUED, CLOCK, WORK, PATHS = range(5)
+_MEMO_BITS = 11
+MEMO_SHAPE = (1 << _MEMO_BITS, 2)
+_HEAD, QUEUED, _CLOCK, WORK, PATHS = range(5)
 """The state of a search: its queue, its clock, and the work that it took to find so many paths."""
 
 
@@ -110,29 +112,36 @@ def _augment(
 
 
 @inlined
+def _memo_place(node: int) -> int:
+    """Fibonacci hashing, which spreads the nodes of a column as well as those of a row."""
+    return 2 * ((node * 2654435769 & 0xFFFFFFFF) >> 32 - _MEMO_BITS)
+
+
+@inlined
+def _note_depth(memo: Pointer, clock: int, node: int, depth: int) -> None:
+    memo[_memo_place(node)], memo[_memo_place(node) + 1] = clock + node, depth
+
+
+@inlined
 def _depth_of(
-    table: Pointer,
-    excess: Pointer,
-    parent: Pointer,
-    depth: Pointer,
-    stamp: Pointer,
-    clock: int,
-    node: int,
+    table: Pointer, excess: Pointer, parent: Pointer, memo: Pointer, clock: int, node: int
 ) -> int:
-    """How far `node` is from a root, if it still has one. Stamps the path for later callers."""
-    top = node
-    climbed = 0
-    while parent[top] != _FREE and parent[top] != _ORPHAN and stamp[top] != clock:
+    """How far `node` is from a root, if it still has one.
+
+    The path's depths go into `memo`, a small hash table whose entries hold until the clock moves.
+    """
+    top, climbed = node, 0
+    while parent[top] != _FREE and parent[top] != _ORPHAN and memo[_memo_place(top)] != clock + top:
         top += table[4 * parent[top] + STEP]
         climbed += 1
     if parent[top] != _FREE and parent[top] != _ORPHAN:
-        distance = climbed + depth[top]
+        distance = climbed + memo[_memo_place(top) + 1]
     elif excess[top] > 0:
         distance = climbed
     else:
         return _UNREACHED
     for below in range(climbed):
-        depth[node], stamp[node] = distance - below, clock
+        _note_depth(memo, clock, node, distance - below)
         node += table[4 * parent[node] + STEP]
     return distance
 
@@ -146,25 +155,24 @@ def search(
     excesses: np.ndarray,
     parents: np.ndarray,
     queued_flags: np.ndarray,
-    depths: np.ndarray,
-    stamps: np.ndarray,
     marks: np.ndarray,
     start: int,
     stop: int,
     actives: np.ndarray,
     orphans: np.ndarray,
+    memos: np.ndarray,
     state: np.ndarray,
     budget: int,
 ) -> None:
     """Grow trees from the queued `actives`, and push flow to every deficit that they touch.
 
     It returns after about `budget` steps. Call again until none is queued. `actives` and `orphans`
-    each have room for all nodes from `start` to `stop`.
+    each have room for the nodes from `start` to `stop`. `memos` begins as zeros of `MEMO_SHAPE`.
     """
     table, capacity, flow, excess = flat(arcs), flat(capacities), flat(flows), flat(excesses)
-    parent, depth, stamp, marked = flat(parents), flat(depths), flat(stamps), flat(marks)
+    parent, memo, marked = flat(parents), flat(memos), flat(marks)
     active, orphan, is_queued, ring = flat(actives), flat(orphans), flat(queued_flags), len(actives)
-    head, queued, clock = state[_HEAD], state[QUEUED], state[CLOCK]
+    head, queued, clock = state[_HEAD], state[QUEUED], state[_CLOCK]
     if not state[WORK]:
         for place in range(queued):
             is_queued[active[place]] = 1
@@ -186,7 +194,6 @@ def search(
                 continue
             parent[other] = back
             if excess[other] == 0:
-                stamp[other] = 0
                 marked[other >> BLOCK_BITS] = 1
                 queued = _activate(active, ring, is_queued, head, queued, other)
                 arc += 1
@@ -197,7 +204,7 @@ def search(
             )
             work += length
             state[PATHS] += 1
-            clock += n_orphans > 0
+            clock += len(excesses)  # So that a time plus a node names both.
             while n_orphans:
                 n_orphans -= 1
                 lost = orphan[n_orphans]
@@ -207,14 +214,14 @@ def search(
                 for side in range(first_side, end_side):
                     near = lost + table[4 * side + STEP]
                     if start <= near < stop and room_into(table, capacity, flow, lost, side):
-                        distance = _depth_of(table, excess, parent, depth, stamp, clock, near)
+                        distance = _depth_of(table, excess, parent, memo, clock, near)
                         if distance < best_depth:
                             best_arc, best_depth = side, distance
                             if distance == 0:
                                 break
                 parent[lost] = best_arc
                 if best_arc != _FREE:
-                    depth[lost], stamp[lost] = best_depth + 1, clock
+                    _note_depth(memo, clock, lost, best_depth + 1)
                     continue
                 for side in range(first_side, end_side):
                     near = lost + table[4 * side + STEP]
@@ -227,5 +234,5 @@ def search(
                 arc = first_arc  # The freed node may be a neighbour that has been passed already.
         is_queued[node] = 0
         head, queued = (head + 1) * (head + 1 < ring), queued - 1
-    state[_HEAD], state[QUEUED], state[CLOCK] = head, queued, clock
+    state[_HEAD], state[QUEUED], state[_CLOCK] = head, queued, clock
     state[WORK] += work

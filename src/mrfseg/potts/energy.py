@@ -71,7 +71,7 @@ def pair_energy(pairs: Iterable[PairValues], table: np.ndarray | None, masked: b
             entries = table.take(first[counted] * len(table) + second[counted])
             total += _total(_products(weight[counted] if weight.ndim else weight, entries))
         elif weight.ndim:
-            total += _total(weight * counted)
+            total += _total(weight[counted])
         else:
             total += weight.item() * int(np.count_nonzero(counted))
     return total

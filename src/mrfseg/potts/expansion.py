@@ -19,6 +19,7 @@ from mrfseg.potts.rounding import mostly_tied
 from mrfseg.resources import in_parallel
 
 _BLOCKS_PER_TASK = 1 << 12
+_FEW_NODES = 1 << 14  # Among fewer, it makes no difference how far flow travels.
 _STARTING_SWEEPS = 2
 _TRIED_LABELS = 8
 
@@ -63,7 +64,7 @@ class Expansion:
         moved_at = [0] * len(order)
         # From a blank start, each label wins ties on its first turn, which opens moves for others.
         bonuses = [int(from_blank and n_labels > 2)] * len(order)
-        travels = self._min_cut.may_split and mostly_tied(costs.T, labels)
+        travels = len(labels) >= _FEW_NODES and mostly_tied(costs.T, labels)
         clock = itertools.repeat(0) if is_exact else itertools.count(1)  # Exact moves never recur.
 
         def gains(turn: int) -> bool:
@@ -74,14 +75,16 @@ class Expansion:
                 if table is None:  # Otherwise labels tend to be ordered, and their flows alike.
                     network.flows[:] = 0
             marks = (changed_at >= moved_at[turn]).view(np.uint8)
-            bonus, bonuses[turn] = bonuses[turn], 0
-            moved_at[turn] = 0 if bonus else now  # A bonus must be taken out of every block.
+            bonus, bonuses[turn], moved_at[turn] = bonuses[turn], 0, now
             if turn in jumps:
                 offers = np.minimum(np.maximum(labels + jumps[turn], 0), n_labels - 1)
                 move = Move(labels, paid, _chosen(costs, offers), 0, offers)
             else:
                 move = Move(labels, paid, costs[turn], turn)
-            return self._move(network, marks, move, bonus, travels, changed_at, now)
+            moved = self._move(network, marks, move, bonus, travels, changed_at, now)
+            if bonus:  # Taking it back leaves no new excess, so it is no reason to revisit a block.
+                blocks.lower(network.excesses, network.tied, bonus)
+            return moved
 
         if is_exact:  # One turn each gives the minimum.
             for alpha in order[from_blank:]:
@@ -140,6 +143,8 @@ class Expansion:
         self._min_cut.cut(network, marks, lambda runs: self._pairs.rebuild(*given, runs), travels)
         sides = (nodes.arcs, nodes.first_arcs, network.excesses, self._min_cut.parents)
         runs = blocks.runs(marks, nodes.start, nodes.stop)
+        if not len(runs):
+            return False
         count = np.count_nonzero(marks) // _BLOCKS_PER_TASK + 1
         applied = partial(apply_move, *sides, *move, changed_at, now)
         if count == 1:

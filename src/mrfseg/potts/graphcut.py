@@ -14,7 +14,7 @@ from mrfseg.potts.rounding import Precision
 from mrfseg.potts.weights import Weights, by_offset
 from mrfseg.resources import available_memory, check_memory
 
-_TREE_BYTES = 30
+_TREE_BYTES = 26  # For a node's label, and for the search where it is hard.
 _FLOWS_ALWAYS_KEPT_BYTES = 64 << 20
 # Beyond that memory. A table's flows are larger, and serve the next label well, so fewer are kept.
 _MOST_POTTS_FLOWS, _MOST_TABLE_FLOWS = 64, 32
