@@ -231,7 +231,7 @@ class FilterBank:
         return scale.step + self._blur_reach(scale, pool) + pool.step
 
     def _blurred(self, smooth: _Level, scale: _Scale) -> _Level:
-        """At a coarser scale, as the mean of the unmasked pixels alone."""
+        """Blur a level to a coarser scale, from its unmasked pixels alone."""
         widths, steps = self._widths(smooth.scale, scale), scale.step // smooth.scale.step
         planes, cover = smooth.planes, smooth.cover
         if cover is None:

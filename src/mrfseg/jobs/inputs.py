@@ -65,7 +65,7 @@ class Scene:
         return self.each(lambda plane: plane[window])
 
     def copied(self) -> "Scene":
-        """With planes of its own, so that a result holds even if the caller reuses its arrays."""
+        """A copy with planes of its own, which the caller's later changes do not reach."""
         return self.each(lambda plane: np.array(plane, plane.dtype.newbyteorder("="), order="C"))
 
     def box(self) -> Window:

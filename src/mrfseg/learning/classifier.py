@@ -50,15 +50,17 @@ class Committee:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
+    """A saved model's likelihood, where it was learnt from strokes."""
+
     bank: FilterBank
     embedding: Embedding | None
     committee: Committee
     rarities: np.ndarray
-    """What each class costs before the image is seen, in nats."""
+    """What each class costs before the image is seen, in nats: minus its log prior."""
     contrast: np.ndarray
     """The weight of each component in the difference between neighbours."""
     levels: np.ndarray
-    """Quantiles of the first component in the painted images."""
+    """Quantiles of the first component in the painted images, which show their exposure."""
 
     def __post_init__(self) -> None:
         forest, probe = self.committee.forest, self.committee.probe
@@ -90,7 +92,7 @@ class Classifier:
         return replace(self, committee=committee, rarities=self.rarities[order])
 
     def suited_to(self, ndim: int, spacing: tuple[float, ...] | None) -> "Classifier":
-        """For an image with these axes. Its scales stay the same in pixels of the finest axis."""
+        """Adapt the filters to an image's spacing. Scales stay in pixels of the finest axis."""
         if ndim != len(self.bank.aspect):
             raise InputError(
                 f"the model learnt the texture of a {len(self.bank.aspect)}-D image, "
@@ -119,7 +121,7 @@ class Classifier:
         layers: Sequence[Layer],
         local_costs: Layer | None = None,
     ) -> np.ndarray:
-        """Of each class in a window with this mask, as `(K, *window)`, with any local ones."""
+        """The costs `(K, *window)` in a window whose mask is `inside`, plus any local costs."""
         costs = np.zeros((len(self.rarities), *extent(window)), np.float32)
 
         def fill(strip: Window) -> None:

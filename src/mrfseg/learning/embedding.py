@@ -62,7 +62,7 @@ class Embedding:
         )
 
     def layer(self, canvas: Canvas, aspect: np.ndarray, source: BackboneSource) -> Layer:
-        """It spans the whole image, so that all of its tiles share it."""
+        """The components over the whole image, so that all of its tiles can share them."""
         layer = _described(canvas, aspect, self.patch_side, source, self.identity)
         components = PrincipalAxes(self.mean, self.axes, np.ones(0)).project(layer.planes)
         return layer._replace(planes=components)

@@ -66,7 +66,7 @@ class Forest:
         seen: int,
         leaves: int,
     ) -> "Forest":
-        """From examples `(F, n)`, with one tree for each row of `weights`, shape `(trees, n)`.
+        """Grow a tree on the examples `(F, n)` for each row of `weights`, shape `(trees, n)`.
 
         A tree has at most so many `leaves`, and splits only on the first `seen` features.
         `design_effects` say how many examples it takes to give one independent value of each
@@ -96,12 +96,12 @@ class Forest:
 
     @classmethod
     def joined(cls, parts: Sequence["Forest"]) -> "Forest":
-        """Of forests that were grown from the same examples."""
+        """All the trees of some forests, which must have been grown from the same examples."""
         trees = zip(*((part.sizes, part.nodes, part.votes) for part in parts), strict=True)
         return cls(parts[0].low, parts[0].gain, *map(np.hstack, trees))
 
     def part(self, first: int, count: int) -> "Forest":
-        """So many of the trees, from the `first` on."""
+        """A forest of `count` of the trees, from the `first` on."""
         stop = first + count
         start, end = self.sizes[:first].sum(), self.sizes[:stop].sum()
         nodes, votes = self.nodes[:, start:end].copy(), self.votes[:, start + first : end + stop]

@@ -32,6 +32,8 @@ class StrokePatches(NamedTuple):
 
 
 class TrainingSample(NamedTuple):
+    """One image's features at its examples, on a lattice, and around some of its strokes."""
+
     examples: Examples
     features: np.ndarray
     """Of the examples, shape `(F, n)`."""
@@ -41,7 +43,7 @@ class TrainingSample(NamedTuple):
     patches: StrokePatches
 
     def numbered(self, codes: np.ndarray) -> "TrainingSample":
-        """With the places of the examples' classes among these sorted codes."""
+        """The sample with each class's code replaced by its index among these sorted codes."""
         classes = codes.searchsorted(self.examples.classes)
         return self._replace(examples=self.examples._replace(classes=classes))
 
@@ -140,7 +142,7 @@ def training_sample(
 
 
 def lattice_over(shape: tuple[int, ...], aspect: np.ndarray, most: int) -> Boxes:
-    """At most so many pixels, evenly spaced over the whole of a grid."""
+    """A lattice of up to `most` pixels, evenly spaced over the whole of a grid."""
     stride = np.ones(len(shape), int)
     while prod(counts := (-(-np.array(shape) // stride)).tolist()) > most:
         axis = np.where(np.array(counts) > 1, stride * aspect, np.inf).argmin()

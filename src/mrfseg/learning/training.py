@@ -48,7 +48,7 @@ def learn(
     placed: bool,
     optional: bool,
 ) -> TrainedClassifier | None:
-    """Every class must have an example in some sample.
+    """Train a classifier and choose its smoothing. Every class needs an example in some sample.
 
     If `placed`, there is one sample, and its own image is to be labelled. If learning is
     `optional`, the result is None where Gaussian classes will do.
@@ -84,17 +84,19 @@ def learn(
         [sample.patches.reading.values[n_components : 2 * n_components] for sample in samples]
     )
     beta = best_beta(mosaic, costs, classifier.weights(smooth), shares, examples.pieces.max() + 1)
-    place, rest = trials[0].place, along_classes(rarities - carried, ndim)
+    by_place, rest = trials[0].by_place, along_classes(rarities - carried, ndim)
     local = (
-        place._replace(planes=place.planes + rest)
-        if place
+        by_place._replace(planes=by_place.planes + rest)
+        if by_place
         else Layer(rest, (0,) * ndim, (1,) * ndim)
     )
-    return TrainedClassifier(classifier, shares, beta, local if placed else None, place is not None)
+    return TrainedClassifier(
+        classifier, shares, beta, local if placed else None, by_place is not None
+    )
 
 
 class _HeldOut(NamedTuple):
-    place: Layer | None
+    by_place: Layer | None
     overview: np.ndarray
     """The costs `(K, n)` at the unmasked points of the lattice."""
     patch_costs: np.ndarray
@@ -108,40 +110,44 @@ class _HeldOut(NamedTuple):
 def _held_out(
     sample: TrainingSample, folds: Sequence[Committee], bank: FilterBank, placed: bool
 ) -> _HeldOut:
-    """Weigh distance from one image's strokes."""
+    """Try each fold's committee on what it has not seen, and weigh distance from the strokes."""
     examples, patches = sample.examples, sample.patches
     n_classes = len(folds[0].forest.votes)
-    looks, distances = np.zeros((2, n_classes, len(examples.classes)), np.float32)
+    appearance, distances = np.zeros((2, n_classes, len(examples.classes)), np.float32)
     patch_costs = np.zeros((n_classes, *patches.painted.shape), np.float32)
 
     def without(fold: int) -> tuple[np.ndarray, Layer]:
         held, tried = examples.folds == fold, examples.folds[patches.middles] == fold
         votes = softmax(-folds[fold].costs(sample.overview.values[:, 0]))
         remote = log_distances(sample, votes, ~held, bank.aspect)
-        looks[:, held] = folds[fold].costs(sample.features[:, held])
+        appearance[:, held] = folds[fold].costs(sample.features[:, held])
         distances[:, held] = at_points([remote], examples.points[:, held])
         patch_costs[:, tried] = folds[fold].costs(patches.reading.values[:, tried])
         return votes, remote
 
     fold_votes, fold_distances = zip(*in_parallel(without, range(FOLDS)), strict=True)
     votes = np.mean(fold_votes, axis=0)
-    costs, place = -np.log(votes + np.float32(1e-20)), None
-    weight = best_weight(looks, distances, _DISTANCE_WEIGHTS, examples) if placed else 0.0
+    costs, by_place = -np.log(votes + np.float32(1e-20)), None
+    weight = best_weight(appearance, distances, _DISTANCE_WEIGHTS, examples) if placed else 0.0
     if weight:
-        place = log_distances(sample, votes, np.ones(len(examples.classes), bool), bank.aspect)
-        place = place._replace(planes=weight * place.planes)
-        costs += place.planes
+        by_place = log_distances(sample, votes, np.ones(len(examples.classes), bool), bank.aspect)
+        by_place = by_place._replace(planes=weight * by_place.planes)
+        costs += by_place.planes
         for fold, remote in enumerate(fold_distances):
             tried = examples.folds[patches.middles] == fold
             boxes = patches.boxes._replace(corners=patches.boxes.corners[:, tried])
             patch_costs[:, tried] += weight * in_boxes([remote], boxes)
     return _HeldOut(
-        place, costs[:, sample.overview.inside[0]], patch_costs, looks, looks + weight * distances
+        by_place,
+        costs[:, sample.overview.inside[0]],
+        patch_costs,
+        appearance,
+        appearance + weight * distances,
     )
 
 
 def _shares(costs: np.ndarray) -> np.ndarray:
-    """The trees take all classes to be as common. One step of EM mends most of that."""
+    """Estimate the classes' shares by one step of EM, as the trees take them to be equal."""
     odds = softmax(-costs)
     odds *= odds.sum(axis=1, keepdims=True)
     areas = (odds / odds.sum(axis=0)).sum(axis=1, dtype=float) + 1

@@ -67,7 +67,7 @@ def _mistaken(values: np.ndarray, examples: Examples) -> np.ndarray:
 
 
 def _gaussian_costs(points: np.ndarray, classes: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Each class's covariance is drawn towards the shared one, the more so the fewer it has."""
+    """Costs of `pixels` under Gaussians fitted to `points`, shrunk to a shared covariance."""
     n_bands, groups = len(points), [points[:, classes == k] for k in range(classes.max() + 1)]
     means = [group.mean(axis=1, keepdims=True) for group in groups]
     scatters = [(g - mean) @ (g - mean).T for g, mean in zip(groups, means, strict=True)]

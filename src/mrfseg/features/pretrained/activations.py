@@ -18,7 +18,7 @@ _TAIL_SERIES = tuple(
 
 @inlined
 def _exp(exponent: np.float32) -> np.float32:
-    """For exponents up to 0, to five digits. It stays clear of subnormals, which are slow."""
+    """The exponential of a number up to 0, to five digits. It avoids slow subnormals."""
     power = max(exponent * _LOG2_E, _F(-60))
     whole = np.rint(power)
     value = _F(0)

@@ -28,7 +28,7 @@ class ObjectMoments(NamedTuple):
     """Those that hold data in each band."""
 
     def joined(self, owners: np.ndarray) -> "ObjectMoments":
-        """With the rows that share an owner made one. Owners are numbered from 0."""
+        """Merge the rows that share an owner. Owners are numbered from 0."""
         count = int(owners.max(initial=-1)) + 1
 
         def total(rows: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ class ObjectMoments(NamedTuple):
         )
 
     def large(self, min_size: int) -> tuple["ObjectMoments", np.ndarray]:
-        """Those of `min_size` pixels or more, and the new number, or 0, for each old one."""
+        """The objects of `min_size` pixels or more, and a table from old numbers to new, or 0."""
         kept = self.pixels >= min_size
         numbers = np.r_[0, kept.cumsum() * kept].astype(np.min_scalar_type(int(kept.sum())))
         return ObjectMoments(*(rows[kept] for rows in self)), numbers
@@ -163,7 +163,7 @@ def table_of(
 
 
 def _positions(centres: np.ndarray, grid: Geometry) -> Table:
-    """From the centre of the first pixel; and on the map, in the scanner or on the stage."""
+    """Columns of positions: from the first pixel's centre, and in the world if that is known."""
     indices = dict(zip(grid.axes, centres.T, strict=True))
     steps = grid.steps if grid.spacing else dict.fromkeys(grid.axes, 1.0)
     columns = {axis.lower(): indices[axis] * steps[axis] for axis in sorted(grid.axes)}

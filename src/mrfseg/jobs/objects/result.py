@@ -28,7 +28,7 @@ class ObjectTable:
 
     @property
     def unit(self) -> str | None:
-        """That of the table's lengths. None stands for the unit of a spacing that named none."""
+        """The unit of the table's lengths, or None if the spacing came without one."""
         return self.geometry.unit if self.geometry.spacing else "pixels"
 
     def summary(self) -> dict[str, Any]:

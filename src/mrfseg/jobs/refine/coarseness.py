@@ -26,7 +26,7 @@ class Coarseness(NamedTuple):
 
 
 def estimated_coarseness(sample: Sample, neighbourhood: Neighbourhood) -> Coarseness | None:
-    """None unless the image has finer detail to give. There must be a boundary."""
+    """How coarse a sample with boundaries is; None if the image has no finer detail to give."""
     rows, stride, stepped = sample.rows, blur_of(sample), False
     if stride:
         ranks = [_equalised(each.bands[:, ::3]) for each in rows]

@@ -27,7 +27,7 @@ class Despeckling(NamedTuple):
 
     @classmethod
     def of(cls, planes: np.ndarray, labels: np.ndarray) -> Self:
-        """From windows of labels `(n, *sides)`, and of their probabilities."""
+        """Judge windows of labels `(n, *sides)`, with their probabilities."""
         ndim = labels.ndim - 1
         blocks = in_blocks(labels, ndim, -1)
         speckle = measure_speckle(blocks)
@@ -59,14 +59,14 @@ def _noise_level(speckle: Speckle, labels: np.ndarray) -> float:
 
 
 def _harmless_beta(speckle: Speckle) -> float:
-    """Without noise: the most that structures this fine can bear."""
+    """The beta for input without noise: the most that structures this fine can bear."""
     most = min(max(-0.65 * math.log(1.8 * max(speckle.density, 1e-3)), 0.1), 1.15)
     # And none of that, unless there are specks to remove.
     return most * _ramp(speckle.specks, 0.025, 0.07)
 
 
 def _needed_beta(speckle: Speckle, labels: np.ndarray, margin: float) -> float:
-    """With noise: enough for the neighbours to outvote a pixel of the usual confidence."""
+    """The beta for noisy input, at which neighbours outvote a pixel of the usual confidence."""
     ndim = labels.ndim - 1
     # Unless the noise is heavy, some roughness is thin structure, and volumes have more of that.
     relief = 0.19 * (ndim - 1) * _ramp(speckle.specks, 0.7, 0.45)

@@ -17,7 +17,7 @@ _WAYS_ON = {1: 1, 2: 5, 3: 15}  # The neighbours by which a chain can grow, for 
 
 
 def like_neighbours(labels: np.ndarray, ndim: int) -> tuple[np.ndarray, np.ndarray]:
-    """For labels whose last `ndim` axes are a grid, and which are -1 where masked.
+    """Compare each label with its neighbours along the last `ndim` axes. -1 is masked.
 
     Returns how many of the pixels that touch each one share its label, and whether it is thin:
     few do, and the rest are of one class, which excludes the rim between two others.

@@ -28,7 +28,7 @@ class Palette(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> Self:
-        """From a few thousand pixels `(C, n)`."""
+        """Choose the colours from a few thousand pixels `(C, n)`."""
         ends = np.percentile(points, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT], 1, keepdims=True)
         points = points.clip(*ends)
         spreads = np.where(ends[0] < ends[1], points.std(1, keepdims=True), np.inf)
@@ -47,7 +47,7 @@ class Palette(NamedTuple):
         )
 
     def coordinates(self, bands: Sequence[np.ndarray], inside: np.ndarray) -> np.ndarray:
-        """Shape `(3, *grid)`, float32, and 0 where not `inside`."""
+        """Project the bands to float32 `(3, *grid)`, which is 0 where not `inside`."""
         total = np.zeros((3, *inside.shape), np.float32)
         for band, mean, weights in zip(bands, self.mean.tolist(), self.projection.T, strict=True):
             centred = np.zeros(inside.shape, np.float32)
@@ -67,7 +67,7 @@ class Palette(NamedTuple):
         return indices
 
     def likeness(self) -> np.ndarray:
-        """Shape `(M, M)`. Its long tail lets a rare colour learn from those most like it."""
+        """How alike each two colours are. The long tail lets a rare one learn from the nearest."""
         squares = np.square(self.colours[:, None] - self.colours).sum(-1)
         return (1 + squares / np.float32(_ALIKE**2)) ** -3
 

@@ -86,13 +86,13 @@ class Plan:
         return np.append(self.classes, np.int32(0))[outcome.indices]
 
     def probabilities(self, outcome: Outcome) -> np.ndarray:
-        """Shape `(*grid, K)`."""
+        """The refined probabilities, shape `(*grid, K)`."""
         planes = self.smoothing.probabilities(outcome.evidence, outcome.indices)
         return np.moveaxis(planes[: len(self.classes)], 0, -1)
 
 
 def surveyed(pixels: Pixels, request: Request, origin: tuple[int, ...]) -> Survey | None:
-    """None if no pixel of this part of the image holds data."""
+    """Survey the part of the image that begins at `origin`; None if it holds no data."""
     values, scene = pixels
     if not scene.mask.any():
         return None
@@ -109,13 +109,13 @@ def sample_of(survey: Survey, encoding: Encoding) -> Sample:
 
 
 def _sample_shape(survey: Survey) -> tuple[int, ...]:
-    """Without the axes along which the windows are single pixels, unless all are."""
+    """The windows' shape, without the axes along which they are single pixels, unless all are."""
     count, *sides = survey.inside.shape
     return (count, *([side for side in sides if side > 1] or [1]))
 
 
 def coarseness_of(sample: Sample, request: Request) -> Coarseness | None:
-    """None where the probabilities are to be taken at the resolution that they have."""
+    """How coarse the probabilities are, or None if they are to be taken as they are."""
     if request.beta == 0 or not sample.edge_scales:
         return None
     if not (strides := request.strides):

@@ -76,7 +76,7 @@ class Encoding(NamedTuple):
         return cls(certainty or 1)
 
     def planes(self, values: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From `finite_planes`, which it overwrites: the probabilities, and where there are any.
+        """Turn `finite_planes` into probabilities, in place, and say where there are any.
 
         A single plane becomes two: background, then foreground.
         """
@@ -95,7 +95,7 @@ class Encoding(NamedTuple):
 
 
 def finite_planes(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From `(*grid, K)`: float32 `(K, *grid)`, and where it holds data. Elsewhere it is 0."""
+    """Values `(*grid, K)` as float32 `(K, *grid)`, 0 without data; and where they hold data."""
     with np.errstate(over="ignore"):
         planes = np.moveaxis(np.asarray(values), -1, 0).astype(np.float32, order="C")
     inside = np.isfinite(planes).all(0) & mask

@@ -45,7 +45,7 @@ class Sharpening(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, coarseness: Coarseness, axes: Sequence[int]) -> Self:
-        """From a sample whose windows span `axes`, and whose image varies."""
+        """Choose the palette from a sample whose windows span `axes`. Its image must vary."""
         palette = Palette.of(values_at(list(sample.bands), spread_out(sample.inside, _SAMPLE)))
         steps = np.take(cls(coarseness, palette, 0).steps, axes).tolist()
         some = slice(None, None, len(sample.inside) // 6 + 1)
@@ -135,7 +135,7 @@ class Rounds:
         self.belief = softmax(logits) * self.cover
 
     def lattice_cues(self) -> Cues:
-        """Each has shape `(K, *lattice)`, or `(1, *lattice)` if it is the same for all classes."""
+        """The cues of a round: `(K, *lattice)`, or `(1, *lattice)` if alike for all classes."""
         cell = [self.settings.samples_per_cell] * len(self.widths)
 
         def by_colour() -> Cues:

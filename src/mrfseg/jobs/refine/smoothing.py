@@ -84,7 +84,7 @@ class Smoothing:
 
     @classmethod
     def with_strength(cls, sample: Sample, neighbourhood: Neighbourhood, strength: float) -> Self:
-        """At a strength from `strength_for`, and holding lines fixed."""
+        """Smoothing at a strength from `strength_for`, which holds long lines fixed."""
         plain = cls.with_beta(
             sample, neighbourhood, strength * sample.usual_margin / neighbourhood.pull
         )

@@ -38,7 +38,7 @@ def shifted(blocks: np.ndarray, axis: int = 0, step: int = 0) -> np.ndarray:
 
 
 def measure_speckle(blocks: np.ndarray) -> Speckle:
-    """From `in_blocks` of labels that are -1 where masked.
+    """Measure labels that `in_blocks` has cut up, and that are -1 where masked.
 
     Each block counts by the boundaries in it, so that blank padding dilutes nothing.
     """

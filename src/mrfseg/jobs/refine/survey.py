@@ -18,7 +18,7 @@ _WINDOW_PIXELS = 128 * 128
 
 
 def window_sides(grid: tuple[int, ...], axes: Sequence[int]) -> tuple[int, ...]:
-    """Of windows that span `axes`, and divide them evenly."""
+    """The sides of windows that span `axes`, and divide them evenly."""
     sides = [1] * len(grid)
     lengths = tuple(grid[axis] for axis in axes)
     for axis, most in zip(axes, window_shape(lengths, _WINDOW_PIXELS), strict=True):
@@ -51,7 +51,7 @@ class Survey(NamedTuple):
         origin: tuple[int, ...],
         is_sampled: bool,
     ) -> Self:
-        """For the part of an image that begins at `origin`. Some of it must be `inside`."""
+        """Survey the part of an image that begins at `origin`. Some of it must be `inside`."""
         # Where every window is taken anyway, none has to be judged.
         changes = _changes(values, inside, sides) if is_sampled else inside
         windows = Windows.of([changes], inside, sides, origin=origin)
@@ -93,7 +93,7 @@ def _cut(
     sides: tuple[int, ...],
     dtype: DTypeLike,
 ) -> np.ndarray:
-    """Shape `(planes, windows, *sides)`, with zeros past the planes' ends."""
+    """Cut windows out as `(planes, windows, *sides)`, with zeros past the planes' ends."""
     windows = np.zeros((len(planes), len(corners), *sides), dtype)
     for number, corner in enumerate(corners.tolist()):
         at = tuple(slice(start, start + side) for start, side in zip(corner, sides, strict=True))

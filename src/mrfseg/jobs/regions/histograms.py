@@ -23,7 +23,7 @@ def colour_coordinates(lab: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 @kernel
 def colour_histograms(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """Shape `(count, *COLOUR_BINS)`. A pixel is shared among the eight bins around its place."""
+    """Each group's histogram. A pixel is shared among the eight bins around its place."""
     n_light, n_red, n_yellow = COLOUR_BINS
     histograms = np.zeros((count, n_light, n_red, n_yellow), np.float32)
     place, group, total = flat(places), flat(groups), flat(histograms)
@@ -42,7 +42,7 @@ def colour_histograms(places: np.ndarray, groups: np.ndarray, count: int) -> np.
 
 
 def code_histograms(codes: np.ndarray, n_codes: int, groups: np.ndarray, count: int) -> np.ndarray:
-    """Shape `(count, n_codes)`. Group -1 is left out."""
+    """Count each code in each group, as `(count, n_codes)`. Group -1 is left out."""
     tally = np.bincount(((groups + 1) * n_codes + codes).ravel(), minlength=(count + 1) * n_codes)
     return tally[n_codes:].reshape(count, n_codes).astype(np.float32)
 

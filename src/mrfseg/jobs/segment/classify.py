@@ -39,7 +39,7 @@ class View(NamedTuple):
     def of(
         cls, scene: Scene, canvas: ArrayCanvas | None = None, local_costs: Layer | None = None
     ) -> "View":
-        """For a scene that is the whole image."""
+        """The view of a scene that is the whole image."""
         return cls((0,) * scene.mask.ndim, whole(scene.mask.shape), local_costs, canvas)
 
 

@@ -133,7 +133,7 @@ def approach_to(
 
 
 def for_exposure(settings: Settings, canvas: Canvas) -> tuple[Settings, list[str]]:
-    """With the model's classifier moved to the brightness of this image, and a note if it was."""
+    """Match the model's classifier to this image's exposure, with a note if that changed it."""
     model, classifier = settings.model, settings.classifier
     if model is None or classifier is None:
         return settings, []
@@ -162,7 +162,7 @@ def canvas_of(scene: Scene, earlier: ArrayCanvas | None = None) -> ArrayCanvas:
 
 
 def _moments(values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's mean and covariance, from values `(C, n)`. They only sum the classes up."""
+    """Each class's mean and covariance, from values `(C, n)`. They take no part in labelling."""
     groups = [values[:, classes == k] for k in range(classes.max() + 1)]
     variances = np.where(np.ptp(values, axis=1) > 0, values.var(axis=1), 1)
     covariances = [np.cov(group, ddof=0) + _RIDGE * np.diag(variances) for group in groups]
