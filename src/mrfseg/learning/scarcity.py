@@ -13,7 +13,9 @@ _FEWER = 2
 """A class is scarce beside one that has more than this many times its pieces of stroke."""
 _ENOUGH_PIECES = 12
 _COPIES, _SPREAD = 400, 2.0
-_TAKEN_SHARE, _MOST_MARGIN, _GRANTED = 0.15, 3.0, 0.8
+_TAKEN_OF_EACH, _TAKEN_IN_ALL = 0.15, 0.25
+"""The share of each other class that a scarce one may take, and the sum of those shares."""
+_MOST_ALLOWANCE, _GRANTED = 2.4, 0.8
 
 
 def augmented(examples: Examples, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,15 +45,18 @@ def allowances(examples: Examples, costs: np.ndarray) -> np.ndarray:
     """What to take off each class's costs, from the examples' held-out costs `(K, n)`.
 
     Nothing can show how much of a scarce class is missed. So it gets the benefit of the doubt: most
-    of the margin by which it loses the nearest few of the better known classes' examples.
+    of the margin by which it loses the nearest few of the better known classes' examples. If it
+    wins more of them than that already, its allowance is negative.
     """
     counts, scarcities = _piece_counts(examples)[0], _scarcities(examples)
     found = np.zeros(len(costs))
+    share = min(_TAKEN_OF_EACH, _TAKEN_IN_ALL / max(len(costs) - 1, 1))
     for k in np.flatnonzero(scarcities):
         others = costs[:, counts[examples.classes] > _FEWER * counts[k]]
         margins = others[k] - np.delete(others, k, axis=0).min(axis=0)
-        found[k] = np.clip(np.quantile(margins, _TAKEN_SHARE), 0, _MOST_MARGIN * scarcities[k])
-    return _GRANTED * found
+        margin = np.quantile(margins, share)
+        found[k] = min(margin, _GRANTED * margin, _MOST_ALLOWANCE * scarcities[k])
+    return found
 
 
 def _piece_counts(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +66,7 @@ def _piece_counts(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """
     owners = np.zeros(examples.pieces.max() + 1, int)
     owners[examples.pieces] = examples.classes
-    usual = np.median(np.bincount(examples.pieces, examples.pixels))
+    usual = np.median(np.bincount(examples.pieces, examples.pixels)[examples.pieces])
     by_pixels = np.bincount(examples.classes, examples.pixels) / usual
     counts = np.bincount(owners)
     return np.maximum(counts, np.minimum(by_pixels, counts.max())), owners

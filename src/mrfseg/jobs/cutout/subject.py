@@ -16,7 +16,9 @@ from mrfseg.resources import check_memory
 
 _MOST_COLOURS = 4
 _BYTES_PER_PIXEL = 24
-_OPPONENT_COLOURS = np.float32([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]))
+_OPPONENT_COLOURS = np.divide(
+    [[1, 1, 1], [1, 0, -1], [1, -2, 1]], np.sqrt([[3], [2], [6]]), dtype=np.float32
+)
 """In RGB. The first principal component shows as grey, and the next two as hues."""
 
 
