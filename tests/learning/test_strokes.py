@@ -39,10 +39,10 @@ def test_a_stroke_is_held_out_whole_unless_it_is_the_only_one():
 @pytest.mark.parametrize(("count", "is_scarce"), [(20, False), (1, True)])
 def test_a_class_is_scarce_for_few_seeds_and_not_for_being_small(count, is_scarce):
     seeds = np.zeros((60, 200), int)
-    seeds[30, ::10], seeds[5, :count] = 1, 2
+    seeds[30, ::5], seeds[5, :count] = 1, 2
     examples = Examples.of(marks_in(seeds, seeds > 0, seeds.shape), seeds.shape)
     examples = examples._replace(classes=examples.classes - 1)
-    features = np.random.default_rng(0).random((3, 20 + count), np.float32)
+    features = np.random.default_rng(0).random((3, 40 + count), np.float32)
     shown, sources = augmented(examples, features)
-    assert np.array_equal(shown[:, : 20 + count], features)
-    assert set(examples.classes[sources[20 + count :]]) == ({1} if is_scarce else set())
+    assert np.array_equal(shown[:, : 40 + count], features)
+    assert set(examples.classes[sources[40 + count :]]) == ({1} if is_scarce else set())
