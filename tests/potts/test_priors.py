@@ -58,6 +58,27 @@ def test_mean_field_reaches_its_fixed_point(shape, connectivity):
     assert np.array_equal(found.labels, np.where(labels >= 0, posteriors.argmax(axis=0), -1))
 
 
+@pytest.mark.parametrize(
+    ("shape", "connectivity"), [((300, 330), 1), ((300, 330), 2), ((40, 45, 50), 1)]
+)
+def test_sweeping_only_restless_runs_settles_a_strong_prior(shape, connectivity, monkeypatch):
+    monkeypatch.setattr("mrfseg.potts.meanfield._STRIP_RUNS", 50)
+    monkeypatch.setattr("mrfseg.potts.meanfield._FEWEST_SHARED_RUNS", 7)
+    rng = np.random.default_rng(2)
+    truth = ndimage.gaussian_filter(rng.normal(size=(3, *shape)), 4, axes=range(1, len(shape) + 1))
+    image = rng.normal(truth.argmax(axis=0), 0.6)
+    costs = (np.square(np.subtract.outer(range(3), image)) / 0.72).astype(np.float32)
+    shares, found = couplings(len(shape), connectivity, None), []
+    for threads in (1, 3):
+        prior = MeanField(shares, shape, 3 / len(shares), np.ones(3))
+        with mrfseg.threads(threads):
+            found.append(prior.label(costs, np.zeros(shape, np.int32)).labels)
+    assert prior.settled and np.array_equal(*found)
+    posteriors = prior.posteriors()
+    expected = special.softmax(prior.beta * votes(posteriors, connectivity) - costs, axis=0)
+    assert np.mean(np.abs(posteriors - expected).max(axis=0) > 0.05) < 1e-3
+
+
 def test_a_grain_divides_the_energy_that_mean_field_sees():
     costs, labels, fine = problem((23, 30), 1, MeanField, 1.5)
     coarse = MeanField(couplings(2, 1, None), (23, 30), 6.0, np.ones(3), grain=4)

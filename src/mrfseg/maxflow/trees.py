@@ -1,8 +1,7 @@
 """Boykov and Kolmogorov's search, with source trees only: it works only where excess is left.
 
 Every node with positive excess is a root. Any other node of a tree holds the arc to its
-parent. The active nodes wait in a ring and the orphans on a stack, so that a small search touches
-little memory.
+parent. Active nodes and orphans each wait in a ring, so a small search touches little memory.
 """
 
 import numpy as np
@@ -89,7 +88,7 @@ def _augment(
         amount = min(amount, supply)
     excess[root] -= amount
     excess[deficit] += amount
-    n_orphans = 0  # Those nearest the root end up on top, and are adopted first.
+    n_orphans = 0  # Those nearest the root come last in the list, and are adopted first.
     for place in range(length):
         node = path[place]
         flow[node + table[4 * parent[node] + LINK]] -= table[4 * parent[node] + SIGN] * amount
@@ -205,9 +204,10 @@ def search(
             work += length
             state[PATHS] += 1
             clock += len(excesses)  # So that a time plus a node names both.
+            turn = n_orphans  # Their ring runs backwards.
             while n_orphans:
-                n_orphans -= 1
-                lost = orphan[n_orphans]
+                turn, n_orphans = (turn or ring) - 1, n_orphans - 1
+                lost = orphan[turn]
                 first_side, end_side = arcs_of(first_arcs, len(arcs), lost)
                 work += end_side - first_side
                 best_arc, best_depth = _FREE, _UNREACHED
@@ -229,8 +229,9 @@ def search(
                         if room_into(table, capacity, flow, lost, side):
                             queued = _activate(active, ring, is_queued, head, queued, near)
                         if parent[near] == table[4 * side + BACK]:
-                            parent[near], orphan[n_orphans] = _ORPHAN, near
                             n_orphans += 1
+                            last = turn - n_orphans
+                            parent[near], orphan[last + ring * (last < 0)] = _ORPHAN, near
                 arc = first_arc  # The freed node may be a neighbour that has been passed already.
         is_queued[node] = 0
         head, queued = (head + 1) * (head + 1 < ring), queued - 1

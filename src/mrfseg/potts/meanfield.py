@@ -145,6 +145,11 @@ class MeanField(PottsPrior):
         return min(self.pull / self._temperature, MOST_PULL)
 
     @cached_property
+    def _has_diagonals(self) -> bool:
+        """Whether nodes of one colour touch."""
+        return not (self.grid.steps % 2).all()
+
+    @cached_property
     def _neighbours(self) -> np.ndarray:
         """As `sweep` takes them."""
         colours, steps = np.arange(2)[:, None, None], self.grid.steps
@@ -169,7 +174,9 @@ class MeanField(PottsPrior):
 
         def update(colour: int, runs: np.ndarray) -> None:
             scratch = np.empty((len(self._merits), BATCH), np.uint16)
-            sweeps.sweep(*state, colour, runs, overshoots, settled, marks, scratch)
+            sweeps.sweep(
+                *state, colour, runs, self._has_diagonals, overshoots, settled, marks, scratch
+            )
 
         # One whole colour after the other, so that a tile is swept as the whole image would be.
         for colour, restless in enumerate(self._restless):
@@ -180,10 +187,9 @@ class MeanField(PottsPrior):
 
     def _turns(self, runs: np.ndarray) -> list[list[np.ndarray]]:
         """Runs of one colour, in groups whose shares the threads may update at once."""
-        if (self.grid.steps % 2).all():
+        if not self._has_diagonals:
             return [_shared_out(runs)]
-        # With diagonals, nodes of one colour touch. Strips that touch never run together, so
-        # the number of threads makes no difference.
+        # Strips that touch never run together, so the number of threads makes no difference.
         length = max(_STRIP_RUNS, self.grid.start // BLOCK + 1)
         strips = np.split(runs, runs.searchsorted(range(length, len(self._occupied), length)))
         return [[strip for strip in strips[turn::2] if len(strip)] for turn in range(2)]
@@ -193,7 +199,8 @@ class MeanField(PottsPrior):
         settled = _SETTLED_IF_RESUMED if self.schedule == "resumed" else _SETTLED
         stepwise, pull = self.schedule == "stepwise", self._felt_pull
         # Under a strong prior borders creep, and overshooting takes them there in fewer sweeps.
-        creeps = not stepwise and bool(pull > _ANNEALING_PULLS[-1])
+        # With diagonals it might never come to rest.
+        creeps = not (stepwise or self._has_diagonals) and bool(pull > _ANNEALING_PULLS[-1])
         for done in range(_SWEEPS_A_STEP if stepwise else _SWEEPS):
             if not self._restless.any():
                 break

@@ -142,6 +142,7 @@ def sweep(
     beliefs: np.ndarray,
     colour: int,
     runs: np.ndarray,
+    has_diagonals: bool,
     overshoots: bool,
     settled: int,
     restless: np.ndarray,
@@ -158,10 +159,14 @@ def sweep(
     best, total = on_stack(np.uint16, BATCH), on_stack(np.uint16, BATCH)
     moved, firsts = on_stack(np.uint16, BATCH), on_stack(np.int64, _BATCH_RUNS)
     n_classes, half, furthest = len(merits), merits.shape[2], _FULL // coarseness
-    run_at, last = flat(runs), len(runs) - 1
-    for batch in range(0, len(runs), _BATCH_RUNS):
+    run_at, batch = flat(runs), 0
+    while batch < len(runs):
+        count = min(_BATCH_RUNS, len(runs) - batch)
+        # Neighbours that were updated at the same moment could swap labels for ever.
+        while has_diagonals and run_at[batch + count - 1] - run_at[batch] >= count:
+            count -= 1
         for j in range(_BATCH_RUNS):
-            firsts[j] = colour * half + run_at[min(batch + j, last)] * RUN
+            firsts[j] = colour * half + run_at[batch + min(j, count - 1)] * RUN
             store(best, j * RUN, spread(0))
             store(total, j * RUN, spread(0))
             store(moved, j * RUN, spread(0))
@@ -183,7 +188,6 @@ def sweep(
         for i in range(0, BATCH, RUN):
             unmasked = min(load(best, i) - (ceiling - 1), 1)
             store(total, i, quotient(np.float32(CERTAIN << 16), load(total, i)) * unmasked)
-        count = min(_BATCH_RUNS, len(runs) - batch)
         for k in range(n_classes):
             for j in range(count):
                 at, i = 2 * k * half + firsts[j], j * RUN
@@ -200,6 +204,7 @@ def sweep(
                 for end in range(2 * weights.size):
                     near = firsts[j] + step_of[end]
                     wakes[near + earliest >> _RUN_BITS] = wakes[near + latest >> _RUN_BITS] = 1
+        batch += count
 
 
 @kernel
