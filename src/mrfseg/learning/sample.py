@@ -7,8 +7,8 @@ import numpy as np
 
 from mrfseg.features.layers import Boxes, Layer, in_boxes
 from mrfseg.features.multiscale import FilterBank
-from mrfseg.features.padding import corner_padding
 from mrfseg.learning.canvas import Canvas, Reading
+from mrfseg.learning.padding import corner_padding, unpainted
 from mrfseg.learning.strokes import Examples
 from mrfseg.models.screening import equal_to
 from mrfseg.sampling import window_shape
@@ -65,12 +65,6 @@ def first_look(canvas: Canvas, examples: Examples) -> tuple[FilterBank, np.ndarr
     grey = np.where(overview.inside[0], values.sum(axis=0), np.nan)
     padding = unpainted(values[:, corner_padding(grey, _LEAST_PADDING)].T, painted)
     return FilterBank.for_pixels(pixels, spacing), painted, padding
-
-
-def unpainted(values: np.ndarray, painted: np.ndarray) -> np.ndarray:
-    """The distinct `values`, shape `(m, C)`, that none of the pixels `(C, n)` has."""
-    distinct = np.unique(values, axis=0)
-    return distinct[[not equal_to(list(painted), value).any() for value in distinct]]
 
 
 def _lines(shape: tuple[int, ...]) -> list[Boxes]:

@@ -11,8 +11,8 @@ from scipy import ndimage
 from mrfseg.distance import distance_to_outside
 from mrfseg.errors import InputError
 from mrfseg.features.layers import Layer, in_window
-from mrfseg.features.padding import corner_padding
 from mrfseg.io.windows import Lazy, Window, extent, slabs
+from mrfseg.learning.padding import corner_padding
 from mrfseg.windows import corner_of, relative, strips
 
 _WORKING_PIXELS = {2: 300_000, 3: 1_000_000}

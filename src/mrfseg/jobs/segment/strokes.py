@@ -17,7 +17,8 @@ from mrfseg.jobs.segment.settings import Settings
 from mrfseg.learning.canvas import ArrayCanvas, Canvas
 from mrfseg.learning.embedding import BackboneSource, Embedding
 from mrfseg.learning.exposure import matched_exposure
-from mrfseg.learning.sample import TrainingSample, first_look, training_sample, unpainted
+from mrfseg.learning.padding import unpainted
+from mrfseg.learning.sample import TrainingSample, first_look, training_sample
 from mrfseg.learning.strokes import Examples, Marks, marks_in
 from mrfseg.learning.training import learn
 from mrfseg.models.model import Model

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfseg.components import connected
+from mrfseg.models.screening import equal_to
 
 
 def corner_padding(grey: np.ndarray, least_share: float) -> np.ndarray:
@@ -14,3 +15,9 @@ def corner_padding(grey: np.ndarray, least_share: float) -> np.ndarray:
         large = np.bincount(pieces.ravel()) > least_share * grey.size
         padding |= np.isin(pieces, pieces[corners][(pieces[corners] > 0) & large[pieces[corners]]])
     return padding
+
+
+def unpainted(values: np.ndarray, painted: np.ndarray) -> np.ndarray:
+    """The distinct `values`, shape `(m, C)`, that none of the pixels `(C, n)` has."""
+    distinct = np.unique(values, axis=0)
+    return distinct[[not equal_to(list(painted), value).any() for value in distinct]]
