@@ -1,5 +1,6 @@
 """A graph given as a sparse matrix, checked and brought to a list of pairs."""
 
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,14 +49,17 @@ def _listed(
             f"the costs are for {n_nodes} nodes, but the matrix of weights has shape {matrix.shape}"
         )
     _check_indices(matrix, n_nodes)
+    if max(n_nodes, matrix.nnz) >= 2**31:
+        raise InputError("a matrix may have up to 2 billion nodes and entries")
+    if matrix.format == "coo":  # Narrow indices are quicker to sort into rows.
+        matrix = copy(matrix)
+        matrix.coords = tuple(each.astype(np.int32, copy=False) for each in matrix.coords)
     rows = matrix.tocsr()
     check_weights(rows.data)
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
         check_weights(rows.data)
-    if max(n_nodes, rows.nnz) >= 2**31:
-        raise InputError("a matrix may have up to 2 billion nodes and entries")
     weights = rows.data[: rows.nnz]
     starts, columns = (
         np.require(each, np.int32, ["C", "W"]) for each in (rows.indptr, rows.indices)
