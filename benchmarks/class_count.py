@@ -12,6 +12,7 @@ import typer
 from scipy import ndimage
 
 import mrfseg
+from benchmarks.generated import Case
 from benchmarks.phantoms import smooth_field
 from mrfseg import io
 
@@ -87,21 +88,29 @@ def count(image: np.ndarray, usable: np.ndarray) -> int:
         return len(mrfseg.segment(image, "auto", mask=usable, channel_axis=0).classes)
 
 
+def drawn_phantom(
+    family: str, rng: np.random.Generator, shapes: tuple[Shape, ...] = SHAPES
+) -> Case:
+    options = {"correlation": CORRELATIONS, "channels": (1, 1, 1, 2, 3)} | FAMILIES[family]
+    drawn: dict[str, Any] = {key: rng.choice(values) for key, values in options.items()}
+    name, shape = rng.choice(LAYOUTS), shapes[rng.integers(len(shapes))]
+    labels = layout(name, shape, int(rng.integers(2, 7)), rng)
+    image = np.moveaxis(phantom(labels, rng, **drawn), 0, -1)
+    classes, truth = np.unique(labels * (family != "one class"), return_inverse=True)
+    traits = [f"layout {name}", f"shape {shape}", f"noise {drawn['correlation']}"]
+    traits.append(f"channels {drawn['channels']}")
+    return Case(image, (truth + 1).astype(np.uint8), len(classes), traits=traits)
+
+
 @app.command()
 def phantoms(cases: int = 300, first_seed: int = 100_000) -> None:
-    """Share of right counts. The judge was not fitted on these phantoms."""
-    for number, (family, choices) in enumerate(FAMILIES.items()):
+    """Share of right counts. The judge was fitted on such phantoms, from other seeds."""
+    for number, family in enumerate(FAMILIES):
         errors = defaultdict(list)
         for seed in range(first_seed, first_seed + cases):
-            rng = np.random.default_rng([seed, number])
-            options = {"correlation": CORRELATIONS, "channels": (1, 1, 1, 2, 3)} | choices
-            drawn: dict[str, Any] = {key: rng.choice(values) for key, values in options.items()}
-            name, shape = rng.choice(LAYOUTS), SHAPES[rng.integers(len(SHAPES))]
-            labels = layout(name, shape, int(rng.integers(2, 7)), rng)
-            truth = 1 if family == "one class" else len(np.unique(labels))
-            error = count(phantom(labels, rng, **drawn), labels >= 0) - truth
-            noise, channels = f"noise {drawn['correlation']}", f"channels {drawn['channels']}"
-            for group in ("all", f"layout {name}", f"shape {shape}", noise, channels):
+            case = drawn_phantom(family, np.random.default_rng([seed, number]))
+            error = count(np.moveaxis(case.image, -1, 0), case.truth > 0) - case.n_classes
+            for group in ("all", *case.traits):
                 errors[group].append(error)
         print(f"{family}: right, too few, too many, cases")
         for group, found in sorted(errors.items()):

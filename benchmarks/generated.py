@@ -112,8 +112,8 @@ def _lines(shape: Shape, k: int, size: float, rng: Rng) -> np.ndarray:
     labels = (_phases if rng.random() < 0.5 else _objects)(shape, max(k - 1, 1), size * 1.5, rng)
     heights = smooth_noise(shape, size + 1, rng)
     distance = np.abs(heights) / (np.linalg.norm(np.gradient(heights), axis=0) + 1e-6)
-    drawn = smooth_noise(shape, size, rng) > rng.uniform(-2, 1)
-    return np.where(drawn & (distance < between(rng, 0.6, 2.5)), k - 1, labels)
+    inked = smooth_noise(shape, size, rng) > rng.uniform(-2, 1)
+    return np.where(inked & (distance < between(rng, 0.6, 2.5)), k - 1, labels)
 
 
 def _stripes(shape: Shape, k: int, size: float, rng: Rng) -> np.ndarray:
@@ -137,7 +137,7 @@ _NOISES = {"gaussian": 38, "unequal": 14, "photons": 14, "speckle": 10, "rician"
 _NOISES["none"] = 9
 
 
-def _drawn(odds: dict, rng: Rng):
+def drawn(odds: dict, rng: Rng):
     weights = np.array(list(odds.values()))
     return list(odds)[rng.choice(len(odds), p=weights / weights.sum())]
 
@@ -219,12 +219,12 @@ def padded(case: Case, rng: Rng) -> Case:
     return Case(image, case.truth * ~hidden, case.n_classes, case.mask, value, traits)
 
 
-def generated(seed: int, n_classes: int | None = None) -> Case:
-    """The image of this seed. Each of its classes has at least 30 pixels."""
+def generated(seed: int, n_classes: int | None = None, scale: float = 1) -> Case:
+    """The image of this seed, `scale` times as wide as usual. Each class has at least 30 pixels."""
     rng = np.random.default_rng(seed)
     k = n_classes or int(rng.choice([2, 3, 4, 5, 6], p=[0.34, 0.33, 0.2, 0.09, 0.04]))
     while True:
-        case = _attempt(k, rng)
+        case = _attempt(k, scale, rng)
         if np.bincount(case.truth.ravel(), minlength=k + 1)[1:].min() >= 30:
             return case
 
@@ -239,6 +239,53 @@ def faded(seed: int) -> Case:
     depth = ndimage.distance_transform_cdt(~hidden) / rng.uniform(1, 4)
     image = (case.image.T * depth.clip(max=1).T).T.astype(np.float32)
     return Case(image, case.truth * ~hidden, case.n_classes, None, 0, case.traits)
+
+
+def spotted(seed: int) -> Case:
+    """Single pixels or specks, few or many, dim or blinding, as a class over the others."""
+    rng = np.random.default_rng(seed)
+    case = generated(seed, k := int(rng.choice([1, 1, 1, 2, 2, 3])))
+    grid, inside = case.truth.shape, case.truth > 0
+    if "artefacts" in case.traits or case.padding is not None:
+        return spotted(seed + 10**9)
+    hit = np.zeros(grid, bool)
+    hit.flat[rng.choice(np.flatnonzero(inside), int(between(rng, 2, inside.sum() / 40 + 3)))] = True
+    if hit.mean() < 0.002 and rng.random() < 0.4:
+        hit = ndimage.binary_dilation(hit, iterations=int(rng.integers(1, 3))) & inside
+    (low, high), image = np.quantile(case.image[inside], [0.001, 0.999]), case.image.copy()
+    reach = (
+        (high - low + 1) * between(rng, 0.8, rng.choice([5, 50, 3000])) * rng.choice([1, 1, 1, -1])
+    )
+    image[hit] = (image[hit].T + reach * rng.uniform(1, rng.choice([1, 1, 3]), hit.sum())).T
+    truth = np.where(hit, np.uint8(k + 1), case.truth)
+    return Case(image, truth, k + 1, case.mask, None, ["spotted", *case.traits[1:]])
+
+
+def rimmed(seed: int) -> Case:
+    """Three or four blurred phases with little noise, so that their blends look like classes."""
+    rng = np.random.default_rng(seed)
+    k, grid = int(rng.choice([3, 3, 3, 4])), tuple(rng.integers(90, 170, 2))
+    layout = drawn({_phases: 4, _blobs: 2, _grains: 1, _objects: 2, _bands: 1}, rng)
+    labels = layout(grid, k, size := between(rng, 2.5, 8), rng)
+    if np.bincount(labels.ravel(), minlength=k).min() < 100:
+        return rimmed(seed + 10**9)
+    blur = rng.uniform(0.6, min(0.6 * size, 2.4))
+    image = ndimage.gaussian_filter(_levels(k, 1, rng)[labels, 0], blur)
+    image += between(rng, 0.03, 0.3) * smooth_noise(grid, rng.choice([0, 0, 1]), rng)
+    return Case(image, (labels + 1).astype(np.uint8), k, traits=["rimmed"])
+
+
+def thick_sliced(seed: int) -> Case:
+    """A volume of few slices, which lie far apart."""
+    rng = np.random.default_rng(seed)
+    k = int(rng.integers(2, 5))
+    while True:
+        case = _attempt(k, 1.6, rng, ndim=3)
+        kept = np.s_[:: int(between(rng, 2, len(case.truth) / 2))]
+        image, truth, mask = case.image[kept], case.truth[kept], case.mask
+        if np.bincount(truth.ravel(), minlength=k + 1)[1:].min() >= 30:
+            break
+    return Case(image, truth, k, None if mask is None else mask[kept], case.padding, case.traits)
 
 
 def drawing(seed: int) -> Case:
@@ -268,11 +315,12 @@ def _printed(grid: Shape, rng: Rng) -> Case:
     return Case(255 - ink if rng.random() < 0.7 else ink, truth, 2, traits=["drawing"])
 
 
-def _attempt(k: int, rng: Rng) -> Case:
-    ndim, n_bands = 2 + (rng.random() < 0.17), rng.choice([1, 2, 3, 6], p=[0.78, 0.03, 0.16, 0.03])
-    side = between(rng, 64, 280) if ndim == 2 else between(rng, 24, 48)
+def _attempt(k: int, scale: float, rng: Rng, ndim: int | None = None) -> Case:
+    ndim = ndim or 2 + (rng.random() < 0.17)
+    n_bands = rng.choice([1, 2, 3, 6], p=[0.78, 0.03, 0.16, 0.03])
+    side = scale * between(rng, 64, 280) if ndim == 2 else scale**0.67 * between(rng, 24, 48)
     grid = tuple(int(side * rng.uniform(0.85, 1.15)) for _ in range(ndim))
-    layout, noise = _drawn(_LAYOUTS, rng), _drawn(_NOISES, rng)
+    layout, noise = drawn(_LAYOUTS, rng), drawn(_NOISES, rng)
     size = between(rng, 2, max(side / 10, 4))
     labels = layout(grid, k, size, rng)
     traits = [layout.__name__[1:], noise, f"{ndim}-D", f"{n_bands} bands", f"{k} classes"]

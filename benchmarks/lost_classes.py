@@ -15,7 +15,7 @@ import typer
 from scipy.optimize import linear_sum_assignment
 
 import mrfseg
-from benchmarks import generated, spoiled
+from benchmarks import generated, spoiled, unseen
 from benchmarks.generated import Case
 
 DATA = Path("../shared/data")
@@ -127,10 +127,16 @@ def report(cases: Iterable[Case], peers: bool, traits: bool) -> None:
 
 @app.command("generated")
 def of_generated(
-    cases: int = 1000, first: int = 0, peers: bool = True, traits: bool = False
+    cases: int = 1000, first: int = 10_000, peers: bool = True, traits: bool = False
 ) -> None:
     """Generated images. The judge was fitted on seeds from 1,000,000."""
     report(map(generated.generated, range(first, first + cases)), peers, traits)
+
+
+@app.command("unseen")
+def of_unseen(cases: int = 1000, first: int = 0, peers: bool = True, traits: bool = False) -> None:
+    """Images from a generator on which nothing was fitted."""
+    report(map(unseen.unseen, range(first, first + cases)), peers, traits)
 
 
 @app.command("spoiled")

@@ -1,7 +1,6 @@
 """`compare`: every method of `segment` on one image, timed and scored."""
 
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,7 +12,7 @@ from numba.core.event import install_timer
 
 from mrfseg import metrics
 from mrfseg.api import outlined, segment
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, withheld_warnings
 from mrfseg.io.scan import Scan
 from mrfseg.jobs.inputs import checked_scene
 from mrfseg.jobs.segment.methods import METHODS
@@ -104,7 +103,7 @@ def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record
         options = options | {"beta": None}
     loading: list[float] = []  # Numba holds this lock while it compiles a kernel, or reads one.
     with (
-        warnings.catch_warnings(record=True) as warned,
+        withheld_warnings() as warned,
         install_timer("numba:compiler_lock", loading.append),
     ):
         start = time.perf_counter()
@@ -117,7 +116,7 @@ def _timed(scan: Scan, method: str, options: Record) -> tuple[np.ndarray, Record
         "beta": result.beta,
         "iterations": len(result.energies),
         "converged": result.converged,
-        "warnings": [str(each.message) for each in warned],
+        "warnings": warned,
     }
 
 

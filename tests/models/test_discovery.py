@@ -4,26 +4,28 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, special, stats
 
 from mrfseg.models.components import Mixtures
 from mrfseg.models.discovery import partitions
 from mrfseg.models.discovery.judge import Hearing
 from mrfseg.models.discovery.lattice import LAGS, Lattice
-from mrfseg.models.discovery.proposals import nearest
+from mrfseg.models.discovery.proposals import N_CELLS, nearest, proposals
+from mrfseg.models.discovery.views import views
 from mrfseg.models.rims import without_rims
 
 
 @pytest.mark.parametrize("k", [1, 2, 4])
-def test_the_best_partitions_equal_brute_force(k):
+def test_the_partitions_equal_brute_force(k):
     table = partitions.table_of(np.random.default_rng(k).random(36), 8)
     every = [np.array([0, *inner, 8]) for inner in itertools.combinations(range(1, 8), k - 1)]
     sums = [table[cuts[:-1], cuts[1:]].sum() for cuts in every]
     assert np.array_equal(partitions.best_cuts(table, k), every[np.argmax(sums)])
-    expected = np.full_like(table, -np.inf)
-    for cuts, total in zip(every, sums, strict=True):
-        np.maximum.at(expected, (cuts[:-1], cuts[1:]), total)
-    assert np.allclose(partitions.best_with(table, k), expected)
+    assert partitions.totals(table, k)[k, -1] == pytest.approx(np.logaddexp.reduce(sums))
+    expected = np.zeros_like(table)
+    for cuts, chance in zip(every, special.softmax(sums), strict=True):
+        expected[cuts[:-1], cuts[1:]] += chance
+    assert np.allclose(partitions.chances(table, k), expected)
     assert partitions.places(*np.triu_indices(9, 1), 8).tolist() == list(range(36))
 
 
@@ -62,16 +64,37 @@ def test_nearest_centres(bands):
 def test_the_cues_have_no_units_and_no_orientation():
     image = np.random.default_rng(0).normal(np.arange(50) // 20, 0.3, (40, 50))
     one, other = (
-        Hearing.of([each], Lattice(np.ones(each.shape, bool))).heard[0][1]
+        Hearing.of([each], Lattice(np.ones(each.shape, bool))).heard[0].cues
         for each in (image, 1000 * image[::-1].T + 5)
     )
-    assert np.allclose(one, other, atol=0.01)
+    for own, turned in zip(one, other, strict=True):
+        assert np.allclose(own, turned, atol=0.01)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_view_evens_out_noise_that_grows_with_the_signal(sign):
+    rng, levels = np.random.default_rng(0), np.tile(np.arange(120) // 40, (90, 1))
+    lattice = Lattice(np.ones(levels.shape, bool))
+    plane = views([sign * 8.0**levels * rng.gamma(9, size=levels.shape)], lattice)[0].planes[0]
+    deviations = [plane[levels.ravel() == level].std() for level in (1, 2)]
+    assert deviations[1] < 1.5 * deviations[0]
+    assert views([rng.normal(levels, 0.2)], lattice)[0].curve == 0
+
+
+def test_the_space_of_bands_shrinks_what_varies_within_classes():
+    rng, labels = np.random.default_rng(0), np.tile(np.arange(120) // 60, (90, 1))
+    light = ndimage.gaussian_filter(rng.normal(0, 20, labels.shape), 2)
+    bands = [light + rng.normal(tint * labels, 0.03) for tint in (0.4, 0, -0.4)]
+    space = views(bands, lattice := Lattice(labels >= 0))[1]
+    sharpest = next(proposals(space, lattice))
+    shares = np.bincount(sharpest.cells, labels.ravel()) / np.bincount(sharpest.cells)
+    assert len(shares) == N_CELLS and np.abs(shares - 0.5).min() > 0.45
 
 
 def test_mixtures_are_densities_that_follow_skewed_classes():
     shapes, ranks = [stats.gamma(4), stats.norm(30, 2)], (np.arange(1024) + 0.5) / 1024
     points = np.array([[shape.ppf(ranks)] for shape in shapes])
-    classes = Mixtures.fitted(points, np.array([9999, 9999]), np.array([[1e-4]]))
+    classes = Mixtures.fitted(points, np.array([9999, 9999]), np.full((2, 1, 1), 1e-4))
     line = np.linspace(-100, 100, 4001)
     densities = np.exp(-classes.costs([line], np.ones(len(line), bool))) / classes.scale
     assert np.trapezoid(densities, line) == pytest.approx([1, 1], abs=1e-3)

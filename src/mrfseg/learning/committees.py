@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfseg.learning.scarcity import augmented
 from mrfseg.features.multiscale import FilterBank
 from mrfseg.labelling import one_hot, softmax
 from mrfseg.learning.classifier import Committee, vote_costs
 from mrfseg.learning.forest import MOST_LEAVES, Forest
+from mrfseg.learning.scarcity import augmented
 from mrfseg.learning.strokes import FOLDS, Examples, clearly_positive
 
 _TREES_PER_FOLD, _TREES_BESIDE_BACKBONE = 12, 32
@@ -87,7 +87,9 @@ def _forests(
     shown, sources = augmented(examples, features)
     taught = (taught / np.bincount(sources))[:, sources]
     families = [
-        Forest.grown(shown, classes[sources], np.repeat(taught, run, axis=0), design_effects, seen, most)
+        Forest.grown(
+            shown, classes[sources], np.repeat(taught, run, axis=0), design_effects, seen, most
+        )
         for run, seen, most in zip(
             runs, (len(features), n_values), (MOST_LEAVES, leaves), strict=True
         )

@@ -45,16 +45,16 @@ class Mixtures:
         np.linalg.cholesky(np.r_[self.covariances.reshape(-1, c, c), [self.tail]])  # Or it raises.
 
     @classmethod
-    def fitted(cls, points: np.ndarray, counts: np.ndarray, floor: np.ndarray) -> Self:
+    def fitted(cls, points: np.ndarray, counts: np.ndarray, floors: np.ndarray) -> Self:
         """From points `(K, C, n)` that stand for `counts` pixels, by EM within each class.
 
-        `floor` is a covariance that is added to that of every component.
+        `floors` `(K, C, C)` are added to the covariances of each class's components.
         """
         n_classes, n_bands, n = points.shape
         origin = np.sort(points.mean(axis=2), axis=0)[(n_classes - 1) // 2]
         points = points - origin[:, None]
-        scale = np.sqrt(points.var(axis=(0, 2)) + np.diag(floor))
-        points, floor = points / scale[:, None], floor / scale / scale[:, None]
+        scale = np.sqrt(points.var(axis=(0, 2)) + np.diag(floors.mean(axis=0)))
+        points, floors = points / scale[:, None], floors / scale / scale[:, None]
         offsets = points - points.mean(axis=2, keepdims=True)
         whole = offsets @ offsets.transpose(0, 2, 1) / n
         typical = np.median(np.einsum("kcc->kc", whole), axis=0)
@@ -75,14 +75,14 @@ class Mixtures:
             offsets = points[:, None] - centres[..., None]
             own = (offsets * members[:, :, None]) @ offsets.swapaxes(2, 3) / sizes[..., None, None]
             trust = (sizes * counts / (sizes * counts + borrowed * n))[..., None, None]
-            covariances = trust * own + (1 - trust) * whole[:, None] + floor
+            covariances = trust * own + (1 - trust) * whole[:, None] + floors[:, None]
             if step < _EM_STEPS - 1:
                 whiteners = np.linalg.inv(np.linalg.cholesky(covariances))
                 heights = sizes * whiteners.diagonal(axis1=2, axis2=3).prod(axis=2) if m > 1 else 1
                 squares = np.square(whiteners @ offsets).sum(axis=2)
                 squares -= squares.min(axis=1, keepdims=True)
                 members = np.exp(-0.5 * squares.clip(max=200)) * np.atleast_2d(heights)[..., None]
-        return cls(origin, scale, sizes / n, centres, covariances, whole.mean(axis=0) + floor)
+        return cls(origin, scale, sizes / n, centres, covariances, (whole + floors).mean(axis=0))
 
     def costs(
         self, bands: list[np.ndarray], inside: np.ndarray, spacing: tuple[float, ...] | None = None

@@ -1,6 +1,7 @@
 """What the class models of `segment` share: a centre and a covariance for each class."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,12 +48,12 @@ class Densities:
 
     def squares(self, points: np.ndarray) -> np.ndarray:
         """The squared Mahalanobis distances `(K, n)` of points `(C, n)`, in the points' type."""
-        return _squares(points, self.means, self._whiteners())
+        return _squares(points, self.means, self._whiteners)
 
     def costs(self, features: np.ndarray) -> np.ndarray:
         """Negative log densities `(K, ...)` of features `(C, ...)`, in the features' type."""
         n_classes, n_channels = self.means.shape
-        pixels, whiteners = features.reshape(n_channels, -1), self._whiteners()
+        pixels, whiteners = features.reshape(n_channels, -1), self._whiteners
         log_sizes = -np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1, keepdims=True)
         log_sizes = log_sizes.astype(features.dtype)
         costs = np.empty((n_classes, pixels.shape[1]), features.dtype)
@@ -78,6 +79,7 @@ class Densities:
         unlike_sizes = np.linalg.slogdet(mean)[1] - np.linalg.slogdet(pair)[1].mean()
         return bool(gap @ np.linalg.solve(mean, gap) / 8 + unlike_sizes / 2 < _ALIKE_BELOW)
 
+    @cached_property
     def _whiteners(self) -> np.ndarray:
         if self.means.shape[1] == 1:
             return self.covariances**-0.5

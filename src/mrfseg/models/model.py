@@ -234,7 +234,7 @@ def class_model_named(name: str) -> type[Densities]:
 
 def _parameters(classes: Densities) -> dict[str, float]:
     shared = {field.name for field in fields(Densities)}
-    return {name: value for name, value in vars(classes).items() if name not in shared}
+    return {f.name: getattr(classes, f.name) for f in fields(classes) if f.name not in shared}
 
 
 def _positive_definite(covariances: np.ndarray) -> np.ndarray:

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.resources import in_parallel
 from mrfseg.sampling import values_at
 
 _ASTRAY = 0.2  # How far off the line between two classes a blend may lie, as a share of its length.
+_PIXELS_PER_TASK = 1 << 20
 
 
 def without_rims(
@@ -17,6 +19,22 @@ def without_rims(
 
     `labels` index `means`, of which there are fewer than 128, and are negative where masked.
     """
+    mended = np.empty(labels.shape, np.int8)
+    layers = max(_PIXELS_PER_TASK // labels[0].size, 8 * width, 1)
+
+    def mend(first: int) -> None:
+        halo = min(first, width)
+        slab = slice(first - halo, first + layers + width)
+        found = _shared_out(labels[slab], [band[slab] for band in bands], means, width)
+        mended[first : first + layers] = found[halo : halo + layers]
+
+    in_parallel(mend, range(0, len(labels), layers))
+    return mended
+
+
+def _shared_out(
+    labels: np.ndarray, bands: list[np.ndarray], means: np.ndarray, width: int
+) -> np.ndarray:
     labels, sides, _ = _rims(labels, means, width)
     at = np.flatnonzero(sides[0] >= 0)
     one, other = means[sides[:, at]]

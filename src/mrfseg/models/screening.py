@@ -15,9 +15,16 @@ def independent_bands(points: np.ndarray) -> list[int]:
     varying = np.flatnonzero(np.ptp(points, axis=1))
     if len(varying) < 2:
         return varying.tolist() or [0]
-    centred = points[varying] - points[varying].mean(axis=1, keepdims=True)
-    centred /= np.abs(centred).max(axis=1, keepdims=True)
-    unexplained = np.corrcoef(centred)
+    # Far pixels, such as a code for no data, are drawn in along their line to a usual one. That
+    # keeps any linear relation, and they would otherwise make all bands look alike.
+    keys = np.sqrt(np.arange(1, len(points) + 1)) @ points  # They keep different points apart.
+    points = points[np.ix_(varying, np.unique(keys, return_index=True)[1])]
+    offsets = points - points[:, [points.shape[1] // 2]]
+    sizes = np.abs(offsets)
+    offsets /= np.maximum(np.median(sizes, axis=1), 1e-12 * sizes.max(axis=1) + 1e-300)[:, None]
+    offsets /= np.maximum(np.abs(offsets).max(axis=0), 1)
+    offsets /= np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-300
+    unexplained = offsets @ offsets.T
     kept = []
     for index, band in enumerate(varying.tolist()):
         if (column := unexplained[index].copy())[index] > _DEPENDENT_BELOW:

@@ -22,7 +22,7 @@ def test_few_generated_images_lose_a_class_and_their_doubt_is_honest():
         lost += lost_classes.loses(result.labels, case)
         near = np.abs(result.uncertainty[case.truth > 0] - 0.1) < 0.05
         doubted.append(lost_classes.matched(result.labels, case)[1][near])
-    assert lost <= 3
+    assert lost <= 1
     assert 0.8 < np.concatenate(doubted).mean() < 0.97
 
 
@@ -140,3 +140,36 @@ def test_a_weak_beta_does_not_move_seeded_classes(beta):
     seeds[::8, ::8] = truth[::8, ::8]
     result = mrfseg.segment(image, seeds=seeds, beta=beta, features="values")
     assert np.allclose(result.model.means.ravel(), [75, 128, 181], atol=5)
+
+
+def test_seeds_leave_no_more_specks_than_none():
+    image, truth = samples.cells()
+    seeds = np.zeros_like(truth)
+    seeds[::24] = truth[::24]
+    labels = mrfseg.segment(image, seeds=seeds).labels
+    assert mrfseg.objects(labels == 3).count <= mrfseg.objects(truth == 3).count + 3
+
+
+def test_unrelated_slices_in_one_volume():
+    images, truths = zip(*(porous(seed, bright=True) for seed in range(3)), strict=True)
+    apart = [mrfseg.segment(image, 3).labels for image in images]
+    together = mrfseg.segment(np.array(images), 3, channel_axis=None).labels
+    assert np.mean(together == truths) > np.mean(np.equal(apart, truths)) - 0.02
+
+
+def test_a_little_padding_beside_few_grey_levels():
+    image, truth = phantom((128, 128), sigma=0.1)
+    image = (2 * image).round()
+    image[:3], truth[:3] = -9999, 0
+    assert np.mean(mrfseg.segment(image, 3).labels == truth) > 0.99
+
+
+def test_a_code_for_no_data_does_not_make_bands_look_alike():
+    truth = phantom((128, 128))[1]
+    image = np.random.default_rng(0).normal(1 + np.eye(4)[truth, 1:], 0.2) / 1000
+    image[:20], truth[:20] = -9999, 0
+    result = mrfseg.segment(image, 3, channel_axis=-1)
+    assert len(result.model.bands) == 3
+    assert (
+        mrfseg.metrics.agreement(truth, result.labels, match="one-to-one").overall_accuracy > 0.99
+    )

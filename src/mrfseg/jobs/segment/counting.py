@@ -5,7 +5,7 @@ from mrfseg.models.discovery.judge import Hearing
 from mrfseg.models.standardizer import Standardizer
 from mrfseg.sampling import spread_out
 
-_PLAUSIBLE = 0.02  # The least score of a class that the judge lets stand.
+_PLAUSIBLE = 0.01  # The least probability that the judge may give a count from patches.
 
 
 def count_classes(scene: Scene, hearing: Hearing) -> int:
@@ -18,5 +18,4 @@ def count_classes(scene: Scene, hearing: Hearing) -> int:
     usable, count = hearing.lattice.usable, hearing.count()
     units = Standardizer.of_points(scene.values(spread_out(usable)))
     proposed = len(find_classes(units.features(scene.bands, usable), usable))
-    verdict = hearing.verdict(proposed) if proposed > count else None
-    return proposed if verdict and verdict.scores.min() > _PLAUSIBLE else count
+    return proposed if proposed > count and hearing.count_chances[proposed] > _PLAUSIBLE else count

@@ -1,11 +1,10 @@
 """The default recipe: a judge finds the classes in a sample. See docs/defaults.md."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from mrfseg.errors import SegmentationWarning
+from mrfseg.errors import warn
 from mrfseg.jobs.inputs import ClassCount, Scene
 from mrfseg.jobs.segment import ellipsoids, notes
 from mrfseg.jobs.segment import label as fixed
@@ -40,7 +39,8 @@ def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) 
             return Fit(replace(given, beta=given.beta or 0.0))
     else:
         unseeded = [v for v in constants(scene.bands, lattice) if not _is_seeded(sample.seeded, v)]
-        padding, lattice, hearing = find_padding(scene.bands, lattice, unseeded, count)
+        places = sample.layout or sample.coordinates
+        padding, lattice, hearing = find_padding(scene.bands, lattice, places, unseeded, count)
     said, shading = notes.of_padding(padding), None
     sample = replace(sample, scene=replace(scene, mask=lattice.usable))
     if settings.bias_field:
@@ -97,18 +97,17 @@ def _judged(
     scene: Scene, hearing: Hearing, verdict: Verdict, given: Model | None, settings: Settings
 ) -> Fit | None:
     """The verdict's classes as mixtures; None if an atlas has classes that values do not show."""
-    is_needless = settings.n_classes != "auto" and notes.shows_fewer(hearing, verdict)
+    is_needless = settings.n_classes != "auto" and hearing.shows_fewer(len(verdict.dices))
     order = _order_in_atlas(scene, hearing.lattice, verdict) if scene.priors else None
     if scene.priors and (order is None or is_needless):
         return None
-    model, k = _model(scene, hearing, verdict, settings), len(verdict.scores)
+    model, k = _model(scene, hearing, verdict, settings), len(verdict.dices)
     if order is not None:  # The atlas says how common each class is, and where it may lie.
         model = replace(model.reordered(order), weights=np.full(k, 1 / k), rim_width=0)
     elif given:
         model = _in_order_of(given, model)
     elif is_needless:
-        message = f"two classes are hard to tell apart: the image may hold fewer than {k} classes"
-        warnings.warn(message, SegmentationWarning, stacklevel=6)
+        warn(f"two classes are hard to tell apart: the image may hold fewer than {k} classes")
     said = () if scene.priors else notes.of_doubt(scene, hearing, verdict)
     # Finding the classes is the first iteration, and labelling under them the second.
     converged = settings.max_iter > 1
@@ -117,7 +116,7 @@ def _judged(
 
 def _order_in_atlas(scene: Scene, lattice: Lattice, verdict: Verdict) -> np.ndarray | None:
     """For each plane of the atlas, the class that it favours most; None unless they pair off."""
-    at, k = lattice.at[spread_evenly(len(lattice.at), 1 << 16)], len(verdict.scores)
+    at, k = lattice.at[spread_evenly(len(lattice.at), 1 << 16)], len(verdict.dices)
     shares = np.fmax(values_at(scene.priors or [], at), 0) + 1e-9
     members = verdict.labels()[at] == np.arange(k)[:, None]
     favour = shares / shares.sum(axis=0) @ members.T / members.sum(axis=1).clip(1)
@@ -126,7 +125,7 @@ def _order_in_atlas(scene: Scene, lattice: Lattice, verdict: Verdict) -> np.ndar
 
 
 def _model(scene: Scene, hearing: Hearing, verdict: Verdict, settings: Settings) -> Model:
-    bands, lattice, k = scene.bands, hearing.lattice, len(verdict.scores)
+    bands, lattice, k = scene.bands, hearing.lattice, len(verdict.dices)
     classes = smoothing.classes_of(bands, lattice, labels := verdict.labels(), k)
     cues = smoothing.choice_cues(bands, hearing, verdict, labels, classes)
     matched, pull, temperature, rim_width = smoothing.choose(cues)

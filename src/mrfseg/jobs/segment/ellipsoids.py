@@ -57,8 +57,9 @@ def relabel(scene: Scene, fit: Fit, settings: Settings, labels: np.ndarray) -> L
 
 
 def _tuning(scene: Scene, settings: Settings) -> NoiseTuning:
-    guided = scene.priors or scene.seeds is not None
-    return NoiseTuning(beta=settings.beta is None, weights=settings.refit and not guided)
+    seeded = scene.seeds is not None
+    weights = settings.refit and not (seeded or scene.priors)
+    return NoiseTuning(beta=settings.beta is None, weights=weights, seeded=seeded)
 
 
 def _noise_in_words(whiteness: float, grain: Grain) -> str:

@@ -7,7 +7,6 @@ from mrfseg.models.discovery.judge import Hearing, Verdict
 from mrfseg.models.discovery.lattice import spread_evenly
 
 _BANDS_SHOWN = 4
-_WEAK, _NO_GAIN, _SOUND = 0.25, 0.03, 0.7  # Scores of a class.
 
 
 def of_padding(padding: np.ndarray) -> tuple[str, ...]:
@@ -20,18 +19,15 @@ def of_padding(padding: np.ndarray) -> tuple[str, ...]:
 
 def of_doubt(scene: Scene, hearing: Hearing, verdict: Verdict) -> tuple[str, ...]:
     """Where another answer is about as good: the values on which seeds would settle it."""
-    lattice, k = hearing.lattice, len(verdict.scores)
-    if (cells := verdict.rival()) is None:
-        if (
-            verdict.scores.min() > _SOUND
-            or hearing.totals[k + 1 :].max(initial=0) < hearing.totals[k] + _SOUND
-        ):
+    lattice, k = hearing.lattice, len(verdict.dices)
+    if (rival := verdict.rival()) is None:
+        if not hearing.shows_more(k):
             return ()
         return (
             f"The image shows more than {k} classes, so some were joined, and another answer may "
             "be about as good. Ask for more, or mark the ones that you mean with seeds.",
         )
-    at = lattice.at[np.isin(verdict.proposal.cells[lattice.at], cells)]
+    at = lattice.at[rival[lattice.at]]
     values = scene.values(at[spread_evenly(len(at), 999)])
     ranked = values[:, values.sum(axis=0).argsort()]
     low, high = (_shown(ranked[:, int(share * ranked.shape[1])], 3) for share in (0.1, 0.9))
@@ -39,14 +35,6 @@ def of_doubt(scene: Scene, hearing: Hearing, verdict: Verdict) -> tuple[str, ...
         f"Another answer is about as good, in which the values from about {low} to {high} are one "
         f"class. Seeds on pixels near {low} and near {high}, and on every other class, would "
         "settle it.",
-    )
-
-
-def shows_fewer(hearing: Hearing, verdict: Verdict) -> bool:
-    """Whether one of the classes is probably no real one."""
-    k = len(verdict.scores)
-    return bool(
-        verdict.scores.min() < _WEAK and hearing.totals[k] < hearing.totals[k - 1] + _NO_GAIN
     )
 
 

@@ -34,7 +34,8 @@ class Pool:
         sides = self._sides = self._sides or window_shape(scene.mask.shape)
         origin = (self._length, *[0] * (len(sides) - 1))
         self._trainer.add(canvas_of(scene), marks_of(scene))
-        self._survey = Survey.merged(sides, [self._survey, Survey.of(scene, origin, sides, 0)])
+        survey = Survey.of(scene, origin, sides, 0, is_tile=False)
+        self._survey = Survey.merged(sides, [self._survey, survey])
         self._length += -(-len(scene.mask) // sides[0]) * sides[0]
 
     def model(self, settings: Settings) -> Model:

@@ -25,6 +25,8 @@ class Sample:
     """The shape of the whole image."""
     coordinates: tuple[np.ndarray, ...]
     """For each axis, where the sample's pixels lie; they broadcast to `(windows, *window)`."""
+    layout: tuple[np.ndarray, ...] | None = None
+    """Likewise where they lie in their own images, if the scene was put together from windows."""
 
     @classmethod
     def whole(cls, scene: Scene, seeded: Scene | None = None) -> "Sample":

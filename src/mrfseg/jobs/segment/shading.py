@@ -35,11 +35,11 @@ def fitted_shading(sample: Sample, lattice: Lattice, k: int | None, given: Model
         signal = shading.removed(bands, shading.field()[tuple(sample.places)])
         hearing = Hearing.of(signal, lattice, k)
         if not (verdict := hearing.verdict(min(k or hearing.count(), MOST_JUDGED))):
-            return 0.0, None, shading
+            return -np.inf, None, shading
         labels = verdict.labels()[lattice.at]
-        each = [lattice.at[labels == label] for label in range(len(verdict.scores))]
+        each = [lattice.at[labels == label] for label in range(len(verdict.dices))]
         few = [values_at(signal, at[spread_evenly(len(at), _SITES)]) for at in each if len(at)]
-        return verdict.scores.mean(), np.array([np.median(v, axis=1) for v in few]), shading
+        return verdict.dices.mean(), np.array([np.median(v, axis=1) for v in few]), shading
 
     flat, values = Shading.flat(sample.grid, len(bands)), local_means(at)
     partners = lattice.beside(at, _STEP)

@@ -23,6 +23,8 @@ class Survey(NamedTuple):
     """The windows and seeds that `segment` would fit its model on, had it all parts at once."""
 
     windows: Windows
+    frames: np.ndarray
+    """Shape `(windows, 2, ndim)`: each one's corner in its own image, and the unit of length."""
     sample: Scene
     """Each plane has shape `(windows, *window)`."""
     seeded: Scene
@@ -33,16 +35,24 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(
-        cls, scene: Scene, origin: tuple[int, ...], sides: tuple[int, ...], shift: float
+        cls,
+        scene: Scene,
+        origin: tuple[int, ...],
+        sides: tuple[int, ...],
+        shift: float,
+        is_tile: bool = True,
     ) -> "Survey":
+        """Of a part that begins at `origin`. One that is no tile is an image of its own."""
         windows = Windows.of(scene.bands, scene.mask, sides, shift, origin)
         windows = windows.taken(windows.chosen(sides))
         sample = stacked(scene, windows.corners - origin, sides).scene
         marks = np.zeros((0,) * len(sides)) if scene.seeds is None else scene.seeds
         at = np.nonzero(marks)
         seeded = scene.each(lambda plane: plane[at])
+        frame = (windows.corners, 1) if is_tile else (windows.corners - origin, scene.mask.shape)
         return cls(
             windows,
+            np.stack(np.broadcast_arrays(*frame), axis=1),
             sample.each(lambda plane: plane.reshape(-1, sides[0] + 1, *sides[1:])),
             *_thinned(seeded, np.random.default_rng(origin).random(len(at[0]))),
             int(np.count_nonzero(~seeded.mask)),
@@ -58,20 +68,27 @@ class Survey(NamedTuple):
             if not len(self.draws):
                 raise InputError("the seeds mark no pixel that is to be segmented")
             seeded = self.seeded.each(lambda line: line[None])
-        found = job.segment(scene, settings, Sample.whole(scene, seeded), trainer=trainer)
+        sample = replace(Sample.whole(scene, seeded), layout=self._layout())
+        found = job.segment(scene, settings, sample, trainer=trainer)
         if self.lost_seeds:  # The line may hold only some of them.
             found.notes[:1] = lost_seeds(self.lost_seeds)
         return found
+
+    def _layout(self) -> tuple[np.ndarray, ...]:
+        offsets: tuple[np.ndarray, ...] = np.indices(self.sample.mask.shape[1:], sparse=True)
+        corners, units = self.frames.transpose(1, 2, 0)[(..., *[None] * len(offsets))]
+        return tuple((c + o) / unit for c, o, unit in zip(corners, offsets, units, strict=True))
 
     @classmethod
     def merged(cls, sides: tuple[int, ...], found: Sequence["Survey | None"]) -> "Survey | None":
         if not (surveys := [each for each in found if each]):
             return None
-        several, samples, seeded, draws, lost = zip(*surveys, strict=True)
+        several, frames, samples, seeded, draws, lost = zip(*surveys, strict=True)
         windows = Windows(*map(np.concatenate, zip(*several, strict=True)))
         kept = windows.chosen(sides)
         return cls(
             windows.taken(kept),
+            np.concatenate(frames)[kept],
             _joined(samples).each(lambda plane: plane[kept]),
             *_thinned(_joined(seeded), np.concatenate(draws)),
             sum(lost),

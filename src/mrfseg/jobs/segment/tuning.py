@@ -11,6 +11,7 @@ from mrfseg.models.fitting import FittedClasses
 from mrfseg.potts.prior import PULL_IF_WHITE, PottsPrior
 
 _PULL_IF_CORRELATED = 3.2
+_PULL_IF_SEEDED = 10.0  # Seeds hold the classes, so that one cannot swallow another.
 _MOST_GRAIN_IF_CORRELATED = 2.5
 _WEIGHT_POWER_IF_CORRELATED = 0.7
 _WEIGHT_ROUNDS_IF_CORRELATED = 4
@@ -22,6 +23,7 @@ class NoiseTuning:
 
     beta: bool
     weights: bool
+    seeded: bool
     _rounds: int = field(default=0, init=False)
 
     def __call__(
@@ -29,7 +31,8 @@ class NoiseTuning:
     ) -> None:
         whiteness, sites = classes.whiteness, classes.sites.at
         if self.beta:
-            most = _PULL_IF_CORRELATED + whiteness * (PULL_IF_WHITE - _PULL_IF_CORRELATED)
+            if_white = _PULL_IF_SEEDED if self.seeded else PULL_IF_WHITE
+            most = _PULL_IF_CORRELATED + whiteness * (if_white - _PULL_IF_CORRELATED)
             # Texture within classes earns less widening than plain noise does.
             widening = max(whiteness * prior.grain, min(prior.grain, _MOST_GRAIN_IF_CORRELATED))
             prior.beta = prior.likeliest_beta(costs, labels, sites, most) * widening

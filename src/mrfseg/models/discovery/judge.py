@@ -1,139 +1,156 @@
-"""The judge scores every candidate class of every proposal, and the best partition wins."""
+"""The judge weighs every candidate class of every proposal, and picks the safest partition."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mrfseg.models.discovery import network, partitions
-from mrfseg.models.discovery.cues import cues_of, with_count
+from mrfseg.labelling import softmax
+from mrfseg.models.discovery import partitions
+from mrfseg.models.discovery.cues import Cues, cues_of, runs_of
 from mrfseg.models.discovery.lattice import Lattice
-from mrfseg.models.discovery.proposals import Proposal, proposals, views
+from mrfseg.models.discovery.proposals import Proposal, proposals
+from mrfseg.models.discovery.scoring import scored
+from mrfseg.models.discovery.views import views
 
 MOST_JUDGED = 12
 """A row has too few cells for more."""
-_SOFTNESS = 0.02  # In units of score. Cuts that score within about this are averaged.
-_CLOSE = 0.08  # Likewise. Another partition within this is about as good.
+_HOPELESS = 0.7  # A fall in log weight.
+_LIKELY_RUNS = 100
+_SOFTNESS = 0.02  # Cuts whose merits are within about this are averaged.
 _SAME_DICE = 0.72  # Two candidates that overlap by less are different classes.
-_SOUND = 0.35  # A mean score below this may yet rise with more smoothing.
-_COARSENESS = 0.1  # Cells in several bands are coarse, so they must score this much better.
-_PRICE = 0.1  # What one more class must add to the score, when classes are counted.
+_RIVAL_CHANCE = 0.3
+_SURE = 0.9
+
+
+class Weighed(NamedTuple):
+    """A proposal, and what the judge makes of its runs of cells."""
+
+    proposal: Proposal
+    cues: Cues
+    table: np.ndarray
+    """Their log weights."""
+    dices: np.ndarray
+    """The Dice that each is expected to have with some true class."""
+    totals: np.ndarray
+    """The log weight of all partitions into 0, 1, 2, ... classes."""
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> "Weighed":
+        log_weights, logits = scored(cues := cues_of(proposal))
+        table = partitions.table_of(log_weights, len(proposal.row))
+        totals = partitions.totals(table, MOST_JUDGED)[:, -1]
+        return cls(proposal, cues, table, 0.5 + 0.5 * np.tanh(logits / 2), totals)
+
+    def verdict(self, k: int) -> "Verdict":
+        """The `k` classes that are most like those of all the likely partitions.
+
+        The single likeliest one may stake a class on a guess.
+        """
+        size = len(self.proposal.row)
+        chances = partitions.chances(self.table, k)[runs_of(size)]
+        likely = np.argsort(-chances, kind="stable")[:_LIKELY_RUNS]
+        overlaps = self.overlaps(likely)
+        merits = partitions.table_of(chances[likely] @ (overlaps * overlaps * overlaps), size)
+        return Verdict(self, partitions.best_cuts(merits, k), chances, merits)
+
+    def overlaps(self, runs: np.ndarray) -> np.ndarray:
+        """Shape `(runs, candidates)`: the Dice of these runs with every other."""
+        below = np.r_[0, self.proposal.tally.counts.cumsum()].astype("f")
+        low, high = (below[cuts] for cuts in runs_of(len(below) - 1))
+        shared = np.minimum(high[runs, None], high) - np.maximum(low[runs, None], low)
+        return 2 * shared.clip(0) / ((high - low)[runs, None] + (high - low))
 
 
 class Verdict(NamedTuple):
-    """The best partition of one proposal."""
+    """A partition of one proposal."""
 
-    proposal: Proposal
-    cues: np.ndarray
-    """Of each of its classes."""
-    table: np.ndarray
-    """The score of every run of cells: how well it is expected to match some true class."""
+    weighed: Weighed
     cuts: np.ndarray
+    chances: np.ndarray
+    """The probability of each candidate to be a class."""
+    merits: np.ndarray
+    """The table in which it is the best."""
 
     @property
-    def scores(self) -> np.ndarray:
-        return self.table[self.cuts[:-1], self.cuts[1:]]
+    def runs(self) -> np.ndarray:
+        """Which of the candidates its classes are."""
+        return partitions.places(self.cuts[:-1], self.cuts[1:], self.cuts[-1])
+
+    @property
+    def dices(self) -> np.ndarray:
+        return self.weighed.dices[self.runs]
 
     def labels(self) -> np.ndarray:
         """Each pixel's class, as uint8 over the flat grid. Only the usable pixels count."""
-        proposal, cuts = self.proposal, self.cuts
+        proposal, merits, cuts = self.weighed.proposal, self.merits, self.cuts
         if len(proposal.planes) > 1:
             class_of = np.zeros(proposal.row.max() + 1, np.uint8)
             class_of[proposal.row] = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
             return class_of.take(proposal.cells, mode="clip")
-        # Thresholds may fall inside cells, so that a slight change of score moves them slightly.
+        # Thresholds may fall inside cells, so that a slight change of merit moves them slightly.
         labels = np.zeros(len(proposal.cells), np.uint8)
         for before, cut, after in zip(cuts, cuts[1:], cuts[2:], strict=False):
-            near = np.arange(
-                cut - min((cut - before) // 3, 3), cut + min((after - cut) // 3, 3) + 1
-            )
-            scores = self.table[before, near] + self.table[near, after]
-            odds = np.exp((scores - scores.max()) / _SOFTNESS)
-            labels += proposal.planes[0] > np.float32(
-                odds @ proposal.borders[near - 1] / odds.sum()
-            )
+            near = np.arange(cut - (cut - before) // 3, cut + (after - cut) // 3 + 1)
+            place = softmax((merits[before, near] + merits[near, after]) / _SOFTNESS) @ near
+            border = np.interp(place - 1, range(len(proposal.borders)), proposal.borders)
+            labels += proposal.planes[0] > np.float32(border)
         return labels
 
     def rival(self) -> np.ndarray | None:
-        """The cells of a class that is none of these, if a partition with it is about as good."""
-        below = np.r_[0, np.cumsum(self.proposal.tally.counts)]
-        lows, highs = below[self.cuts[:-1], None, None], below[self.cuts[1:], None, None]
-        shared = (np.minimum(highs, below) - np.maximum(lows, below[:, None])).clip(0)
-        is_new = (2 * shared < _SAME_DICE * (highs - lows + below - below[:, None])).all(axis=0)
-        totals = partitions.best_with(self.table, len(self.scores))
-        close = is_new & (totals > self.scores.sum() - _CLOSE) & (self.table > _PRICE)
-        if not close.any():
+        """Over the flat grid: the pixels of a class that is none of these, and is likely too."""
+        proposal, overlaps = self.weighed.proposal, self.weighed.overlaps
+        chances = self.chances * (overlaps(self.runs) < _SAME_DICE).all(axis=0)
+        best = chances.argmax(keepdims=True)
+        if chances @ (overlaps(best)[0] >= _SAME_DICE) < _RIVAL_CHANCE:
             return None
-        first, last = np.unravel_index(np.where(close, totals, 0).argmax(), close.shape)
-        return self.proposal.row[first:last]
+        first, last = (cuts[best[0]] for cuts in runs_of(len(proposal.row)))
+        return np.isin(proposal.cells, proposal.row[first:last])
 
 
 @dataclass(frozen=True, eq=False)
 class Hearing:
-    """All proposals for the usable pixels of one sample, each with the cues of its candidates."""
+    """The proposals for the usable pixels of one sample, weighed."""
 
     lattice: Lattice
-    heard: list[tuple[Proposal, np.ndarray]]
-    _verdicts: dict[tuple[int, int], Verdict | None] = field(default_factory=dict)
+    heard: list[Weighed]
 
     @classmethod
     def of(cls, bands: list[np.ndarray], lattice: Lattice, k: int | None = None) -> Self:
-        """Where `k` is known, smoothing stops as soon as it makes sound classes worse."""
-        hearing, is_volume = cls(lattice, []), len(lattice.strides) == 3
+        """Smoothing stops once it clearly harms `k` classes, or every number if that is None."""
+        heard, wanted = [], [min(k, MOST_JUDGED)] if k else slice(None)
+        lattice = lattice.for_values(bands)
         for view in views(bands, lattice):
-            before = 0.0
-            for each in proposals(view, lattice):
-                setting = [each.level, each.level == 0, is_volume, len(bands) > 1, len(view) > 1]
-                hearing.heard.append((each, cues_of(each.tally, setting)))
-                if k and (verdict := hearing._verdict(len(hearing.heard) - 1, k)):
-                    if before > max(verdict.scores.mean(), _SOUND):
-                        break
-                    before = verdict.scores.mean()
-        return hearing
+            best = -np.inf
+            for proposal in proposals(view, lattice):
+                heard.append(Weighed.of(proposal))
+                best = max(best, total := heard[-1].totals[wanted].max())
+                if total < best - _HOPELESS:
+                    break
+        return cls(lattice, heard)
 
     def verdict(self, k: int) -> Verdict | None:
         """The best `k` classes; None if no proposal has that many cells."""
-        found = filter(None, (self._verdict(index, k) for index in range(len(self.heard))))
-
-        def worth(verdict: Verdict) -> float:
-            is_coarse = len(verdict.proposal.planes) > 1
-            return float(_worth(verdict.scores).mean()) - _COARSENESS * is_coarse
-
-        return max(found, key=worth, default=None)
-
-    def _verdict(self, index: int, k: int) -> Verdict | None:
-        proposal, cues = self.heard[index]
-        if (index, k) not in self._verdicts and k <= min(size := len(proposal.row), MOST_JUDGED):
-            table = _scores(cues, size, k)
-            cuts = partitions.best_cuts(_worth(table), k)
-            chosen = partitions.places(cuts[:-1], cuts[1:], size)
-            self._verdicts[index, k] = Verdict(proposal, cues[chosen], table, cuts)
-        return self._verdicts.get((index, k))
-
-    @cached_property
-    def _untold(self) -> list[np.ndarray]:
-        """Each proposal's table of scores, from a judge who is not told how many classes."""
-        return [_scores(cues, len(proposal.row), None) for proposal, cues in self.heard]
+        if k > MOST_JUDGED or self.totals[k] == -np.inf:
+            return None
+        return max(self.heard, key=lambda weighed: weighed.totals[k]).verdict(k)
 
     @cached_property
     def totals(self) -> np.ndarray:
-        """That judge's best score for 0, 1, 2, ... classes."""
-        return np.max([partitions.totals(t, MOST_JUDGED)[:, -1] for t in self._untold], axis=0)
+        """The log weight of all partitions of all proposals into 0, 1, 2, ... classes."""
+        return np.logaddexp.reduce([weighed.totals for weighed in self.heard])
+
+    @cached_property
+    def count_chances(self) -> np.ndarray:
+        """The probability that the sample shows 0, 1, 2, ... classes."""
+        return softmax(self.totals - 2 * np.log(np.arange(MOST_JUDGED + 1).clip(2)))
 
     def count(self) -> int:
-        """How many classes the sample shows. A sliver that only tidies its neighbour is none."""
-        k = int(np.argmax(self.totals - _PRICE * np.arange(MOST_JUDGED + 1)))
-        table = max(self._untold, key=lambda table: partitions.totals(table, k)[k, -1])
-        cuts = partitions.best_cuts(table, k)
-        return max(int(np.sum(table[cuts[:-1], cuts[1:]] > _PRICE)), 1)
+        return int(self.count_chances.argmax())
 
+    def shows_fewer(self, k: int) -> bool:
+        return bool(k <= MOST_JUDGED and self.count_chances[:k].sum() > _SURE)
 
-def _worth(scores: np.ndarray) -> np.ndarray:
-    """The scores, less a fine on those near 0: a class that is surely none is a class lost."""
-    return scores - 0.2 * np.exp(-scores.clip(0) / 0.03)
-
-
-def _scores(cues: np.ndarray, n_cells: int, k: int | None) -> np.ndarray:
-    expected = network.verdicts(network.layers_of("classes"), with_count(cues, n_cells, k))
-    return partitions.table_of(expected[:, 1], n_cells)
+    def shows_more(self, k: int) -> bool:
+        return bool(self.count_chances[k + 1 :].sum() > _SURE)

@@ -1,13 +1,20 @@
 """The usable pixels of a sample, and what can be measured between them without crossing a gap."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mrfseg.compiled import flat, kernel
+from mrfseg.resources import in_parallel
+from mrfseg.sampling import values_at
 
 LAGS = (1, 3, 8)
 """The distances, in pixels, at which pairs of values are counted."""
+_SITES, _CHANCE_LIKENESS = 4096, 0.05
+_PIXELS_PER_TASK = 1 << 16
+_Part = TypeVar("_Part")
 _COARSEST_AXIS = 2.0  # Times the finest spacing. Slices farther apart are looked at one by one.
 
 
@@ -27,6 +34,8 @@ class Tally(NamedTuple):
     variances: np.ndarray
     slopes: np.ndarray
     """The length of the gradient."""
+    root_slopes: np.ndarray
+    """Its square root, which flat pixels weigh on more."""
     bends: np.ndarray
     """The size of the second differences."""
     residuals: np.ndarray
@@ -49,7 +58,7 @@ class Lattice:
         """The flat indices of the usable pixels."""
         lengths, sizes = np.array(usable.shape), np.array(spacing or (1,) * usable.ndim)
         long = lengths >= min(2, lengths.max())
-        axes = np.flatnonzero(long & (sizes <= _COARSEST_AXIS * sizes[long].min()))
+        self.axes = axes = np.flatnonzero(long & (sizes <= _COARSEST_AXIS * sizes[long].min()))
         self.strides = np.r_[np.cumprod(lengths[:0:-1])[::-1], 1][axes]
         self.room = np.zeros((len(axes), 2, usable.size), np.uint8)
         """For each axis: how many usable pixels in a row lie behind each pixel, and ahead of it."""
@@ -58,6 +67,29 @@ class Lattice:
 
     def without(self, pixels: np.ndarray) -> "Lattice":
         return Lattice(self.usable & ~pixels, self.spacing)
+
+    def for_values(self, bands: list[np.ndarray]) -> "Lattice":
+        """Slice by slice, if these values show that the slices of a volume lie far apart."""
+        if len(self.axes) < 3:
+            return self
+        at = self.at[spread_evenly(len(self.at), _SITES)]
+        here, likeness = values_at(bands[:1], at)[0], np.zeros(3)
+        ranked = np.sort(here)
+        for axis, ahead in enumerate(self.beside(at)[1::2]):
+            ends = ranked.searchsorted([here, values_at(bands[:1], ahead)[0]])[:, ahead != at]
+            offsets = ends - ends.sum() / max(ends.size, 1)
+            likeness[axis] = 2 * offsets[0] @ offsets[1] / (np.square(offsets).sum() + 1)
+        if likeness.min() > np.median(likeness) / _COARSEST_AXIS - _CHANCE_LIKENESS:
+            return self
+        return Lattice(self.usable, tuple(np.where(range(3) == likeness.argmin(), np.inf, 1)))
+
+    def in_parts(self, work: Callable[[slice], _Part]) -> list[_Part]:
+        """Share out some work on slices of `at` among the threads."""
+        ends = np.linspace(0, len(self.at), len(self.at) // _PIXELS_PER_TASK + 2).astype(int)
+        return in_parallel(work, [slice(*pair) for pair in pairwise(ends)])
+
+    def _run(self, compiled: Callable[..., None], *arguments: object) -> None:
+        self.in_parts(lambda part: compiled(self.at[part], *arguments))
 
     def points(self, planes: np.ndarray) -> np.ndarray:
         """The values `(D, n)` of the usable pixels."""
@@ -74,24 +106,30 @@ class Lattice:
         """Averaged with weights 1, 2, 1 over pixels `step` apart, along each axis in turn."""
         for room, stride in zip(self.room, self.strides, strict=True):
             planes, source = np.zeros_like(planes), planes
-            _smooth(source, self.at, room, stride, step, planes)
+            self._run(_smooth, source, room, stride, step, planes)
         return planes
 
     def despiked(self, planes: np.ndarray) -> np.ndarray:
         """With each value brought within the range of its neighbours."""
         result = np.zeros_like(planes)
-        _despike(planes, self.at, self.room, self.strides, result)
+        self._run(_despike, planes, self.room, self.strides, result)
         return result
 
     def tally(self, planes: np.ndarray, raw: np.ndarray, cells: np.ndarray, count: int) -> Tally:
         """`cells` holds each pixel's cell, as uint8, and `raw` the planes before smoothing."""
-        sums, pairs = np.zeros((count, 5 + len(planes))), np.zeros((len(LAGS), count, count), "i4")
-        _tally(planes, raw, cells, self.at, self.room, self.strides, sums, pairs)
-        squares, slopes, bends, residuals, *means = sums[:, 1:].T / np.maximum(sums[:, 0], 1)
+
+        def of_part(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            sums = np.zeros((count, 6 + len(planes)))
+            pairs = np.zeros((len(LAGS), count, count), np.int32)
+            _tally(planes, raw, cells, self.at[part], self.room, self.strides, sums, pairs)
+            return sums, pairs
+
+        sums, pairs = (np.sum(each, axis=0) for each in zip(*self.in_parts(of_part), strict=True))
+        squares, slopes, roots, bends, residuals, *means = sums[:, 1:].T / np.maximum(sums[:, 0], 1)
         variances = np.maximum(squares - np.square(means).sum(axis=0), 0)
         both_ways = (pairs + pairs.transpose(0, 2, 1)).astype(float)
         return Tally(
-            sums[:, 0], np.transpose(means), variances, slopes, bends, residuals, both_ways
+            sums[:, 0], np.transpose(means), variances, slopes, roots, bends, residuals, both_ways
         )
 
 
@@ -108,7 +146,7 @@ def _measure_room(usable: np.ndarray, stride: int, length: int, room: np.ndarray
 
 @kernel
 def _smooth(
-    planes: np.ndarray, at: np.ndarray, room: np.ndarray, stride: int, step: int, out: np.ndarray
+    at: np.ndarray, planes: np.ndarray, room: np.ndarray, stride: int, step: int, out: np.ndarray
 ) -> None:
     behind, ahead = flat(room[0]), flat(room[1])
     for band in range(len(planes)):
@@ -121,7 +159,7 @@ def _smooth(
 
 @kernel
 def _despike(
-    planes: np.ndarray, at: np.ndarray, room: np.ndarray, strides: np.ndarray, out: np.ndarray
+    at: np.ndarray, planes: np.ndarray, room: np.ndarray, strides: np.ndarray, out: np.ndarray
 ) -> None:
     space, size = flat(room), planes.shape[1]
     for band in range(len(planes)):
@@ -167,9 +205,10 @@ def _tally(
                     ] += 1
         total[row] += 1
         total[row + 2] += np.sqrt(slope)
-        total[row + 3] += np.sqrt(bend)
+        total[row + 3] += np.sqrt(np.sqrt(slope))
+        total[row + 4] += np.sqrt(bend)
         for band in range(n_bands):
             level = np.float64(value[band * size + pixel])
             total[row + 1] += level * level
-            total[row + 4] += (before[band * size + pixel] - level) ** 2
-            total[row + 5 + band] += level
+            total[row + 5] += (before[band * size + pixel] - level) ** 2
+            total[row + 6 + band] += level

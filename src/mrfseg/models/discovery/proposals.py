@@ -10,13 +10,11 @@ import numpy as np
 
 from mrfseg.compiled import flat, kernel, on_stack
 from mrfseg.models.discovery.lattice import Lattice, Tally, spread_evenly
+from mrfseg.models.discovery.views import View
 
 N_CELLS = 40
 _SMOOTHING_STEPS = {1: (1, 2, 4), 2: (1, 2, 4), 3: (1, 2)}  # By the number of axes.
-_BULK = (0.005, 0.995)  # The quantiles whose distance is the unit of the values.
-_LINEAR_REACH = 8.0  # In that unit. Farther values are drawn in, so that they rule no average.
-_MOST_AXES = 4
-_POINTS = 4096
+_POINTS = 1 << 14
 _BLOCK = 256
 
 
@@ -33,50 +31,14 @@ class Proposal(NamedTuple):
     """Of those cells, in that order."""
     borders: np.ndarray
     """With one plane, the value that parts each of them from the next."""
+    setting: tuple[float, ...]
+    """What the judge is told of how it was made."""
 
 
-def views(bands: list[np.ndarray], lattice: Lattice) -> list[np.ndarray]:
-    """Planes in units of their own: one band, or the main axis of several and then their space."""
-    if len(bands) == 1:
-        return [_standardized(bands[0], lattice)[None]]
-    planes = np.array([_standardized(band, lattice) for band in bands])
-    at = lattice.at[spread_evenly(len(lattice.at), (1 << 20) // len(bands))]
-    here = planes.take(at, axis=1)
-    noise = np.zeros((len(bands), len(bands)))
-    for beside in lattice.beside(at)[1::2]:
-        steps = planes.take(beside, axis=1) - here
-        noise += steps @ steps.T / (2 * len(at) * len(lattice.strides))
-    here -= here.mean(axis=1, keepdims=True)
-    # Most of the noise is taken off, so that the axes follow what neighbours share.
-    axes = np.linalg.eigh(here @ here.T / len(at) - 0.9 * noise)[1][:, ::-1][:, :_MOST_AXES]
-    axes *= np.where(axes.sum(axis=0) < 0, -1, 1)
-    noise = axes.T @ noise @ axes
-    noise += (0.05 * np.trace(noise) / len(noise) + 1e-8) * np.eye(len(noise))
-    whitened = np.linalg.solve(np.linalg.cholesky(noise / noise[0, 0]), axes.T)
-    return [axes[:, :1].T.astype("f") @ planes, whitened.astype("f") @ planes]
-
-
-def _standardized(band: np.ndarray, lattice: Lattice) -> np.ndarray:
-    values = band.ravel()[lattice.at].astype(float)
-    ranked = np.sort(values)
-    low, middle, high = ranked[
-        np.rint(np.array([_BULK[0], 0.5, _BULK[1]]) * (len(ranked) - 1)).astype(int)
-    ]
-    unit = high - low
-    if not unit:  # Nearly all pixels have one value.
-        others = np.abs(ranked[ranked != middle] - middle)
-        unit = np.median(others) if len(others) else 1.0
-    values -= middle
-    with np.errstate(over="ignore"):
-        values /= _LINEAR_REACH * unit
-    plane = np.zeros(band.size, np.float32)
-    plane[lattice.at] = _LINEAR_REACH * np.arcsinh(values.clip(-1e4, 1e4, out=values).astype("f"))
-    return plane
-
-
-def proposals(raw: np.ndarray, lattice: Lattice) -> Iterator[Proposal]:
+def proposals(view: View, lattice: Lattice) -> Iterator[Proposal]:
     """For one view, from the sharpest to the smoothest."""
-    planes = raw
+    planes = raw = view.planes
+    kind = (len(lattice.strides) == 3, view.n_bands > 1, len(raw) > 1, view.curve / 3)
     for level, step in enumerate((0, *_SMOOTHING_STEPS[len(lattice.strides)])):
         if level:
             planes = lattice.smoothed(lattice.despiked(raw) if level == 1 else planes, step)
@@ -88,7 +50,8 @@ def proposals(raw: np.ndarray, lattice: Lattice) -> Iterator[Proposal]:
         if len(raw) > 1:
             row = row[_seriated(tally.picked(row))]
         borders = (centres[row[:-1], 0] + centres[row[1:], 0]) / 2
-        yield Proposal(level, planes, cells, row, tally.picked(row), borders)
+        setting = (level / 2, level == 0, level == 1, *kind)
+        yield Proposal(level, planes, cells, row, tally.picked(row), borders, setting)
 
 
 def _levels(values: np.ndarray) -> np.ndarray:
@@ -107,31 +70,65 @@ def _levels(values: np.ndarray) -> np.ndarray:
 
 def _clusters(points: np.ndarray) -> np.ndarray:
     """Centres `(N_CELLS, D)`, by halving cells. Neither chance nor the pixels' order has a say."""
-    if points.shape[1] > 4 * _POINTS:
-        points = points[:, np.argsort(points[0])[spread_evenly(points.shape[1], 4 * _POINTS)]]
-
-    def described(cell: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        centre = cell.mean(axis=1, dtype=float)
-        offsets = cell - centre[:, None].astype("f")
-        scatter = offsets @ offsets.T
-        return np.trace(scatter) / cell.shape[1] ** 0.5, centre, scatter, cell
-
-    cells = [described(points)]
-    for _ in range(N_CELLS - 1):
-        widest = max(range(len(cells)), key=lambda index: cells[index][0])
-        _, centre, scatter, cell = cells[widest]
-        axis = np.linalg.eigh(scatter)[1][:, -1]
-        upper = axis @ cell > axis @ centre
-        if upper.all() or not upper.any():
-            break
-        cells[widest : widest + 1] = [described(cell.compress(h, axis=1)) for h in (upper, ~upper)]
-    centres = np.array([cell[1] for cell in cells])
+    if points.shape[1] > _POINTS:
+        points = points[:, np.argsort(points[0])[spread_evenly(points.shape[1], _POINTS)]]
+    centres = _halved(np.array(points.T, float, order="C"))
     for _ in range(2):  # Lloyd's steps move the borders into the gaps.
         members = nearest(points, centres)
         sizes = np.bincount(members, minlength=len(centres))[:, None]
         sums = np.transpose([np.bincount(members, axis, len(centres)) for axis in points])
         np.divide(sums, sizes, out=centres, where=sizes > 0)
     return centres
+
+
+def _halved(points: np.ndarray) -> np.ndarray:
+    """The widest cell of points `(n, D)` is cut across its main axis, again and again."""
+    dims = points.shape[1]
+    cells, moments = [points], np.zeros((N_CELLS + 1, dims + 1, dims))
+    _split(points, np.zeros(dims), 1.0, moments[0], moments[-1])
+    widths = [1.0]
+    while len(cells) < N_CELLS and widths[widest := int(np.argmax(widths))] > 1e-12:
+        cell, halves = cells[widest], (moments[widest], moments[len(cells)])
+        axis = np.linalg.eigh(halves[0][1:])[1][:, -1]
+        size = _split(cell, axis, axis @ halves[0][0], *halves)
+        if 0 < size < len(cell):
+            cells[widest] = cell[:size]
+            cells.append(cell[size:])
+            widths[widest] = halves[0][1:].trace() / size**0.5
+            widths.append(halves[1][1:].trace() / (len(cell) - size) ** 0.5)
+        else:
+            halves[0][0], widths[widest] = cell[0], 0.0
+    return moments[: len(cells), 0].copy()
+
+
+@kernel
+def _split(
+    points: np.ndarray, axis: np.ndarray, level: float, lower: np.ndarray, upper: np.ndarray
+) -> int:
+    """Move the points below `level` to the front, and count them. Each side's table gets its
+    centre as the first row, and its scatter matrix below that."""
+    value, (count, dims), size = flat(points), points.shape, 0
+    for point in range(count):
+        height = 0.0
+        for one in range(dims):
+            height += axis[one] * value[point * dims + one]
+        for one in range(dims):
+            here, front = point * dims + one, size * dims + one
+            value[here], value[front] = value[front], value[here]
+        size += height < level
+    for table, start, stop in ((lower, 0, size), (upper, size, count)):
+        for one in range(dims):
+            total = 0.0
+            for point in range(start, stop):
+                total += value[point * dims + one]
+            table[0, one] = total / max(stop - start, 1)
+            for other in range(one + 1):
+                total, centre = 0.0, table[0, other]
+                for point in range(start, stop):
+                    offset = value[point * dims + one] - table[0, one]
+                    total += offset * (value[point * dims + other] - centre)
+                table[1 + one, other] = table[1 + other, one] = total
+    return size
 
 
 def _seriated(tally: Tally) -> np.ndarray:

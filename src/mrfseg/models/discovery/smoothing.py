@@ -6,12 +6,11 @@ import numpy as np
 
 from mrfseg.labelling import softmax
 from mrfseg.models.components import Mixtures
-from mrfseg.models.discovery import network
-from mrfseg.models.discovery.cues import summary_cues
 from mrfseg.models.discovery.judge import Hearing, Verdict
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
 from mrfseg.models.rims import rim_widths, without_rims
 from mrfseg.models.variances import variance_floor
+from mrfseg.network import networks_in
 from mrfseg.sampling import values_at
 
 PULLS = np.array([1.0, 2.5, 4.5, 8.0, 16.0, 36.0])
@@ -20,11 +19,12 @@ RIM_WIDTHS = (0, 1, 2, 3)
 TEMPERATURES = (0.3, 100.0)
 """The least and the most. Between them, the network's output is a share of the logarithm."""
 MATCHING_PULL = 4.5  # Under a stronger pull, weights could hardly move a border.
-_NEARLY = 0.06
+_RIM_PRICE = 0.005  # What each pixel of width must add to the merit.
 _POINTS = 1024  # Of each class.
 _SITES = 1 << 13
 _FARTHEST = 10  # Times the distance within which nine tenths of a class lie.
 _NOISE_SHARE = 0.15  # Of the noise's variance, which is added to every component's.
+_QUIET = 4  # A class whose own noise is this many times less gets less of that.
 
 
 class Choice(NamedTuple):
@@ -38,17 +38,17 @@ class Choice(NamedTuple):
 
 def choose(cues: np.ndarray) -> Choice:
     """The smoothing that is expected to make the fewest errors."""
-    expected = network.verdicts(network.layers_of("smoothing"), cues[None])[0]
+    logits = networks_in("models/discovery/smoothing")[0](cues[:, None])[:, 0]
+    expected = 0.5 + 0.5 * np.tanh(logits / 2)
     rims, by_pull = np.split(expected, [len(RIM_WIDTHS)])
     merits, warmths = by_pull.reshape(2, 2, len(PULLS))
     matched = int(merits.max(axis=1).argmax())
-    odds = softmax(merits[matched] / 0.02)  # A slight change of merit moves the pull slightly.
+    odds = softmax(merits[matched] / 0.01)  # A slight change of merit moves the pull slightly.
     low, high = TEMPERATURES
     temperature = low * (high / low) ** float(odds @ warmths[matched])
     pull = float(np.exp(odds @ np.log(PULLS)))
-    # Rims that are left all swell one class, so a wider width that is nearly as good is better.
-    widest = np.flatnonzero(rims > rims.max() - _NEARLY)[-1] if rims.argmax() else 0
-    return Choice(bool(matched), pull, temperature, RIM_WIDTHS[widest])
+    width = RIM_WIDTHS[np.argmax(rims - _RIM_PRICE * np.array(RIM_WIDTHS))]
+    return Choice(bool(matched), pull, temperature, width)
 
 
 def choice_cues(
@@ -59,15 +59,24 @@ def choice_cues(
     classes: "Classes",
 ) -> np.ndarray:
     """The judge's cues and scores, how often values alone miss its labels, and its rims."""
-    lattice, scores, k = hearing.lattice, verdict.scores, len(verdict.scores)
+    lattice, dices, k = hearing.lattice, verdict.dices, len(verdict.dices)
     at = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
     costs = classes.mixtures.costs(list(values_at(bands, at)), np.ones(len(at), bool))
-    missed = np.mean(costs.argmin(axis=0) != labels[at])
+    is_missed, counts = costs.argmin(axis=0) != labels[at], classes.counts
+    missed = (np.bincount(labels[at], is_missed, k) + 0.1) / (np.bincount(labels[at], None, k) + 9)
     widths = rim_widths(_on_grid(labels, lattice), classes.means, 8)
     profile = np.cumsum(widths)[:5] / (widths.sum() + 0.002)
-    overall = [np.log(k), scores.mean(), scores.min(), np.log(missed + 0.002), *widths[:6] ** 0.5]
-    overall += [widths.sum(), *profile]
-    return np.concatenate([summary_cues(verdict.cues, hearing.heard[0][1]), overall], dtype="f")
+    overall = [np.log(k), np.log(is_missed.mean() + 0.002), *widths[:6] ** 0.5, widths.sum()]
+    by_class = np.c_[verdict.weighed.cues.runs[verdict.runs], dices, np.log(missed)]
+    # The whole of the sharpest row, as one run, tells how coarse the image and its noise are.
+    sharpest = hearing.heard[0]
+    whole = sharpest.cues.runs[len(sharpest.proposal.row) - 1, -9:-3]
+    by_level = [each.totals[k] - hearing.totals[k] for each in hearing.heard]
+    level = np.exp(by_level) @ [each.proposal.level for each in hearing.heard]
+    overall += [level, *verdict.weighed.proposal.setting, *sharpest.cues.cells[0, -4:]]
+    summaries = [by_class.min(axis=0), by_class.max(axis=0), counts @ by_class / counts.sum()]
+    is_sliced = len(lattice.axes) < lattice.usable.ndim
+    return np.concatenate([*summaries, overall, profile, whole, [is_sliced]], dtype="f")
 
 
 class Classes(NamedTuple):
@@ -91,16 +100,13 @@ def classes_of(bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, k:
     reach = _FARTHEST * (high - low) / 2 + 0.1 * extent
     points = points.clip(middle - reach, middle + reach)
 
-    sites = lattice.at[spread_evenly(len(lattice.at), _SITES // 2)]
-    behind, ahead = (values_at(bands, at) for at in lattice.beside(sites)[:2])
-    bends = ((values_at(bands, sites) - (behind + ahead) / 2) / extent).clip(-1, 1)
-    lengths = np.square(bends).sum(axis=0)
-    calm = bends[:, lengths <= np.quantile(lengths, 0.9)]
-    flat = np.concatenate(points[:, :, ::k], axis=1)
-    floor = _NOISE_SHARE * calm @ calm.T / calm.shape[1] + np.diag(variance_floor(flat / extent))
-    floor *= extent * extent.T
+    noise, *noises = (_noise(bands, lattice, at, extent) for at in (lattice.at, *each))
+    # Under speckle, the image's usual noise would drown its dark classes.
+    quietness = np.minimum(_QUIET * np.trace(noises, axis1=1, axis2=2) / (noise.trace() + 1e-30), 1)
+    rounding = np.diag(variance_floor(np.concatenate(points[:, :, ::k], axis=1) / extent))
+    floors = (_NOISE_SHARE * quietness[:, None, None] * noise + rounding) * extent * extent.T
     counts = np.array([len(at) for at in each])
-    mixtures = Mixtures.fitted(points, counts, floor)
+    mixtures = Mixtures.fitted(points, counts, floors)
 
     # Pixels count by how deep inside their class they lie, since those at its edge are mixed.
     means, covariances = [], []
@@ -112,8 +118,19 @@ def classes_of(bands: list[np.ndarray], lattice: Lattice, labels: np.ndarray, k:
         means.append(values @ weights / weights.sum())
         offsets = values - means[-1][:, None]
         covariances.append((offsets * weights) @ offsets.T / weights.sum())
-    covariances += np.diag(np.diag(floor)) + 1e-6 * np.eye(len(bands)) * covariances
+    covariances += np.eye(len(bands)) * (floors + 1e-6 * np.array(covariances))
     return Classes(mixtures, counts, np.array(means), np.array(covariances))
+
+
+def _noise(
+    bands: list[np.ndarray], lattice: Lattice, at: np.ndarray, unit: np.ndarray
+) -> np.ndarray:
+    """About the covariance of the noise at these pixels, from their calmer second differences."""
+    at = at[spread_evenly(len(at), _POINTS)]
+    behind, ahead = (values_at(bands, each) for each in lattice.beside(at)[:2])
+    bends = ((values_at(bands, at) - (behind + ahead) / 2) / unit).clip(-1, 1)
+    calm = bends[:, np.argsort(np.square(bends).sum(axis=0))[: len(at) - len(at) // 10]]
+    return calm @ calm.T / calm.shape[1]
 
 
 def _typical(bands: list[np.ndarray], at: np.ndarray) -> np.ndarray:
