@@ -17,6 +17,8 @@ from mrfseg.models.rims import without_rims
 from mrfseg.potts.meanfield import MeanField
 from mrfseg.potts.prior import PULL_IF_WHITE, couplings
 
+_COOLING = 0.97  # The mean of the best temperatures leaves most images too doubtful.
+
 
 def smoothing_rows(data: Path, seed: int) -> Iterator[dict]:
     """How each way and pull compares with the best, and the temperature that each one needs."""
@@ -107,6 +109,7 @@ def _warmth(
 def main(thousands: int = 20, steps: int = 5000, data: Path = DATA, cache: Path = CACHE) -> None:
     """Run it after `judge_fit`, with an empty cache, since its cues are the judge's verdicts."""
     cues, targets = joined(examples(smoothing_rows, data, cache, thousands))
+    targets[:, -2 * len(smoothing.PULLS) :] *= _COOLING
     batches = training.cross_entropy(cues, targets, np.ones(len(cues)))
     network = training.trained(batches, [96, 64, targets.shape[1]], steps, rate=0.003, decay=0.6)
     training.write("models/discovery/smoothing", [network])

@@ -109,14 +109,14 @@ def test_the_gain_of_a_scan_whose_zero_has_moved():
     assert accuracy(result.labels, truth) > 0.99 and np.abs(result.bias_field - gain).max() < 0.05
 
 
-def test_flips_and_another_rng_seldom_change_much():
+def test_flips_and_another_rng_change_next_to_nothing():
     kept = []
     for case in map(generated.generated, range(100, 110)):
         mask = None if case.mask is None else case.mask[::-1].swapaxes(0, 1)
         turned = generated.Case(case.image[::-1].swapaxes(0, 1), case.truth, case.n_classes, mask)
         one, other = lost_classes.segmented(case), lost_classes.segmented(turned, rng=1)
         kept.append(np.mean(one.labels[::-1].swapaxes(0, 1) == other.labels))
-    assert np.sum(np.less(kept, 0.97)) <= 1
+    assert min(kept) > 0.97
 
 
 def test_two_equally_good_answers_are_told():

@@ -28,6 +28,7 @@ from mrfseg.sampling import values_at
 
 def fit(sample: Sample, k: ClassCount, given: Model | None, settings: Settings) -> Fit:
     """Set padding aside, take out any shading, find the classes, and choose their smoothing."""
+    sample = sample.upright()
     sample = replace(sample, scene=sample.scene.each(np.ascontiguousarray))
     scene, count = sample.scene, None if k == "auto" else k
     lattice, hearing = Lattice(scene.mask, scene.spacing), None

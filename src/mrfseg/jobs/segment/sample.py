@@ -41,6 +41,31 @@ class Sample:
     def each(self, change: Callable[[Scene], Scene]) -> "Sample":
         return replace(self, scene=change(self.scene), seeded=change(self.seeded))
 
+    def upright(self) -> "Sample":
+        """A whole image, turned to a pose of its own, so that a flip cannot change the fit."""
+        scene, mask = self.scene, self.scene.mask
+        if self.layout or mask.shape != self.grid:
+            return self
+        values = scene.bands[0][mask]
+        weights = mask.astype(np.uint8)
+        weights[mask] += values > np.median(values)
+        # Whole numbers, so that no rounding has a say.
+        leanings = [
+            np.moveaxis(weights, axis, 0).sum(axis=(*range(1, mask.ndim),), dtype=np.int64)
+            @ np.arange(1 - length, length, 2)
+            for axis, length in enumerate(mask.shape)
+        ]
+        order = np.lexsort((np.abs(leanings), mask.shape))
+        flipped = tuple(np.flatnonzero(np.less(leanings, 0)))
+
+        def turned(plane: np.ndarray) -> np.ndarray:
+            return np.flip(plane, flipped).transpose(order)
+
+        axes = "".join(scene.geometry.axes[axis] for axis in order)
+        geometry = replace(scene.geometry, axes=axes, shape=turned(mask).shape)
+        scene = replace(scene.each(turned), geometry=geometry)
+        return replace(self, scene=scene, coordinates=tuple(map(turned, self.coordinates)))
+
 
 def sample_of(scene: Scene, rng: np.random.Generator, pixels: int | None = None) -> Sample:
     """A small scene whole; of a large one, windows from all over that hold about these `pixels`."""
