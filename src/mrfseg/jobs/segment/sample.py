@@ -56,7 +56,7 @@ class Sample:
             for axis, length in enumerate(mask.shape)
         ]
         order = np.lexsort((np.abs(leanings), mask.shape))
-        flipped = tuple(np.flatnonzero(np.less(leanings, 0)))
+        flipped = tuple(axis for axis, leaning in enumerate(leanings) if leaning < 0)
 
         def turned(plane: np.ndarray) -> np.ndarray:
             return np.flip(plane, flipped).transpose(order)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,11 +13,13 @@ from mrfseg.models.discovery.cues import Cues, cues_of, runs_of
 from mrfseg.models.discovery.lattice import Lattice
 from mrfseg.models.discovery.proposals import Proposal, proposals
 from mrfseg.models.discovery.scoring import scored
-from mrfseg.models.discovery.views import views
+from mrfseg.models.discovery.views import View, views
+from mrfseg.resources import in_parallel
 
 MOST_JUDGED = 12
 """A row has too few cells for more."""
-_HOPELESS = 0.7  # A fall in log weight.
+_CLEAR = 0.7  # A change of log weight.
+_SOUND = 0.8  # An expected Dice.
 _LIKELY_RUNS = 100
 _SOFTNESS = 0.02  # Cuts whose merits are within about this are averaged.
 _SAME_DICE = 0.72  # Two candidates that overlap by less are different classes.
@@ -54,6 +57,12 @@ class Weighed(NamedTuple):
         overlaps = self.overlaps(likely)
         merits = partitions.table_of(chances[likely] @ (overlaps * overlaps * overlaps), size)
         return Verdict(self, partitions.best_cuts(merits, k), chances, merits)
+
+    def is_sound(self, k: int) -> bool:
+        if k >= len(self.table):
+            return False
+        cuts = partitions.best_cuts(self.table, k)
+        return bool(self.dices[partitions.places(cuts[:-1], cuts[1:], cuts[-1])].min() > _SOUND)
 
     def overlaps(self, runs: np.ndarray) -> np.ndarray:
         """Shape `(runs, candidates)`: the Dice of these runs with every other."""
@@ -118,17 +127,20 @@ class Hearing:
 
     @classmethod
     def of(cls, bands: list[np.ndarray], lattice: Lattice, k: int | None = None) -> Self:
-        """Smoothing stops once it clearly harms `k` classes, or every number if that is None."""
-        heard, wanted = [], [min(k, MOST_JUDGED)] if k else slice(None)
+        """Smoothing goes on while it clearly helps `k` classes, or may yet help unsound ones."""
         lattice = lattice.for_values(bands)
-        for view in views(bands, lattice):
-            best = -np.inf
+
+        def hear(view: View) -> list[Weighed]:
+            heard, best = [], -np.inf
             for proposal in proposals(view, lattice):
-                heard.append(Weighed.of(proposal))
-                best = max(best, total := heard[-1].totals[wanted].max())
-                if total < best - _HOPELESS:
+                heard.append(weighed := Weighed.of(proposal))
+                count = min(k or int(weighed.totals.argmax()), MOST_JUDGED)
+                if weighed.totals[count] < best + (_CLEAR if weighed.is_sound(count) else -_CLEAR):
                     break
-        return cls(lattice, heard)
+                best = max(best, weighed.totals[count])
+            return heard
+
+        return cls(lattice, [*chain(*in_parallel(hear, views(bands, lattice)))])
 
     def verdict(self, k: int) -> Verdict | None:
         """The best `k` classes; None if no proposal has that many cells."""

@@ -69,9 +69,8 @@ def _levels(values: np.ndarray) -> np.ndarray:
 
 
 def _clusters(points: np.ndarray) -> np.ndarray:
-    """Centres `(N_CELLS, D)`, by halving cells. Neither chance nor the pixels' order has a say."""
-    if points.shape[1] > _POINTS:
-        points = points[:, np.argsort(points[0])[spread_evenly(points.shape[1], _POINTS)]]
+    """Centres `(N_CELLS, D)`, by halving cells. Chance has no say."""
+    points = points.take(spread_evenly(points.shape[1], _POINTS), axis=1)
     centres = _halved(np.array(points.T, float, order="C"))
     for _ in range(2):  # Lloyd's steps move the borders into the gaps.
         members = nearest(points, centres)

@@ -89,7 +89,7 @@ def _axes(planes: np.ndarray, lattice: Lattice) -> list[np.ndarray]:
     here = planes.take(lattice.at[spread_evenly(len(lattice.at), (1 << 20) // len(planes))], axis=1)
     here -= here.mean(axis=1, keepdims=True)
     spread = (here @ here.T).astype(float) / here.shape[1]
-    at = lattice.at[spread_evenly(len(lattice.at), _PAIRS)]
+    at = lattice.at[spread_evenly(len(lattice.at), _PAIRS // 2)]
     ahead = np.concatenate([lattice.beside(at, lag)[1::2] for lag in (1, 2, 4)])
     steps = planes.take(ahead, axis=1) - planes.take(at, axis=1)[:, None]
     nearest = steps[:, : len(lattice.strides)].reshape(len(planes), -1)
