@@ -101,7 +101,7 @@ def outputs(weights: dict, batch: Rows) -> jax.Array:
     neighbours = batch["neighbours"].astype("f").swapaxes(1, 2)
     links = jnp.concatenate([jnp.asarray(_ALONG)[batch["size"]], neighbours], axis=2)
     cells, runs = batch["cells"].astype("f"), STEP * batch["runs"].astype("f")
-    return scoring.outputs(weights, cells, links, runs, scoring.parts_of_runs(N_CELLS))
+    return scoring.outputs(weights, cells, links, runs, scoring.parts_of_runs(N_CELLS).astype("f"))
 
 
 def loss(weights: dict, batch: Rows, log_prior: np.ndarray) -> jax.Array:

@@ -76,3 +76,15 @@ def test_a_full_kernel_cache_stops_nothing(tmp_path):
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True)
     assert done.stdout.split() == [b"[72", b"9]"], done.stderr
+
+
+def test_a_job_in_a_worker_thread_leaves_blas_to_the_main_thread():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy, threadpoolctl
+from mrfseg.resources import serial_blas
+counts = serial_blas(lambda: {each["num_threads"] for each in threadpoolctl.threadpool_info()})
+pool = ThreadPoolExecutor(1)
+assert pool.submit(counts).result() == counts() == {1}
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

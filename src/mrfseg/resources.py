@@ -72,17 +72,25 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._blocks:
-                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1)
+                self._limit = _aside(lambda: _blas("scipy.linalg" in sys.modules).limit(limits=1))
             self._blocks += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._blocks -= 1
             if not self._blocks:
-                self._limit.restore_original_limits()
+                _aside(self._limit.restore_original_limits)
 
 
 serial_blas = _SerialBlas()
+
+
+def _aside(change: Callable[[], Value]) -> Value:
+    """Threadpoolctl heeds only the first living thread that sets OpenBLAS, so no worker may."""
+    if threading.current_thread() is threading.main_thread():
+        return change()
+    with ThreadPoolExecutor(1) as passing:
+        return passing.submit(change).result()
 
 
 @cache

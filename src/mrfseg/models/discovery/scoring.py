@@ -19,7 +19,8 @@ def scored(cues: Cues) -> np.ndarray:
     """Shape `(2, candidates)`: each run's log weight as a class, and the logit of its Dice."""
     size = len(cues.cells)
     links = np.concatenate([along_row(size), cues.neighbours.swapaxes(0, 1)], axis=1)
-    return outputs(_stored(), cues.cells, links, cues.runs, parts_of_runs(size)).T
+    # Worked out in float64 and rounded, since BLAS's last digits depend on its threads.
+    return outputs(_stored(), cues.cells, links, cues.runs, parts_of_runs(size)).T.astype("f")
 
 
 def outputs(
@@ -55,10 +56,10 @@ def parts_of_runs(size: int) -> np.ndarray:
     first, last = (ends[:, None] for ends in runs_of(size))
     cell = np.arange(size)
     parts = [cell == first, cell == last - 1, ((first <= cell) & (cell < last)) / (last - first)]
-    return np.stack(parts, axis=2, dtype="f").reshape(len(first), -1)
+    return np.stack(parts, axis=2, dtype=float).reshape(len(first), -1)
 
 
 @cache
 def _stored() -> Weights:
     with np.load(WEIGHTS) as stored:
-        return {name: values.astype("f") for name, values in stored.items()}
+        return {name: values.astype(float) for name, values in stored.items()}
