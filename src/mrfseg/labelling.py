@@ -49,3 +49,8 @@ def _first_best(planes: np.ndarray, beats: np.ufunc, better: np.ufunc) -> np.nda
         np.maximum(labels, beats(planes[k], best) * np.int32(k), out=labels)
         better(best, planes[k], out=best)
     return labels
+
+
+def logistic(logits: np.ndarray) -> np.ndarray:
+    """From log odds to probabilities, with no overflow."""
+    return 0.5 + 0.5 * np.tanh(logits / 2)

@@ -17,8 +17,7 @@ def independent_bands(points: np.ndarray) -> list[int]:
         return varying.tolist() or [0]
     # Far pixels, such as a code for no data, are drawn in along their line to a usual one. That
     # keeps any linear relation, and they would otherwise make all bands look alike.
-    keys = np.sqrt(np.arange(1, len(points) + 1)) @ points  # They keep different points apart.
-    points = points[np.ix_(varying, np.unique(keys, return_index=True)[1])]
+    points = points[np.ix_(varying, np.unique(keys_of(points), return_index=True)[1])]
     offsets = points - points[:, [points.shape[1] // 2]]
     sizes = np.abs(offsets)
     offsets /= np.maximum(np.median(sizes, axis=1), 1e-12 * sizes.max(axis=1) + 1e-300)[:, None]
@@ -31,6 +30,11 @@ def independent_bands(points: np.ndarray) -> list[int]:
             kept.append(band)
             unexplained -= np.outer(column, column) / column[index]
     return kept
+
+
+def keys_of(points: np.ndarray) -> np.ndarray:
+    """One number for each of the points `(C, n)`, which keeps different points apart."""
+    return np.sqrt(np.arange(1, len(points) + 1)) @ points
 
 
 def equal_to(bands: list[np.ndarray], value: np.ndarray) -> np.ndarray:

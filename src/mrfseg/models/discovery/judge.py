@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mrfseg.labelling import softmax
+from mrfseg.labelling import logistic, softmax
 from mrfseg.models.discovery import partitions
 from mrfseg.models.discovery.cues import Cues, cues_of, runs_of
 from mrfseg.models.discovery.lattice import Lattice
@@ -44,7 +44,7 @@ class Weighed(NamedTuple):
         log_weights, logits = scored(cues := cues_of(proposal))
         table = partitions.table_of(log_weights, len(proposal.row))
         totals = partitions.totals(table, MOST_JUDGED)[:, -1]
-        return cls(proposal, cues, table, 0.5 + 0.5 * np.tanh(logits / 2), totals)
+        return cls(proposal, cues, table, logistic(logits), totals)
 
     def verdict(self, k: int) -> "Verdict":
         """The `k` classes that are most like those of all the likely partitions.

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfseg.models.discovery.judge import Hearing
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
-from mrfseg.models.screening import equal_to
+from mrfseg.models.screening import equal_to, keys_of
 from mrfseg.network import networks_in
 from mrfseg.sampling import values_at
 
@@ -61,7 +61,7 @@ def constants(bands: list[np.ndarray], lattice: Lattice) -> list[np.ndarray]:
     """The commonest values that tower over the histogram and lie in patches."""
     at = lattice.at[spread_evenly(len(lattice.at), _SITES)]
     points = values_at(bands, at)
-    keys = np.sqrt(np.arange(1, len(bands) + 1)) @ points  # They keep different points apart.
+    keys = keys_of(points)
     levels, counts = np.unique(keys, return_counts=True)
     # A level counts for less as a neighbour, the farther it lies beyond the usual gap.
     gap, beside = np.median(np.diff(levels)) if len(levels) > 1 else 1, np.full(len(levels), 4.0)

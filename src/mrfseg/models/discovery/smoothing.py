@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.labelling import softmax
+from mrfseg.labelling import logistic, softmax
 from mrfseg.models.components import Mixtures
 from mrfseg.models.discovery.judge import Hearing, Verdict
 from mrfseg.models.discovery.lattice import Lattice, spread_evenly
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 def choose(cues: np.ndarray) -> Choice:
     """The smoothing that is expected to make the fewest errors."""
     logits = networks_in("models/discovery/smoothing")[0](cues[:, None])[:, 0]
-    expected = 0.5 + 0.5 * np.tanh(logits / 2)
+    expected = logistic(logits)
     rims, by_pull = np.split(expected, [len(RIM_WIDTHS)])
     merits, warmths = by_pull.reshape(2, 2, len(PULLS))
     matched = int(merits.max(axis=1).argmax())

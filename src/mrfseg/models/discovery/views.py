@@ -57,9 +57,14 @@ def _in_units(values: np.ndarray, low: np.ndarray | float, unit: np.ndarray | fl
         return ((values.astype(float) - low) / unit).clip(-1e5, 1e5).astype(np.float32)
 
 
+def _reach(curve: float) -> float:
+    """How far from the end of the bulk the scale stays linear."""
+    return _LINEAR_REACH * float(np.exp(-abs(curve)))
+
+
 def _curved(values: np.ndarray, curve: float) -> np.ndarray:
     """Linear near one end of the bulk and logarithmic far from it. The bulk stays 1 wide."""
-    reach = _LINEAR_REACH * float(np.exp(-abs(curve)))
+    reach = _reach(curve)
     return np.arcsinh((values - (curve < 0)) / reach) / float(np.arcsinh(1 / reach))
 
 
@@ -76,7 +81,7 @@ def _evening_curve(
         return 0.0
     costs = 0.01 * np.abs(_CURVES)
     for index, curve in enumerate(_CURVES):
-        reach = _LINEAR_REACH * float(np.exp(-abs(curve)))
+        reach = _reach(curve)
         steps = np.abs(_curved(one, curve) - _curved(other, curve)) * np.arcsinh(1 / reach)
         slopes = np.hypot((one + other) / 2 - (curve < 0), reach)
         costs[index] += 2 * np.log(np.sqrt(steps).mean() + 1e-12) + np.log(slopes).mean()
